@@ -1,0 +1,34 @@
+"""Checks of option values, so that every wrong option is reported in the same words."""
+
+import math
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any
+
+
+def from_array(value: Any) -> Any:
+    """Turn a NumPy or torch value into Python numbers, and leave anything else alone."""
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def is_integer(value: object) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def is_number(value: Any) -> bool:
+    """True for a finite int or float."""
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def require(valid: bool, name: str, value: object, expected: str) -> None:
+    if not valid:
+        raise ValueError(f"{name} must be {expected}, got {value!r}.")
+
+
+def one_of(name: str, value: object, choices: Sequence[object]) -> None:
+    require(value in choices, name, value, "one of " + ", ".join(map(repr, choices)))
+
+
+def integer(name: str, value: Any, *, minimum: int, optional: bool = False) -> None:
+    valid = (optional and value is None) or (is_integer(value) and value >= minimum)
+    require(valid, name, value, f"an integer of at least {minimum}{', or None' * optional}")

@@ -1,0 +1,67 @@
+"""The errors that the stages raise."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import av
+
+if TYPE_CHECKING:
+    from gpuload.clips import Clip
+
+_LISTED_AT_MOST = 20
+
+
+class ClipError(Exception):
+    """A clip cannot be loaded. ``clip`` is the :class:`Clip`, and ``reason`` says why."""
+
+    def __init__(self, clip: Clip, reason: str) -> None:
+        super().__init__(clip, reason)
+        self.clip = clip
+        self.reason = reason
+
+    def __str__(self) -> str:
+        end = "end" if self.clip.end_s is None else f"{self.clip.end_s:g} s"
+        return f"{self.clip.path} [{self.clip.start_s:g} s to {end}]: {self.reason}"
+
+
+class BadVideoError(Exception):
+    """The reason for a ``ClipError``, raised by code that does not know the clip."""
+
+
+class BackendError(RuntimeError):
+    """A backend cannot run on this machine."""
+
+
+@contextmanager
+def blame(clip: Clip) -> Iterator[None]:
+    """Turn what is wrong with a file into a ``ClipError`` for ``clip``."""
+    try:
+        yield
+    except MemoryError:  # PyAV's is an FFmpegError too, and is not the file's fault.
+        raise
+    except BadVideoError as error:
+        raise ClipError(clip, str(error)) from error
+    except FileNotFoundError as error:
+        raise ClipError(clip, "no such file. Check the path and the working directory.") from error
+    except av.FFmpegError as error:
+        reason = f"not a video, or damaged (FFmpeg: {error.strerror}). Replace or remove the file."
+        raise ClipError(clip, reason) from error
+    except OSError as error:
+        raise ClipError(clip, f"cannot be read: {error.strerror or error}.") from error
+
+
+def raise_together(errors: Sequence[ClipError]) -> None:
+    """Raise the first of ``errors``, if any, with the others listed in its reason."""
+    if not errors:
+        return
+    first, *others = errors
+    if not others:
+        raise first
+    lines = [first.reason, f"{len(others)} more cannot be loaded:"]
+    lines += [f"  {error}" for error in others[:_LISTED_AT_MOST]]
+    if len(others) > _LISTED_AT_MOST:
+        lines.append(f"  and {len(others) - _LISTED_AT_MOST} others")
+    raise ClipError(first.clip, "\n".join(lines)) from first.__cause__
