@@ -1,0 +1,96 @@
+"""The packet table of an MP4 or MOV file, from its header alone.
+
+FFmpeg has already read the sample tables and applied the edit list. It does not expose the
+offsets from decoding time to display time, so those are read from the ``ctts`` box here.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import BinaryIO
+
+import av
+import numpy as np
+
+from gpuload.index.types import Integers, PacketTable
+
+_Span = tuple[int, int]
+
+
+def read_tables(
+    file: BinaryIO, stream: av.VideoStream, head: "Sequence[av.Packet[av.VideoStream]]"
+) -> PacketTable | None:
+    """Return the table, or ``None`` if only a packet scan can be trusted.
+
+    ``head`` holds the first packets as FFmpeg demuxed them, and the table must agree with it.
+    """
+    boxes = _sample_table(file, stream.id)
+    if b"stts" not in boxes or _words(file, boxes.get(b"stsd", (0, 0)))[1:2].tolist() != [1]:
+        return None  # Several sample descriptions mean several decoder configurations.
+    durations = _runs(file, boxes[b"stts"])
+    count = len(stream.index_entries)
+    if durations[:, 0].sum() != count or count < len(head):
+        return None  # Fragmented, or the edit list drops or repeats samples.
+    offsets = _runs(file, boxes[b"ctts"]) if b"ctts" in boxes else np.array([[count, 0]])
+    if offsets[:, 0].sum() != count or offsets[:, 0].min() < 0:
+        return None
+
+    entries = ((e.pos, e.size, e.timestamp, e.flags) for e in stream.index_entries)
+    positions, sizes, dts, flags = np.fromiter(entries, (np.int64, 4), count).T
+    if sizes.min() <= 0 or (np.diff(positions) <= 0).any() or head[0].pts is None:
+        return None
+    pts = dts + np.repeat(offsets[:, 1], offsets[:, 0])
+    pts += head[0].pts - pts[0]
+    for number, packet in enumerate(head):
+        if (packet.pos, packet.size, packet.pts) != (positions[number], sizes[number], pts[number]):
+            return None
+    return PacketTable(
+        positions=positions.copy(),
+        sizes=sizes.astype(np.int32),
+        pts=pts,
+        dts=dts,
+        keyframe=flags & 1 != 0,
+        discard=flags & 2 != 0,
+        last_duration=int(durations[-1, 1]),
+    )
+
+
+def _sample_table(file: BinaryIO, track_id: int) -> dict[bytes, _Span]:
+    """Return the boxes in a track's ``stbl``, or none if there is no such track."""
+    movie = _find(file, (0, file.seek(0, 2)), b"moov")
+    for track in (body for name, body in _boxes(file, movie) if name == b"trak"):
+        header = _words(file, _find(file, track, b"tkhd"))
+        if len(header) > 5 and header[5 if header[0] >> 24 else 3] == track_id:  # By box version.
+            return dict(_boxes(file, _find(file, track, b"mdia", b"minf", b"stbl")))
+    return {}
+
+
+def _find(file: BinaryIO, span: _Span, *path: bytes) -> _Span:
+    for wanted in path:
+        span = next((body for name, body in _boxes(file, span) if name == wanted), (0, 0))
+    return span
+
+
+def _boxes(file: BinaryIO, span: _Span) -> Iterator[tuple[bytes, _Span]]:
+    """Yield the name and body of each box in ``span``, up to the first that does not fit."""
+    position, end = span
+    while position + 8 <= end:
+        file.seek(position)
+        header = file.read(16)
+        size, body = int.from_bytes(header[:4]) or end - position, position + 8
+        if size == 1:
+            size, body = int.from_bytes(header[8:]), position + 16
+        if not body <= position + size <= end:
+            return
+        yield header[4:8], (body, position + size)
+        position += size
+
+
+def _words(file: BinaryIO, span: _Span) -> Integers:
+    file.seek(span[0])
+    data = file.read(span[1] - span[0])
+    return np.frombuffer(data, ">i4", len(data) // 4).astype(np.int64)
+
+
+def _runs(file: BinaryIO, span: _Span) -> Integers:
+    """Read a box of (count, value) pairs, which follow a version word and their number."""
+    words = _words(file, span)[2:]
+    return words[: len(words) // 2 * 2].reshape(-1, 2)

@@ -1,0 +1,102 @@
+"""Which packets give the frames that a player shows, in what order, and when."""
+
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuload.errors import BadVideoError
+from gpuload.index.bitstream import MPEG4_PLACEHOLDER_BYTES
+from gpuload.index.container import new_decoder, numbered_packet, open_video, video_packets
+from gpuload.index.types import MISSING, SILENT, Integers, PacketTable, StreamInfo
+
+_TRIAL_PACKETS = 32
+
+
+class Clock(NamedTuple):
+    """What the container says about time."""
+
+    format: str
+    tick_s: float
+    frame_s: float
+    first_pts: int | None
+    """Of the first picture that the decoder gives."""
+
+
+class Timeline(NamedTuple):
+    """The fields of ``VideoIndex`` with the same names."""
+
+    order: Integers
+    frame_packets: Integers
+    times_s: NDArray[np.float64]
+    duration_s: float
+
+
+def build_timeline(path: Path, info: StreamInfo, table: PacketTable, clock: Clock) -> Timeline:
+    start = int(table.keyframe.argmax())  # Nothing before the first keyframe can be decoded.
+    stamps = table.dts if clock.format == "avi" else table.pts  # AVI has no display times.
+    dts = table.dts[table.dts != MISSING]
+    timed = (
+        clock.format != "mpeg"  # Program streams stamp few pictures, and FFmpeg guesses the rest.
+        and bool((stamps[start:] != MISSING).all() and (np.diff(dts) >= 0).all())
+    )
+    if timed and _timestamps_give_order(path, info, table, clock, stamps, start):
+        pictures = start + np.argsort(stamps[start:], kind="stable")
+        shown = pictures[~table.discard[pictures]]
+        if clock.format != "avi" and clock.first_pts is not None:
+            # A file that starts in an open GOP has leading pictures that cannot be decoded.
+            shown = shown[stamps[shown] >= min(clock.first_pts, stamps[start])]
+    else:
+        pictures = np.fromiter(_decoded_order(path, info, start, None), np.int64)
+        shown = pictures[~table.discard[pictures]]
+    if not len(shown):
+        raise BadVideoError("has no frames. Replace or remove the file.")
+
+    if timed:
+        ticks = np.sort(stamps[shown])
+        times_s = (ticks - ticks[0]) * clock.tick_s
+        last_s = max(table.last_duration, 0) * clock.tick_s or clock.frame_s
+    else:
+        times_s, last_s = np.arange(len(shown)) * clock.frame_s, clock.frame_s
+    order = np.full(len(table.sizes), SILENT, np.int32)
+    order[pictures] = np.arange(len(pictures))
+    return Timeline(order, shown.astype(np.int32), times_s, float(times_s[-1] + last_s))
+
+
+def _timestamps_give_order(
+    path: Path, info: StreamInfo, table: PacketTable, clock: Clock, stamps: Integers, start: int
+) -> bool:
+    """Whether each packet gives one picture, and sorting by timestamp gives their order."""
+    stamps = stamps[start:]
+    if (np.diff(np.sort(stamps)) == 0).any():
+        return False
+    if info.codec == "mpeg4" and table.sizes.min() <= MPEG4_PLACEHOLDER_BYTES:
+        return False
+    if clock.format == "avi" and info.reorder_depth:
+        return False
+    if info.interlaced or (info.reorder_depth and (np.diff(stamps) > 0).all()):
+        # Packets may be single fields, or stamped in decoding order by a careless muxer.
+        trial = list(_decoded_order(path, info, start, start + _TRIAL_PACKETS))
+        return trial == (start + np.argsort(stamps[:_TRIAL_PACKETS])).tolist()
+    return True
+
+
+def _decoded_order(path: Path, info: StreamInfo, start: int, stop: int | None) -> Iterator[int]:
+    """Decode packets ``[start, stop)``, and yield the packet number of each picture."""
+    decoder = new_decoder(info)
+    decoder.options = {"skip_loop_filter": "all"}  # Only the order matters here.
+    with open_video(path) as (container, stream):
+        for number, packet in islice(enumerate(video_packets(container, stream)), start, stop):
+            for frame in decoder.decode(numbered_packet(bytes(packet), number)):
+                yield _number_of(frame.pts)
+    for frame in decoder.decode(None):
+        yield _number_of(frame.pts)
+
+
+def _number_of(pts: int | None) -> int:
+    if pts is None:
+        raise BadVideoError("its pictures cannot be matched to packets. Re-encode it as H.264.")
+    return pts

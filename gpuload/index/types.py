@@ -1,0 +1,91 @@
+"""The index of one file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Integers = NDArray[np.signedinteger]
+
+MISSING = np.iinfo(np.int64).min
+"""Stands for a timestamp or position that the container does not give."""
+
+SILENT = -1
+"""The display order of a packet that gives no picture of its own."""
+
+
+class Orientation(NamedTuple):
+    """How a stored picture is turned upright: transpose first, then flip."""
+
+    transpose: bool = False
+    flip_y: bool = False
+    flip_x: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class StreamInfo:
+    """All that a decoder needs besides the packets. The size is the stored one, not upright."""
+
+    codec: str
+    decoder: str
+    tag: str
+    extradata: bytes
+    width: int
+    height: int
+    pixel_format: str
+    bits_per_coded_sample: int
+    reorder_depth: int
+    colorspace: int
+    full_range: bool
+    interlaced: bool
+    orientation: Orientation
+
+    @property
+    def upright_size(self) -> tuple[int, int]:
+        """Height and width as shown."""
+        stored = self.height, self.width
+        return stored[::-1] if self.orientation.transpose else stored
+
+
+@dataclass(frozen=True, slots=True)
+class PacketTable:
+    """A stream's packets as the container lists them, in decoding order and its time base."""
+
+    positions: Integers
+    sizes: Integers
+    pts: Integers
+    dts: Integers
+    keyframe: NDArray[np.bool_]
+    discard: NDArray[np.bool_]
+    """Hidden by an edit list: decoded where needed, never shown."""
+    last_duration: int
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class VideoIndex:
+    """Packets are numbered in decoding order, and frames in the order that a player shows them."""
+
+    path: Path
+    fingerprint: tuple[int, int]
+    """Size and modification time, which tell when the index no longer fits the file."""
+    stream: StreamInfo
+
+    positions: Integers
+    sizes: Integers
+    direct: bool
+    """Each packet is exactly the bytes at its position, so reading it needs no demuxer."""
+    order: Integers
+    """For each packet, its picture's place in the decoder's output, or ``SILENT``."""
+    has_silent_packets: bool
+
+    keyframes: Integers
+    """Packets flagged as places to start. The cut checks each one that it uses."""
+    keyframe_timestamps: Integers
+    closed_gops: bool
+    """No sign was found of a picture that refers back across a keyframe."""
+
+    frame_packets: Integers
+    times_s: NDArray[np.float64]
+    duration_s: float
