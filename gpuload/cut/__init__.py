@@ -1,0 +1,6 @@
+"""Stage 4: from a planned clip to only the packets that its frames need."""
+
+from gpuload.cut.pieces import Piece, View, split
+from gpuload.cut.runs import Run, cut
+
+__all__ = ["Piece", "Run", "View", "cut", "split"]

@@ -1,0 +1,161 @@
+"""Which pixels of a clip are taken, and at what scale."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, get_args
+
+import numpy as np
+
+from gpuload import checks
+from gpuload.errors import BadVideoError
+
+CropMode = Literal["center", "random", "random_resized", "stretch"]
+
+DEFAULT_CROP_SCALE = (0.08, 1.0)
+DEFAULT_CROP_RATIO = (3 / 4, 4 / 3)
+_RESIZED_ATTEMPTS = 10
+
+_Box = tuple[float, float]
+
+
+class Window(NamedTuple):
+    """Along one axis: scale the whole picture to ``scaled``, keep ``length`` from ``start``.
+
+    Every kind of crop is put this way because it is the only way that decord can crop. Other
+    backends reach the same pixels by cropping first.
+    """
+
+    scaled: int
+    start: int
+    length: int
+
+    @property
+    def stop(self) -> int:
+        return self.start + self.length
+
+    def in_source(self, source: int) -> tuple[float, float]:
+        """The window's edges in a picture that is ``source`` pixels long."""
+        return self.start * source / self.scaled, self.stop * source / self.scaled
+
+    def mirrored(self) -> "Window":
+        return self._replace(start=self.scaled - self.stop)
+
+
+class Crop(NamedTuple):
+    """A clip's windows on the upright picture, and whether the result is then flipped."""
+
+    y: Window
+    x: Window
+    flipped: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Geometry:
+    short_side: int | None
+    size: int | Sequence[int] | None
+    crop: CropMode
+    crop_scale: Sequence[float]
+    crop_ratio: Sequence[float]
+    flip: float
+
+    def __post_init__(self) -> None:
+        checks.integer("short_side", self.short_side, minimum=1, optional=True)
+        checks.one_of("crop", self.crop, get_args(CropMode))
+        valid = checks.is_number(self.flip) and 0 <= self.flip <= 1
+        checks.require(valid, "flip", self.flip, "a probability from 0 to 1")
+        valid = _is_range(self.crop_scale) and self.crop_scale[1] <= 1
+        checks.require(
+            valid, "crop_scale", self.crop_scale, "(low, high) with 0 < low <= high <= 1"
+        )
+        valid = _is_range(self.crop_ratio)
+        checks.require(valid, "crop_ratio", self.crop_ratio, "(low, high) with 0 < low <= high")
+        ranges = tuple(self.crop_scale), tuple(self.crop_ratio)
+        if self.crop != "random_resized" and ranges != (DEFAULT_CROP_SCALE, DEFAULT_CROP_RATIO):
+            raise ValueError("crop_scale and crop_ratio apply only to crop='random_resized'.")
+        if self.size is None:
+            if self.crop != "center":
+                raise ValueError(f"crop={self.crop!r} needs a size, such as size=224.")
+            return
+        sides = self.size if isinstance(self.size, Sequence) else (self.size, self.size)
+        valid = len(sides) == 2 and all(checks.is_integer(side) and side >= 1 for side in sides)
+        checks.require(valid, "size", self.size, "a positive integer, (height, width), or None")
+        if self.crop in ("center", "random") and self.short_side and self.short_side < min(sides):
+            raise ValueError(
+                f"size={self.size} does not fit in a picture with short_side={self.short_side}. "
+                "Raise short_side or leave it out."
+            )
+
+    def check(self, height: int, width: int) -> None:
+        """Raise if an upright picture of this size cannot be cropped as asked."""
+        if self.size is not None and self.crop in ("center", "random"):
+            scaled = self._scaled(height, width)
+            if any(have < want for have, want in zip(scaled, self._output(), strict=True)):
+                raise BadVideoError(
+                    f"short_side={self.short_side} scales it to {scaled} (height, width), which "
+                    f"does not cover size={self.size}. Raise short_side or leave it out."
+                )
+
+    def choose(self, height: int, width: int, rng: np.random.Generator) -> Crop:
+        """Choose the crop for an upright picture that has passed :meth:`check`."""
+        flipped = bool(rng.random() < self.flip)
+        random = self.crop == "random"
+        if self.crop == "random_resized":
+            drawn = self._draw_box(height, width, rng)
+            random = drawn is not None
+            scaled = self._scale_for(drawn or self._largest_box(height, width), height, width)
+        elif self.crop == "stretch":
+            scaled = self._output()
+        else:
+            scaled = self._scaled(height, width)
+        y, x = (
+            Window(full, int(rng.integers(full - n + 1)) if random else round((full - n) / 2), n)
+            for full, n in zip(scaled, scaled if self.size is None else self._output(), strict=True)
+        )
+        return Crop(y, x, flipped)
+
+    def _output(self) -> tuple[int, int]:
+        size: Any = self.size
+        height, width = size if isinstance(size, Sequence) else (size, size)
+        return int(height), int(width)
+
+    def _scaled(self, height: int, width: int) -> tuple[int, int]:
+        if self.short_side is not None:
+            to, of = int(self.short_side), min(height, width)
+        elif self.size is not None:
+            to, of = max(
+                zip(self._output(), (height, width), strict=True), key=lambda p: p[0] / p[1]
+            )
+        else:
+            return height, width
+        return (2 * height * to + of) // (2 * of), (2 * width * to + of) // (2 * of)
+
+    def _draw_box(self, height: int, width: int, rng: np.random.Generator) -> _Box | None:
+        """Draw a box's area and shape until one fits in the picture, or give up."""
+        for _ in range(_RESIZED_ATTEMPTS):
+            area = height * width * rng.uniform(*self.crop_scale)
+            ratio = math.exp(rng.uniform(*map(math.log, self.crop_ratio)))
+            box = max(1.0, math.sqrt(area / ratio)), max(1.0, math.sqrt(area * ratio))
+            if round(box[0]) <= height and round(box[1]) <= width:
+                return box
+        return None
+
+    def _largest_box(self, height: int, width: int) -> _Box:
+        low, high = self.crop_ratio
+        return min(height, width / low), min(width, height * high)
+
+    def _scale_for(self, box: _Box, height: int, width: int) -> tuple[int, int]:
+        """The size of the whole picture at the scale that makes ``box`` come out as ``size``."""
+        rows, columns = self._output()
+        return max(rows, round(height * rows / box[0])), max(
+            columns, round(width * columns / box[1])
+        )
+
+
+def _is_range(value: Any) -> bool:
+    return (
+        isinstance(value, Sequence)
+        and len(value) == 2
+        and all(map(checks.is_number, value))
+        and 0 < value[0] <= value[1]
+    )

@@ -1,0 +1,121 @@
+"""Which frames of a clip are taken."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpuload import checks
+from gpuload.clips import Clip
+from gpuload.errors import ClipError
+from gpuload.index import VideoIndex
+from gpuload.index.types import Integers
+
+Overlong = Literal["subsample", "crop", "error"]
+Temporal = Literal["center", "random"]
+
+_TOLERANCE_S = 1e-3 + 1e-9
+"""Times 1 ms apart are equal. The extra nanosecond keeps rounding from deciding exact ties."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sampling:
+    fps: float | None
+    num_frames: int | None
+    max_frames: int | None
+    overlong: Overlong
+    temporal: Temporal
+
+    def __post_init__(self) -> None:
+        if self.fps is not None:
+            valid = checks.is_number(self.fps) and self.fps > 0
+            checks.require(valid, "fps", self.fps, "a number above 0, or None")
+        checks.integer("num_frames", self.num_frames, minimum=1, optional=True)
+        checks.integer("max_frames", self.max_frames, minimum=1, optional=True)
+        checks.one_of("overlong", self.overlong, get_args(Overlong))
+        checks.one_of("temporal", self.temporal, get_args(Temporal))
+        if self.fps is not None and self.num_frames is not None:
+            raise ValueError("fps and num_frames both choose the frames. Give one of them.")
+        if self.num_frames and self.max_frames and self.num_frames > self.max_frames:
+            raise ValueError(
+                f"num_frames={self.num_frames} is more than max_frames={self.max_frames}. "
+                "Leave out max_frames."
+            )
+
+    def count(self, clip: Clip, index: VideoIndex) -> int:
+        """How many frames the clip has before ``max_frames``. Raises if it cannot be sampled."""
+        if clip.start_s >= index.duration_s - 1e-9:
+            raise ClipError(
+                clip,
+                f"start_s={clip.start_s:g} is past the end of the video "
+                f"({index.duration_s:.2f} s). Check that it is in seconds, not frames.",
+            )
+        if self.num_frames is not None:
+            count = self.num_frames
+        elif self.fps is not None:
+            count = math.ceil((_end_s(clip, index) - clip.start_s - _TOLERANCE_S) * self.fps)
+        else:
+            first, stop = _part_edges(clip, index, 1)
+            count = int(stop - first)
+        if self.overlong == "error" and self.max_frames and count > self.max_frames:
+            raise ClipError(
+                clip,
+                f"has {count} frames, more than max_frames={self.max_frames}. "
+                "Raise max_frames, or use overlong='subsample' or 'crop'.",
+            )
+        return max(1, count)
+
+    def frames(self, clip: Clip, index: VideoIndex, rng: np.random.Generator) -> Integers:
+        """Return frame numbers, which never go backwards but may repeat."""
+        count = self.count(clip, index)
+        if self.num_frames is not None:
+            return self._one_from_each_part(clip, index, count, rng)
+        steps = self._shorten(count, rng)
+        if self.fps is not None:
+            return _on_screen(index, clip.start_s + steps / float(self.fps))
+        first, stop = _part_edges(clip, index, 1)
+        return first + steps if stop > first else _on_screen(index, [clip.start_s])
+
+    def _one_from_each_part(
+        self, clip: Clip, index: VideoIndex, parts: int, rng: np.random.Generator
+    ) -> Integers:
+        edges = _part_edges(clip, index, parts)
+        first, stop = edges[:-1], edges[1:]
+        if self.temporal == "random":
+            chosen = first + (rng.random(parts) * (stop - first)).astype(np.int64)
+        else:
+            part_s = (_end_s(clip, index) - clip.start_s) / parts
+            chosen = _on_screen(index, clip.start_s + (np.arange(parts) + 0.5) * part_s)
+        # A part in which no frame starts gets the frame before it, which is still on screen.
+        return np.minimum(np.maximum(chosen, first), np.maximum(stop - 1, 0))
+
+    def _shorten(self, count: int, rng: np.random.Generator) -> Integers:
+        """Choose which of ``count`` steps are kept under ``max_frames``."""
+        kept = min(count, self.max_frames or count)
+        steps = np.arange(kept)
+        if self.overlong == "crop":
+            spare = count - kept
+            return steps + (
+                int(rng.integers(spare + 1)) if self.temporal == "random" else spare // 2
+            )
+        if self.temporal == "random":
+            return rng.integers(steps * count // kept, (steps + 1) * count // kept)
+        return (2 * steps + 1) * count // (2 * kept)
+
+
+def _end_s(clip: Clip, index: VideoIndex) -> float:
+    return min(clip.end_s or math.inf, index.duration_s)
+
+
+def _part_edges(clip: Clip, index: VideoIndex, parts: int) -> Integers:
+    """The first frame of each equal part of the span, and then the first frame after the span."""
+    edges_s = np.linspace(clip.start_s, _end_s(clip, index), parts + 1)
+    if edges_s[-1] == index.duration_s:
+        edges_s[-1] = math.inf  # The last frame counts, however briefly it is shown.
+    return np.searchsorted(index.times_s, edges_s - _TOLERANCE_S)
+
+
+def _on_screen(index: VideoIndex, times_s: ArrayLike) -> Integers:
+    return np.searchsorted(index.times_s, np.asarray(times_s) + _TOLERANCE_S, side="right") - 1
