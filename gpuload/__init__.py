@@ -1,0 +1,12 @@
+"""A fast, exact loader of variable-length video clips for PyTorch.
+
+The public names are those listed here and in ``gpuload.nn``. Every other module is private.
+"""
+
+from gpuload import nn
+from gpuload.batch import Batch
+from gpuload.clips import Clip, ClipSet
+from gpuload.errors import ClipError
+from gpuload.loader import VideoLoader
+
+__all__ = ["Batch", "Clip", "ClipError", "ClipSet", "VideoLoader", "nn"]

@@ -1,0 +1,67 @@
+"""What every backend does, and the two forms in which it can deliver pixels."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from gpuload.cut import Piece
+from gpuload.errors import blame
+from gpuload.index import VideoIndex
+
+
+class Picture(NamedTuple):
+    """The window of ``piece.frames[number]`` on the host: ``[H, W, 3]``, not yet flipped."""
+
+    piece: Piece
+    number: int
+    pixels: NDArray[np.uint8]
+
+
+class Block(NamedTuple):
+    """Every step of several pieces: ``[pieces, T, 3, H, W]``, flipped and padded with zeros."""
+
+    pieces: Sequence[Piece]
+    video: torch.Tensor
+
+
+class Backend(ABC):
+    """Making a backend raises ``BackendError`` if it cannot run. Its methods are thread-safe."""
+
+    name: str
+
+    @abstractmethod
+    def refusal(self, index: VideoIndex) -> str | None:
+        """Why this file might come out wrong here, or ``None`` if it can be decoded."""
+
+    @abstractmethod
+    def group(self, pieces: Sequence[Piece]) -> list[list[Piece]]:
+        """Divide one batch's pieces among calls to :meth:`decode`, which may run at once."""
+
+    @abstractmethod
+    def decode(self, pieces: Sequence[Piece]) -> Generator[Picture | Block]:
+        """Yield all of the pieces' pixels, or raise ``ClipError``. Until then none is trusted."""
+
+    def release(self) -> None:  # noqa: B027
+        """Free threads and memory. They are taken again if :meth:`decode` is called."""
+
+
+class HostBackend(Backend):
+    """A backend that decodes one piece at a time on the CPU."""
+
+    @abstractmethod
+    def pictures(self, piece: Piece) -> Iterator[NDArray[np.uint8]]:
+        """Yield the ``Picture.pixels`` of each of ``piece.frames``, in order."""
+
+    def group(self, pieces: Sequence[Piece]) -> list[list[Piece]]:
+        # Largest first, so that the threads finish a batch together.
+        return [[piece] for piece in sorted(pieces, key=lambda piece: -piece.source_pixels)]
+
+    def decode(self, pieces: Sequence[Piece]) -> Generator[Picture]:
+        for piece in pieces:
+            with blame(piece.clip):
+                for number, pixels in enumerate(self.pictures(piece)):
+                    yield Picture(piece, number, pixels)

@@ -1,0 +1,51 @@
+"""Putting a batch's other fields beside its video."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from gpuload.batch.batch import Batch, Labels
+from gpuload.batch.pixels import PixelFormat
+from gpuload.plan import PlannedClip
+
+
+def assemble(rows: Sequence[PlannedClip], video: torch.Tensor, pixels: PixelFormat) -> Batch:
+    """Make the batch on the device of ``video``, which holds ``rows`` as padded uint8."""
+    extents = [(len(row.frames), row.crop.y.length, row.crop.x.length) for row in rows]
+    times_s = np.full(video.shape[:2], np.nan)
+    for padded, row in zip(times_s, rows, strict=True):
+        padded[: len(row.frames)] = row.index.times_s[row.frames]
+    with torch.device("cpu"):  # Whatever the user's default device is.
+        batch = Batch(
+            video=pixels.convert(video, extents),
+            mask=torch.from_numpy(~np.isnan(times_s)),
+            labels=_labels([row.clip.label for row in rows]),
+            sizes=torch.tensor([extent[1:] for extent in extents]),
+            lengths=torch.tensor([extent[0] for extent in extents]),
+            indices=torch.tensor([row.position for row in rows]),
+            times_s=torch.from_numpy(times_s),
+            boxes=torch.tensor([_box(row) for row in rows], dtype=torch.float32),
+            flipped=torch.tensor([row.crop.flipped for row in rows]),
+        )
+    return batch.to(video.device)
+
+
+def _labels(labels: list[Any]) -> Labels:
+    if labels[0] is None:
+        return None
+    if isinstance(labels[0], dict):
+        return {head: _stack([label[head] for label in labels]) for head in labels[0]}
+    return _stack(labels)
+
+
+def _stack(values: list[Any]) -> torch.Tensor:
+    array = np.array(values)
+    return torch.from_numpy(array.astype(np.float32 if array.dtype.kind == "f" else np.int64))
+
+
+def _box(row: PlannedClip) -> tuple[float, float, float, float]:
+    height, width = row.index.stream.upright_size
+    (x0, x1), (y0, y1) = row.crop.x.in_source(width), row.crop.y.in_source(height)
+    return x0, y0, x1, y1

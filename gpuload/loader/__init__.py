@@ -1,0 +1,5 @@
+"""Stage 7: runs the other stages ahead of the training loop."""
+
+from gpuload.loader.video_loader import VideoLoader
+
+__all__ = ["VideoLoader"]
