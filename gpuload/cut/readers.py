@@ -67,6 +67,7 @@ class _DemuxingReader:
     def __init__(self, index: VideoIndex, stack: ExitStack) -> None:
         self._index = index
         self._stack = stack
+        self._next = 0
         self._reopen()
 
     def read(self, first: int, stop: int) -> list[memoryview]:

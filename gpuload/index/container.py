@@ -76,7 +76,8 @@ def new_decoder(stream: StreamInfo) -> av.VideoCodecContext:
 
 def numbered_packet(data: bytes | memoryview, number: int) -> "av.Packet[av.VideoStream]":
     """Make a packet whose picture will leave the decoder with ``pts == number``."""
-    packet: av.Packet[av.VideoStream] = av.Packet(len(data))  # Has the padding FFmpeg requires.
+    # Made from a size, it has the padding that FFmpeg requires.
+    packet = cast("av.Packet[av.VideoStream]", av.Packet(len(data)))
     packet.update(cast(bytes, data))
     packet.pts = number
     return packet

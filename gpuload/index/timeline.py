@@ -80,7 +80,7 @@ def _timestamps_give_order(
     if info.interlaced or (info.reorder_depth and (np.diff(stamps) > 0).all()):
         # Packets may be single fields, or stamped in decoding order by a careless muxer.
         trial = list(_decoded_order(path, info, start, start + _TRIAL_PACKETS))
-        return trial == (start + np.argsort(stamps[:_TRIAL_PACKETS])).tolist()
+        return np.array_equal(trial, start + np.argsort(stamps[:_TRIAL_PACKETS]))
     return True
 
 

@@ -132,9 +132,10 @@ class Geometry:
 
     def _draw_box(self, height: int, width: int, rng: np.random.Generator) -> _Box | None:
         """Draw a box's area and shape until one fits in the picture, or give up."""
+        (least, most), (tallest, widest) = self.crop_scale, self.crop_ratio
         for _ in range(_RESIZED_ATTEMPTS):
-            area = height * width * rng.uniform(*self.crop_scale)
-            ratio = math.exp(rng.uniform(*map(math.log, self.crop_ratio)))
+            area = height * width * rng.uniform(least, most)
+            ratio = math.exp(rng.uniform(math.log(tallest), math.log(widest)))
             box = max(1.0, math.sqrt(area / ratio)), max(1.0, math.sqrt(area * ratio))
             if round(box[0]) <= height and round(box[1]) <= width:
                 return box
@@ -147,9 +148,8 @@ class Geometry:
     def _scale_for(self, box: _Box, height: int, width: int) -> tuple[int, int]:
         """The size of the whole picture at the scale that makes ``box`` come out as ``size``."""
         rows, columns = self._output()
-        return max(rows, round(height * rows / box[0])), max(
-            columns, round(width * columns / box[1])
-        )
+        scaled = round(height * rows / box[0]), round(width * columns / box[1])
+        return max(rows, scaled[0]), max(columns, scaled[1])
 
 
 def _is_range(value: Any) -> bool:

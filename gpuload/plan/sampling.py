@@ -118,4 +118,5 @@ def _part_edges(clip: Clip, index: VideoIndex, parts: int) -> Integers:
 
 
 def _on_screen(index: VideoIndex, times_s: ArrayLike) -> Integers:
-    return np.searchsorted(index.times_s, np.asarray(times_s) + _TOLERANCE_S, side="right") - 1
+    begun: Integers = np.searchsorted(index.times_s, np.add(times_s, _TOLERANCE_S), side="right")
+    return begun - 1
