@@ -7,6 +7,7 @@ from typing import Any
 
 import av
 import torch
+from torch.utils.dlpack import from_dlpack
 
 from gpuload.backends.base import Backend, Block
 from gpuload.backends.dali import graph, probe
@@ -16,6 +17,9 @@ from gpuload.index import StreamInfo, VideoIndex
 
 _RUN_PIXELS = 256 * 1920 * 1080
 """Frames are full-size until they are scaled, so pieces share a run only up to 1.6 GB of them."""
+
+_NVDEC_SIDES = {"h264": (48, 4096), "hevc": (144, 8192), "vp9": (144, 8192)}
+"""The shortest and longest side that the GPU's decoder is given. It fails outside its limits."""
 
 
 class DaliBackend(Backend):
@@ -51,6 +55,10 @@ class DaliBackend(Backend):
             return "it is interlaced"
         if stream.width % 2 or stream.height % 2:
             return "its width or height is odd"
+        low, high = _NVDEC_SIDES[stream.codec]
+        fits = low <= stream.width <= high and low <= stream.height <= high
+        if self._device.type == "cuda" and not fits:
+            return f"the GPU takes {stream.codec} only with sides of {low} to {high} pixels"
         if (kind := _kind(stream)) not in self._verdicts:
             self._verdicts[kind] = self._probe(kind)
         return self._verdicts[kind]
@@ -114,7 +122,7 @@ class DaliBackend(Backend):
             expected = [len(piece.frames), piece.index.stream.height, piece.index.stream.width, 3]
             if shape != expected:
                 raise RuntimeError(f"it gave frames of shape {shape}, not {expected}")
-        return torch.from_dlpack(video.as_tensor())
+        return from_dlpack(video.as_tensor())
 
     def release(self) -> None:
         with self._lock:
