@@ -1,0 +1,38 @@
+"""The ``gpuload`` command."""
+
+import warnings
+from typing import Any
+
+import click
+
+from gpuload.cli.demo import demo
+from gpuload.errors import ClipError
+
+
+class _Commands(click.Group):
+    """Reports a user's mistakes and warnings without tracebacks or source lines."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            try:
+                return super().invoke(ctx)
+            except BrokenPipeError:  # As in `gpuload demo | head -1`, which click ends quietly.
+                raise
+            except (ClipError, OSError) as error:
+                raise click.ClickException(str(error)) from error
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    click.echo(f"Warning: {message}", err=True)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[demo],
+    context_settings={"show_default": True, "help_option_names": ["-h", "--help"]},
+    epilog="Example: gpuload demo",
+)
+@click.version_option(package_name="gpuload")
+def main() -> None:
+    """A fast, exact loader of variable-length video clips for PyTorch."""
