@@ -1,4 +1,4 @@
-"""Held-out accuracy on the demo's task with learned glimpses, and with controls that cannot move."""
+"""Held-out accuracy on the demo's task, with learned glimpses and with ones that cannot move."""
 
 import tempfile
 from collections.abc import Callable

@@ -21,13 +21,15 @@ VIDEOS_A_CLASS = 250
 _HELD_OUT_SHARE = 0.2
 
 
-@click.command(epilog="\b\nExamples:\n  gpuload demo\n  gpuload demo my_videos --steps 1000")
+@click.command(
+    "demo", epilog="\b\nExamples:\n  gpuload demo\n  gpuload demo my_videos --steps 1000"
+)
 @click.argument(
     "folder", required=False, type=click.Path(exists=True, file_okay=False, path_type=Path)
 )
 @click.option("--steps", type=click.IntRange(1), default=STEPS, help="Batches to train on.")
 @click.option("--seed", type=click.IntRange(0, 2**63 - 1), default=0, help="For all randomness.")
-def demo(folder: Path | None, steps: int, seed: int) -> None:
+def command(folder: Path | None, steps: int, seed: int) -> None:
     """Train a small attention model through the loader, and test it.
 
     FOLDER holds one folder of videos for each class. A fifth of each class is held out. Without
