@@ -75,6 +75,8 @@ class DecordBackend(HostBackend):
                     picture = reader.next()
                 position = number + 1
                 if number in wanted:
-                    yield picture.numpy()
+                    # At some small widths, decord takes each row's padding for more channels.
+                    rows = picture.numpy().reshape(height, -1)
+                    yield rows[:, : 3 * width].reshape(height, width, 3)
         finally:
             del reader  # A traceback would keep it, and its decoding thread, alive.
