@@ -96,7 +96,13 @@ class _DemuxingReader:
         nth, step = int(np.searchsorted(self._index.keyframes, first)), 1
         while nth > 0 and (timestamp := int(self._index.keyframe_timestamps[nth])) != MISSING:
             try:
-                self._container.seek(timestamp, stream=self._stream)
+                if (
+                    self._container.format.name == "flv"
+                ):  # By time, it would be read from its start.
+                    position = int(self._index.positions[self._index.keyframes[nth]])
+                    self._container.seek(position, unsupported_byte_offset=True)
+                else:
+                    self._container.seek(timestamp, stream=self._stream)
             except av.FFmpegError:
                 break
             if self._find_place() and self._next <= first:
