@@ -1,0 +1,82 @@
+import os
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
+
+import pytest
+import torch
+from hypothesis import settings
+from videos import write_barcodes
+
+from gpuload import VideoLoader
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+AVAILABLE = {
+    "pyav": True,
+    "decord": find_spec("decord") is not None,
+    "dali": find_spec("nvidia") is not None and find_spec("nvidia.dali") is not None,
+    "cuda": torch.cuda.is_available(),
+}
+
+
+def pytest_runtest_setup(item):
+    """Skip what this machine cannot run, or fail it if GPULOAD_REQUIRE names it."""
+    for name in (name for marker in item.iter_markers("needs") for name in marker.args):
+        if not AVAILABLE[name]:
+            required = name in os.environ.get("GPULOAD_REQUIRE", "").split(",")
+            (pytest.fail if required else pytest.skip)(f"{name} is not available")
+
+
+@pytest.fixture(scope="session")
+def barcodes(tmp_path_factory):
+    """`write_barcodes`, with each different video written once."""
+    folder = tmp_path_factory.mktemp("videos")
+
+    @cache
+    def video(codec="h264", suffix=".mp4", **options):
+        return write_barcodes(folder / f"{len(os.listdir(folder))}{suffix}", codec, **options)
+
+    return video
+
+
+@dataclass
+class Case:
+    """A backend on a device, with a codec that it takes."""
+
+    backend: str
+    device: str
+    codec: str
+    barcodes: object
+
+    def video(self, **options):
+        return self.barcodes(self.codec, **options)
+
+    def loader(self, clips, **options):
+        return VideoLoader(clips, backend=self.backend, device=self.device, **options)
+
+    def batch(self, clips, **options):
+        """All the clips in one batch, on the CPU."""
+        (batch,) = self.loader(clips, batch_size=len(clips), **options)
+        assert batch.video.device.type == batch.mask.device.type == self.device
+        return batch.to("cpu")
+
+
+def _case(backend, device, codec):
+    needs = pytest.mark.needs(backend, *["cuda"] * (device == "cuda"))
+    return pytest.param((backend, device, codec), id=f"{backend}-{device}-{codec}", marks=needs)
+
+
+CODECS = ("h264", "hevc", "vp9")
+
+
+@pytest.fixture(
+    params=[
+        *(_case(backend, "cpu", codec) for backend in ("pyav", "decord") for codec in CODECS),
+        _case("dali", "cpu", "vp9"),
+        *(_case("dali", "cuda", codec) for codec in CODECS),
+    ]
+)
+def case(request, barcodes):
+    return Case(*request.param, barcodes)

@@ -1,0 +1,125 @@
+"""Decoding runs ahead by a bounded amount, and leaves no thread behind."""
+
+import signal
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from gpuload import Clip, VideoLoader
+from gpuload.backends.pyav import PyAVBackend
+
+
+def our_threads():
+    return [thread for thread in threading.enumerate() if thread.name.startswith("gpuload")]
+
+
+@pytest.fixture
+def loader(case):
+    return case.loader([Clip(case.video(), 0, 2)] * 8, num_workers=2)
+
+
+def test_a_whole_epoch_leaves_no_thread(loader):
+    running = [bool(our_threads()) for _ in loader]
+    assert running == [True] * 8
+    assert not our_threads()
+
+
+def test_break_leaves_no_thread(loader):
+    for _ in loader:
+        assert our_threads()
+        break
+    assert not our_threads()
+    assert len(list(loader)) == 8
+
+
+@pytest.mark.parametrize("error", [ZeroDivisionError, KeyboardInterrupt])
+def test_an_exception_in_the_loop_leaves_no_thread(loader, error):
+    def train():
+        for _ in loader:
+            raise error
+
+    with pytest.raises(error) as caught:  # Holds the traceback, as a debugger would.
+        train()
+    assert caught.traceback
+    assert not our_threads()
+
+
+def test_an_exception_in_transform_leaves_no_thread(barcodes):
+    batches = iter(VideoLoader([barcodes()] * 8, transform=lambda batch: 1 / 0))
+    with pytest.raises(ZeroDivisionError):
+        next(batches)
+    assert not our_threads()
+
+
+def test_close_stops_a_held_iterator_which_then_gives_no_blank_batch(loader):
+    with loader:
+        batches = iter(loader)
+        next(batches)
+    assert not our_threads()
+    with pytest.raises(RuntimeError, match="closed"):
+        next(batches)
+
+
+def test_no_workers_means_no_threads(barcodes):
+    assert [our_threads() for _ in VideoLoader([barcodes()] * 2, num_workers=0)] == [[], []]
+
+
+@pytest.mark.parametrize("prefetch", [0, 1, 3])
+def test_exactly_prefetch_batches_are_made_ahead(barcodes, monkeypatch, prefetch):
+    decoded = threading.Semaphore(0)
+    pictures = PyAVBackend.pictures
+
+    def counted(self, piece):
+        yield from pictures(self, piece)
+        decoded.release()
+
+    monkeypatch.setattr(PyAVBackend, "pictures", counted)
+    clips = [barcodes(frames=1)] * 9
+    with VideoLoader(clips, backend="pyav", num_workers=4, prefetch=prefetch) as loader:
+        batches = iter(loader)
+        next(batches)
+        for _ in range(1 + prefetch):
+            assert decoded.acquire(timeout=60)
+        assert not decoded.acquire(timeout=0.2)
+
+
+def run_script(body, *arguments):
+    command = [
+        sys.executable,
+        "-c",
+        f"import sys, threading, gpuload\n{body}",
+        *map(str, arguments),
+    ]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="no SIGINT")
+def test_ctrl_c_while_waiting_for_a_batch_leaves_no_thread(barcodes):
+    body = """
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+try:
+    for step, _ in enumerate(gpuload.VideoLoader([sys.argv[1]] * 100_000, batch_size=8)):
+        if step == 0:
+            print("running", flush=True)
+except KeyboardInterrupt:
+    print([t.name for t in threading.enumerate() if t.name.startswith("gpuload")])
+"""
+    with run_script(body, barcodes()) as process:
+        try:
+            assert process.stdout.readline() == "running\n"
+            process.send_signal(signal.SIGINT)
+            assert process.communicate(timeout=60)[0] == "[]\n"
+        finally:
+            process.kill()
+
+
+def test_a_program_can_end_while_it_holds_an_iterator(barcodes):
+    body = "batches = iter(gpuload.VideoLoader([sys.argv[1]] * 1000)); next(batches)"
+    with run_script(body, barcodes()) as process:
+        try:
+            assert process.wait(timeout=60) == 0
+        finally:
+            process.kill()
