@@ -118,6 +118,16 @@ def test_every_parameter_gets_a_finite_gradient(dtype, autocast):
     assert all(p.grad.isfinite().all() and p.grad.any() for p in model.parameters())
 
 
+def test_a_checkpoint_fits_heads_given_in_another_order():
+    saved, loaded = (
+        make_model({"verb": 3, "noun": 3}).eval(),
+        make_model({"noun": 3, "verb": 3}).eval(),
+    )
+    loaded.load_state_dict(saved.state_dict())
+    inputs = make_batch()[:3]
+    torch.testing.assert_close(loaded(*inputs).logits, saved(*inputs).logits)
+
+
 def test_the_sensor_sees_nested_patches_around_x_and_y():
     frames = torch.rand(3, 3, 20, 40)
     centres = [(10, 15), (40, 0), (21, 7)]
@@ -153,7 +163,7 @@ def test_wrong_inputs_are_named(change, message):
         (3, LABELS.float(), "integer class ids"),
         (3, {"verb": LABELS}, "make num_classes a mapping"),
         (2, LABELS, "holds class 2, but the model has classes 0 to 1"),
-        ({"verb": 3, "noun": 3}, {"verb": LABELS}, r"mapping with \['verb', 'noun'\]"),
+        ({"verb": 3, "noun": 3}, {"verb": LABELS}, r"mapping with \['noun', 'verb'\]"),
     ],
 )
 def test_wrong_labels_are_named(num_classes, labels, message):

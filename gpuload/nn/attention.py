@@ -1,6 +1,7 @@
 """The recurrent attention model of Mnih et al. (2014), taking one glimpse of each frame."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -31,8 +32,10 @@ class RecurrentAttention(nn.Module):
         location_std: float = 0.3,
     ) -> None:
         super().__init__()
-        counts = list(num_classes.values()) if isinstance(num_classes, Mapping) else [num_classes]
-        valid = bool(counts) and all(checks.is_integer(n) and n >= 1 for n in counts)
+        # Sorted, so that a checkpoint fits whatever order the heads were given in.
+        heads = dict(sorted(num_classes.items())) if isinstance(num_classes, Mapping) else {}
+        counts: list[Any] = list(heads.values()) or [num_classes]
+        valid = all(checks.is_integer(n) and n >= 1 for n in counts)
         checks.require(valid, "num_classes", num_classes, "1 or more, or a mapping of such numbers")
         checks.integer("glimpse_size", glimpse_size, minimum=1)
         checks.integer("scales", scales, minimum=1)
@@ -40,7 +43,7 @@ class RecurrentAttention(nn.Module):
         valid = checks.is_number(location_std) and location_std > 0
         checks.require(valid, "location_std", location_std, "a number above 0")
 
-        self._head_names = list(num_classes) if isinstance(num_classes, Mapping) else None
+        self._head_names = list(heads)
         self._location_std = location_std
         self._sensor = GlimpseSensor(glimpse_size, scales)
         self._encoder = GlimpseEncoder(glimpse_size, scales, hidden_size)
