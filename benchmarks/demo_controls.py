@@ -60,7 +60,7 @@ def main(seeds: int) -> None:
             synthetic.write_class_folders(Path(root), videos_a_class=demo.VIDEOS_A_CLASS, seed=seed)
             clips = ClipSet.from_folder(root)
             for name, wrap in MODELS.items():
-                training, held_out = demo.make_loaders(clips, seed)
+                training, held_out = demo.make_loaders(clips, seed, keep_indexes=False)
                 model = wrap(demo.make_model(clips, seed)).to(training.describe().device)
                 train(model, training, demo.STEPS)
                 scores[name].append(accuracy(model, held_out))

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 from decord_dataset import decord_loader
-from workloads import FPS, SHORT_SIDE, SIZE, SMALL
+from workloads import DATA, FPS, SHORT_SIDE, SIZE, SMALL
 
 from gpuload import Clip, VideoLoader
 from gpuload.loader.workers import default_threads
@@ -32,6 +32,7 @@ def contenders(batch_size: int, workers: int) -> dict[str, Contender]:
         batch_size=batch_size,
         num_workers=workers,
         device="cpu",
+        index_dir=False,  # So that every epoch pays for indexing, as the peers' do.
     )
     return {
         _BASELINE: partial(peer, keep_open=False),
@@ -67,7 +68,7 @@ def frames_per_second(contender: Contender, clips: Sequence[Clip]) -> float:
 @click.option(
     "--data",
     type=click.Path(file_okay=False, path_type=Path),
-    default=Path(__file__).parent / "data",
+    default=DATA,
     help="Where the generated video is kept.",
 )
 def main(count: int, rounds: int, batch_size: int, workers: int, data: Path) -> None:

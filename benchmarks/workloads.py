@@ -11,6 +11,7 @@ import numpy as np
 from gpuload import Clip
 from gpuload.encode import write_video
 
+DATA = Path(__file__).parent / "data"
 FPS = 8
 SHORT_SIDE = 256
 SIZE = 224

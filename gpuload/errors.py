@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import errno
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -12,6 +14,10 @@ if TYPE_CHECKING:
     from gpuload.clips import Clip
 
 _LISTED_AT_MOST = 20
+_OUT_OF_RESOURCES = (errno.ENOMEM, errno.EMFILE, errno.ENFILE)
+_NO_MEMORY = re.compile(
+    r"bad_alloc|out.of.memory|can(no|')t allocate|temporarily unavailable|: -12\b", re.IGNORECASE
+)
 
 
 class ClipError(Exception):
@@ -21,6 +27,10 @@ class ClipError(Exception):
         super().__init__(clip, reason)
         self.clip = clip
         self.reason = reason
+
+    def bare(self) -> ClipError:
+        """A copy with no traceback, which would keep packets and decoders alive."""
+        return ClipError(self.clip, self.reason)
 
     def __str__(self) -> str:
         end = "end" if self.clip.end_s is None else f"{self.clip.end_s:g} s"
@@ -40,28 +50,40 @@ def blame(clip: Clip) -> Iterator[None]:
     """Turn what is wrong with a file into a ``ClipError`` for ``clip``."""
     try:
         yield
-    except MemoryError:  # PyAV's is an FFmpegError too, and is not the file's fault.
+    except MemoryError as error:  # PyAV's is an FFmpegError too, and is not the file's fault.
+        error.add_note(f"gpuload was reading {clip.path}.")
         raise
     except BadVideoError as error:
         raise ClipError(clip, str(error)) from error
     except FileNotFoundError as error:
         raise ClipError(clip, "no such file. Check the path and the working directory.") from error
-    except av.FFmpegError as error:
-        reason = f"not a video, or damaged (FFmpeg: {error.strerror}). Replace or remove the file."
-        raise ClipError(clip, reason) from error
-    except OSError as error:
+    except (OSError, av.FFmpegError) as error:
+        if error.errno in _OUT_OF_RESOURCES:
+            raise
+        if isinstance(error, av.FFmpegError):
+            reason = (
+                f"not a video, or damaged (FFmpeg: {error.strerror}). Replace or remove the file."
+            )
+            raise ClipError(clip, reason) from error
         raise ClipError(clip, f"cannot be read: {error.strerror or error}.") from error
 
 
+def raise_if_out_of_memory(error: Exception) -> None:
+    """decord and DALI report a lack of memory or threads as they report a bad file."""
+    if _NO_MEMORY.search(str(error)):
+        raise MemoryError(str(error)) from error
+
+
 def raise_together(errors: Sequence[ClipError]) -> None:
-    """Raise the first of ``errors``, if any, with the others listed in its reason."""
+    """Raise the first of ``errors``, if any, and list the other files and causes in its reason."""
     if not errors:
         return
-    first, *others = errors
+    firsts = {(error.clip.path, error.reason): error for error in reversed(errors)}
+    first, *others = (error for error in errors if firsts[error.clip.path, error.reason] is error)
     if not others:
-        raise first
+        raise first.bare()
     lines = [first.reason, f"{len(others)} more cannot be loaded:"]
     lines += [f"  {error}" for error in others[:_LISTED_AT_MOST]]
     if len(others) > _LISTED_AT_MOST:
         lines.append(f"  and {len(others) - _LISTED_AT_MOST} others")
-    raise ClipError(first.clip, "\n".join(lines)) from first.__cause__
+    raise ClipError(first.clip, "\n".join(lines))

@@ -29,6 +29,13 @@ def pytest_runtest_setup(item):
             (pytest.fail if required else pytest.skip)(f"{name} is not available")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _keep_indexes_out_of_the_users_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GPULOAD_INDEX_DIR", str(tmp_path_factory.mktemp("indexes")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def barcodes(tmp_path_factory):
     """`write_barcodes`, with each different video written once."""

@@ -41,6 +41,9 @@ def test_auto_routes_each_file_and_says_so_once(barcodes, caplog):
     for _ in range(2):
         assert numbers(*loader) == [[11, 12], [1011, 1012], [2011, 2012]]
     assert loader.describe().backends == {"decord": 2, "pyav": 1}
+    assert loader.describe().reasons["pyav"] == {
+        "decord cannot read a file exactly if it has open GOPs or intra refresh": 1
+    }
     (sentence,) = caplog.messages
     assert sentence.startswith(
         "gpuload decodes with decord for 2 files and pyav for 1 file, because"

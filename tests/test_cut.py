@@ -57,7 +57,7 @@ def reads(monkeypatch):
     "backend", ["pyav", pytest.param("decord", marks=pytest.mark.needs("decord"))]
 )
 def test_two_seconds_of_an_hour_read_only_their_own_gops(hour, reads, backend):
-    loader = VideoLoader([Clip(hour, 3001.5, 3003.5)], backend=backend)
+    loader = VideoLoader([Clip(hour, 3001.5, 3003.5)], backend=backend, index_dir=False)
     len(loader)
     assert sum(reads) < hour.stat().st_size / 5  # The index comes from the header.
     reads.clear()

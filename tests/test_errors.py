@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 import torch
-from videos import numbers, remux
+from videos import numbers, remux, ruin
 
 from gpuload import Clip, ClipError, VideoLoader
 
@@ -42,6 +42,13 @@ from gpuload import Clip, ClipError, VideoLoader
         ({"short_side": 100, "size": 224}, "does not fit"),
         ({"size": 8, "crop_scale": (0.5, 1.0)}, "only to crop='random_resized'"),
         ({"mean": 0.5}, "need a float dtype"),
+        ({"dtype": torch.float32, "std": (58, 57, 57)}, "std must be .* 0 to 1 scale"),
+        ({"on_error": "ignore"}, "on_error must be one of 'raise', 'skip'"),
+        ({"on_error": "skip", "max_error_share": 5}, "max_error_share must be from 0 to 1"),
+        ({"max_error_share": 0.5}, "only to on_error='skip'"),
+        ({"index_dir": True}, "index_dir must be"),
+        ({"max_frame_pixels": 0}, "max_frame_pixels must be"),
+        ({"max_batch_bytes": 1.5}, "max_batch_bytes must be"),
         ({"drop_last": True}, "needs a batch_size"),
     ],
     ids=str,
@@ -101,12 +108,6 @@ def test_a_file_that_changes_after_indexing_is_refused(case, tmp_path):
     shutil.copy(case.video(first=1000, frames=30), path)
     with pytest.raises(ClipError, match="changed after it was indexed"):
         list(loader)
-
-
-def ruin(number, packet):
-    """Packet 19 keeps its framing and first header bytes, and can no longer be decoded."""
-    keep = {"h264": 5, "hevc": 6, "vp9": 0}[packet.stream.codec_context.name]
-    return bytes(packet)[:keep].ljust(packet.size, b"\xff") if number == 19 else None
 
 
 def test_a_frame_that_fails_is_never_replaced(case, tmp_path):

@@ -1,5 +1,7 @@
 """Decoding runs ahead by a bounded amount, and leaves no thread behind."""
 
+import gc
+import pickle
 import signal
 import subprocess
 import sys
@@ -9,10 +11,19 @@ import pytest
 
 from gpuload import Clip, VideoLoader
 from gpuload.backends.pyav import PyAVBackend
+from gpuload.index import VideoFile
+
+BEFORE = set()
+
+
+@pytest.fixture(autouse=True)
+def _note_other_threads():
+    gc.collect()
+    BEFORE.update(threading.enumerate())
 
 
 def our_threads():
-    return [thread for thread in threading.enumerate() if thread.name.startswith("gpuload")]
+    return [thread for thread in threading.enumerate() if thread not in BEFORE]
 
 
 @pytest.fixture
@@ -62,6 +73,33 @@ def test_close_stops_a_held_iterator_which_then_gives_no_blank_batch(loader):
         next(batches)
 
 
+def test_the_collector_can_end_an_iterator_from_inside_a_worker(case, monkeypatch):
+    index = VideoFile.index
+
+    def collecting(self):
+        with self.store._lock:  # Any allocation can start the collector, under any lock.
+            gc.collect()
+        return index(self)
+
+    loader = case.loader([Clip(case.video(), 0, 0.2)] * 2, num_workers=2)
+    cycle = [iter(loader)]
+    cycle.append(cycle)
+    next(cycle[0])
+    monkeypatch.setattr(VideoFile, "index", collecting)
+    del cycle
+    assert len(list(loader)) == 2
+    for thread in our_threads():
+        thread.join(timeout=60)
+    assert not our_threads()
+
+
+def test_a_loader_can_be_pickled_while_it_runs(loader):
+    with loader:
+        first = next(iter(loader))
+        copy = pickle.loads(pickle.dumps(loader))
+    assert next(iter(copy)).video.equal(first.video)
+
+
 def test_no_workers_means_no_threads(barcodes):
     assert [our_threads() for _ in VideoLoader([barcodes()] * 2, num_workers=0)] == [[], []]
 
@@ -105,7 +143,7 @@ try:
         if step == 0:
             print("running", flush=True)
 except KeyboardInterrupt:
-    print([t.name for t in threading.enumerate() if t.name.startswith("gpuload")])
+    print(threading.enumerate()[1:])
 """
     with run_script(body, barcodes()) as process:
         try:

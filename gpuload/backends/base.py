@@ -9,7 +9,6 @@ import torch
 from numpy.typing import NDArray
 
 from gpuload.cut import Piece
-from gpuload.errors import blame
 from gpuload.index import VideoIndex
 
 
@@ -43,7 +42,7 @@ class Backend(ABC):
 
     @abstractmethod
     def decode(self, pieces: Sequence[Piece]) -> Generator[Picture | Block]:
-        """Yield all of the pieces' pixels, or raise ``ClipError``. Until then none is trusted."""
+        """Yield all of the pieces' pixels, or raise. Until the last, none is trusted."""
 
     def release(self) -> None:  # noqa: B027
         """Free threads and memory. They are taken again if :meth:`decode` is called."""
@@ -62,6 +61,5 @@ class HostBackend(Backend):
 
     def decode(self, pieces: Sequence[Piece]) -> Generator[Picture]:
         for piece in pieces:
-            with blame(piece.clip):
-                for number, pixels in enumerate(self.pictures(piece)):
-                    yield Picture(piece, number, pixels)
+            for number, pixels in enumerate(self.pictures(piece)):
+                yield Picture(piece, number, pixels)

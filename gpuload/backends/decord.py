@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from gpuload.backends.base import HostBackend
 from gpuload.cut import Piece, mp4
-from gpuload.errors import BackendError, BadVideoError
-from gpuload.index import VideoIndex
+from gpuload.errors import BackendError, BadVideoError, raise_if_out_of_memory
+from gpuload.index import MAX_FRAME_PIXELS, VideoIndex
 
 _NO_SUBSTITUTES = "0.000000001"
 """decord's ``fault_tol``. It reads 0 as "no limit", and this share as a limit of 0 frames."""
@@ -46,12 +46,18 @@ class DecordBackend(HostBackend):
         return None
 
     def pictures(self, piece: Piece) -> Iterator[NDArray[np.uint8]]:
-        movie = mp4.cut_as_mp4(piece.index, piece.frames)
         y, x = piece.view.y, piece.view.x
+        if y.scaled * x.scaled > MAX_FRAME_PIXELS:
+            raise BadVideoError(
+                f"decord would scale it to {x.scaled} x {y.scaled} before cropping. "
+                "Use backend='auto'."
+            )
+        movie = mp4.cut_as_mp4(piece.file.index(), piece.frames)
         try:
             for picture in self._read(movie, y.scaled, x.scaled):
                 yield picture[y.start : y.stop, x.start : x.stop]
         except (RuntimeError, self._decord.DECORDError, self._decord.DECORDLimitReachedError) as e:
+            raise_if_out_of_memory(e)
             raise BadVideoError("a frame could not be decoded by decord. Replace the file.") from e
 
     def _read(self, movie: mp4.Mp4, height: int, width: int) -> Iterator[NDArray[np.uint8]]:

@@ -22,11 +22,9 @@ class PyAVBackend(HostBackend):
         return None
 
     def pictures(self, piece: Piece) -> Iterator[NDArray[np.uint8]]:
-        decoder = new_decoder(piece.index.stream)
-        if piece.index.stream.codec == "hevc":  # Its decoder marks no frame as damaged.
-            decoder.options = {"err_detect": "explode"}
+        decoder = new_decoder(piece.file.stream)
         scale = Scaler(piece.view)
-        for run in cut(piece.index, piece.frames, Entry.OPEN):
+        for run in cut(piece.file.index(), piece.frames, Entry.OPEN):
             yield from map(scale, _wanted_frames(decoder, run))
             decoder.flush_buffers()
 
@@ -52,5 +50,5 @@ def _wanted_frames(decoder: av.VideoCodecContext, run: Run) -> Iterator[av.Video
 
 def _frames(decoder: av.VideoCodecContext, run: Run) -> Iterator[av.VideoFrame]:
     for data, picture in zip(run.packets, run.order, strict=True):
-        yield from decoder.decode(numbered_packet(data, picture))
+        yield from decoder.decode(numbered_packet(data, picture, keyframe=picture in run.keyframes))
     yield from decoder.decode(None)

@@ -1,7 +1,7 @@
 """Choosing a backend for each file."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Literal
 
@@ -29,48 +29,58 @@ class Router:
             "pyav": PyAVBackend,
         }
         self._auto = name == "auto"
-        self._backends: list[Backend] = []
-        self._unavailable: list[str] = []
-        self._refusals: Counter[tuple[str, str]] = Counter()
-        self.files: Counter[str] = Counter()
-        """How many files each backend was given."""
+        self._backends: dict[str, Backend | str] = {}
+        """Each backend in the order of preference, or why it cannot run."""
+        self._routes: Counter[tuple[str, tuple[str, ...]]] = Counter()
         if self._auto and device.type != "cuda":
-            del makers["dali"]
             cause = f"device is '{device}'" if torch.cuda.is_available() else "there is no CUDA GPU"
-            self._unavailable.append(cause)
-        for make in makers.values() if self._auto else [makers[name]]:
+            self._backends["dali"] = cause
+        for own in makers if self._auto else [name]:
             try:
-                self._backends.append(make())
+                self._backends[own] = self._backends.get(own) or makers[own]()
             except BackendError as error:
                 if not self._auto:
                     message = f"backend={name!r} cannot run: {error}. Or use backend='auto'."
                     raise BackendError(message) from error
-                self._unavailable.append(str(error))
+                self._backends[own] = str(error)
 
-    def route(self, index: VideoIndex) -> Backend:
-        for backend in self._backends:
-            reason = backend.refusal(index)
-            if reason is None:
-                self.files[backend.name] += 1
-                return backend
-            self._refusals[backend.name, reason] += 1
-        raise BadVideoError(
-            f"backend={backend.name!r} cannot read it exactly: {reason}. Use backend='auto'."
-        )
+    def route(self, index: VideoIndex) -> tuple[Backend, ...]:
+        """Return the file's backend. With ``auto``, PyAV follows, for clips that it fails on."""
+        passed = []
+        for name, backend in self._backends.items():
+            if isinstance(backend, str):
+                passed.append(backend)
+            elif (refusal := backend.refusal(index)) is None:
+                self._routes[name, tuple(passed)] += 1
+                last = self._backends["pyav"] if self._auto else backend
+                return (backend,) if last is backend or isinstance(last, str) else (backend, last)
+            else:
+                passed.append(f"{name} cannot read a file exactly if {refusal}")
+        raise BadVideoError(f"{passed[-1]}. Use backend='auto'.")
 
-    def explain(self) -> str:
+    def reasons(self) -> dict[str, dict[str, int]]:
+        """Count the files by backend, and by why the backend before it did not take them."""
+        counts: dict[str, Counter[str]] = {}
+        for (name, passed), files in self._routes.most_common():
+            counts.setdefault(name, Counter())[self._why(passed[-1:])] += files
+        return {name: dict(reasons) for name, reasons in counts.items()}
+
+    def explain(self) -> str | None:
         """Say in one sentence which backends ``auto`` took, and why."""
-        used = [f"{name} for {_files(count)}" for name, count in self.files.most_common()]
-        reasons = self._unavailable + [
-            f"{name} passes on {_files(count)} ({reason})"
-            for (name, reason), count in self._refusals.items()
-        ]
-        why = " and ".join(reasons) if reasons else "a trial decode on the GPU was right"
-        return f"gpuload decodes with {' and '.join(used)}, because {why}."
+        if not (self._auto and self._routes):
+            return None
+        used = [f"{name} for {_files(sum(n.values()))}" for name, n in self.reasons().items()]
+        passed = dict.fromkeys(reason for _, reasons in self._routes for reason in reasons)
+        return f"gpuload decodes with {' and '.join(used)}, because {self._why(passed)}."
+
+    def _why(self, passed: Iterable[str]) -> str:
+        first_choice = "a trial decode on the GPU was right" if self._auto else "it was named"
+        return ", and ".join(passed) or first_choice
 
     def release(self) -> None:
-        for backend in self._backends:
-            backend.release()
+        for backend in self._backends.values():
+            if isinstance(backend, Backend):
+                backend.release()
 
 
 def _files(count: int) -> str:

@@ -32,11 +32,12 @@ class Scaler:
     def __init__(self, view: View) -> None:
         self._view = view
         self._reformatter = VideoReformatter()
-        self._shape: tuple[int, int, str] | None = None
+        self._shape: tuple[int, int, str, bool] | None = None
 
     def __call__(self, frame: av.VideoFrame) -> NDArray[np.uint8]:
         """Return the windows as ``[H, W, 3]``, following the frame's colour tags."""
-        if self._shape != (shape := (frame.height, frame.width, frame.format.name)):
+        shape = frame.height, frame.width, frame.format.name, frame.interlaced_frame
+        if shape != self._shape:
             self._shape = shape
             self._configure(frame)
         if self._graph is not None:
@@ -52,14 +53,15 @@ class Scaler:
         y = self._y = _region(self._view.y, frame.height, step)
         x = self._x = _region(self._view.x, frame.width, step)
         self._graph = None
-        if (y.length, x.length) != (frame.height, frame.width):
+        if (y.length, x.length) != (frame.height, frame.width) or frame.interlaced_frame:
             graph = self._graph = av.filter.Graph()
             graph.threads = 1
             source = graph.add_buffer(
                 width=frame.width, height=frame.height, format=frame.format, time_base=Fraction(1)
             )
             crop = graph.add("crop", f"{x.length}:{y.length}:{x.start}:{y.start}:exact=1")
-            graph.link_nodes(source, crop, graph.add("buffersink")).configure()
+            whole = graph.add("setfield", "prog")  # Or each field would be scaled by itself.
+            graph.link_nodes(source, crop, whole, graph.add("buffersink")).configure()
 
 
 @lru_cache(maxsize=1024)

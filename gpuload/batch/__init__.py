@@ -1,8 +1,8 @@
 """Stage 6: from decoded frames to a padded ``Batch`` with its mask, labels, dtype and device."""
 
-from gpuload.batch.assemble import assemble
+from gpuload.batch.assemble import assemble, filler
 from gpuload.batch.batch import Batch
 from gpuload.batch.canvas import Canvas
 from gpuload.batch.pixels import PixelFormat
 
-__all__ = ["Batch", "Canvas", "PixelFormat", "assemble"]
+__all__ = ["Batch", "Canvas", "PixelFormat", "assemble", "filler"]

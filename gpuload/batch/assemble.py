@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 import torch
 
-from gpuload.batch.batch import Batch, Labels
+from gpuload.batch.batch import Batch, Labels, map_labels
 from gpuload.batch.pixels import PixelFormat
 from gpuload.plan import PlannedClip
 
 
 def assemble(rows: Sequence[PlannedClip], video: torch.Tensor, pixels: PixelFormat) -> Batch:
     """Make the batch on the device of ``video``, which holds ``rows`` as padded uint8."""
-    extents = [(len(row.frames), row.crop.y.length, row.crop.x.length) for row in rows]
+    extents = [row.extent for row in rows]
     times_s = np.full(video.shape[:2], np.nan)
     for padded, row in zip(times_s, rows, strict=True):
-        padded[: len(row.frames)] = row.index.times_s[row.frames]
+        padded[: len(row.frames)] = row.times_s
     with torch.device("cpu"):  # Whatever the user's default device is.
         batch = Batch(
             video=pixels.convert(video, extents),
@@ -26,10 +26,31 @@ def assemble(rows: Sequence[PlannedClip], video: torch.Tensor, pixels: PixelForm
             lengths=torch.tensor([extent[0] for extent in extents]),
             indices=torch.tensor([row.position for row in rows]),
             times_s=torch.from_numpy(times_s),
-            boxes=torch.tensor([_box(row) for row in rows], dtype=torch.float32),
+            boxes=torch.tensor([row.box for row in rows], dtype=torch.float32),
             flipped=torch.tensor([row.crop.flipped for row in rows]),
         )
     return batch.to(video.device)
+
+
+def filler(label: Any, size: Sequence[int], dtype: torch.dtype, device: torch.device) -> Batch:
+    """Make a batch of one row with no real frame, whose labels are shaped like ``label``."""
+    with torch.device("cpu"):
+        batch = Batch(
+            video=torch.zeros(1, 1, 3, *size, dtype=dtype),
+            mask=torch.tensor([[False]]),
+            labels=map_labels(_labels([label]), _no_label),
+            sizes=torch.tensor([size]),
+            lengths=torch.tensor([0]),
+            indices=torch.tensor([-1]),
+            times_s=torch.tensor([[torch.nan]], dtype=torch.float64),
+            boxes=torch.zeros(1, 4, dtype=torch.float32),
+            flipped=torch.tensor([False]),
+        )
+    return batch.to(device)
+
+
+def _no_label(labels: torch.Tensor) -> torch.Tensor:
+    return torch.full_like(labels, 0 if labels.is_floating_point() else -100)
 
 
 def _labels(labels: list[Any]) -> Labels:
@@ -43,9 +64,3 @@ def _labels(labels: list[Any]) -> Labels:
 def _stack(values: list[Any]) -> torch.Tensor:
     array = np.array(values)
     return torch.from_numpy(array.astype(np.float32 if array.dtype.kind == "f" else np.int64))
-
-
-def _box(row: PlannedClip) -> tuple[float, float, float, float]:
-    height, width = row.index.stream.upright_size
-    (x0, x1), (y0, y1) = row.crop.x.in_source(width), row.crop.y.in_source(height)
-    return x0, y0, x1, y1

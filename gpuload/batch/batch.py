@@ -14,6 +14,12 @@ from gpuload.errors import ClipError
 Labels = Tensor | dict[str, Tensor] | None
 
 
+def map_labels(labels: Labels, function: Callable[[Tensor], Tensor]) -> Labels:
+    if isinstance(labels, dict):
+        return {head: function(values) for head, values in labels.items()}
+    return None if labels is None else function(labels)
+
+
 @dataclass(eq=False, repr=False, kw_only=True)
 class Batch:
     """Padded clips. Unpacks and indexes as ``video, mask, labels``. No buffer is reused."""
@@ -36,6 +42,7 @@ class Batch:
     flipped: Tensor
     """Bool ``[B]``: whether the row was flipped left to right after cropping."""
     errors: list[ClipError] = field(default_factory=list)
+    """Of the clips that ``on_error="skip"`` left out of this batch."""
 
     def __post_init__(self) -> None:
         if self.video.shape[:1] != self.mask.shape[:1]:
@@ -65,11 +72,7 @@ class Batch:
         return self._map(lambda tensor: tensor.pin_memory() if tensor.is_cpu else tensor)
 
     def _map(self, move: Callable[[Tensor], Tensor]) -> Batch:
-        labels = self.labels
-        if isinstance(labels, dict):
-            labels = {head: move(values) for head, values in labels.items()}
-        elif labels is not None:
-            labels = move(labels)
+        labels = map_labels(self.labels, move)
         video, mask, sizes = move(self.video), move(self.mask), move(self.sizes)
         return replace(self, video=video, mask=mask, labels=labels, sizes=sizes)
 

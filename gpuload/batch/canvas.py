@@ -16,13 +16,8 @@ class Canvas:
     """Pictures are copied once, into place. A block that is the whole batch is not copied."""
 
     def __init__(self, rows: Sequence[PlannedClip]) -> None:
-        self._shape = (
-            len(rows),
-            max(len(row.frames) for row in rows),
-            3,
-            max(row.crop.y.length for row in rows),
-            max(row.crop.x.length for row in rows),
-        )
+        self._rows = rows
+        self._shape = _padded_shape(rows)
         self._lock = threading.Lock()
         self._host: NDArray[np.uint8] | None = None
         self._blocks: list[Block] = []
@@ -41,8 +36,15 @@ class Canvas:
         # NumPy, because torch would start a team of threads in each of ours.
         self._host[piece.row, first:stop, :, : pixels.shape[1], : pixels.shape[2]] = pixels
 
-    def finish(self, device: torch.device) -> torch.Tensor:
-        """Return ``[B, T, 3, H, W]``, once every part has been added."""
+    def finish(self, good: Sequence[int], device: torch.device) -> torch.Tensor:
+        """Return ``[B, T, 3, H, W]`` of the ``good`` rows, once all their parts have been added."""
+        video = self._join(device)
+        if len(good) == len(self._rows):
+            return video
+        _, steps, _, height, width = _padded_shape([self._rows[row] for row in good])
+        return video[list(good), :steps, :, :height, :width]
+
+    def _join(self, device: torch.device) -> torch.Tensor:
         if self._host is not None:
             video = torch.from_numpy(self._host).to(device)
         elif len(self._blocks) == 1 and self._is_whole(self._blocks[0]):
@@ -58,6 +60,11 @@ class Canvas:
         return block.video.shape == self._shape and all(
             piece.row == row and not piece.view.transpose for row, piece in enumerate(block.pieces)
         )
+
+
+def _padded_shape(rows: Sequence[PlannedClip]) -> tuple[int, ...]:
+    steps, height, width = np.max([(0, 0, 0), *(row.extent for row in rows)], axis=0).tolist()
+    return len(rows), steps, 3, height, width
 
 
 def _paste(video: torch.Tensor, piece: Piece, padded: torch.Tensor) -> None:

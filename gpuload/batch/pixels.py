@@ -26,7 +26,9 @@ class PixelFormat:
         expected = "one number, or three for R, G and B, on the 0 to 1 scale"
         mean, std = _channels(self.mean, 0.0), _channels(self.std, 1.0)
         checks.require(bool(mean) and max(map(abs, mean)) <= 1, "mean", self.mean, expected)
-        checks.require(bool(std) and min(std) > 0, "std", self.std, f"{expected}, above 0")
+        checks.require(
+            bool(std) and 0 < min(std) <= max(std) <= 1, "std", self.std, f"{expected}, above 0"
+        )
         if self.dtype == torch.uint8 and not (self.mean is None and self.std is None):
             raise ValueError("mean and std need a float dtype, such as dtype=torch.float32.")
 

@@ -37,14 +37,16 @@ def command(folder: Path | None, steps: int, seed: int) -> None:
     """
     torch.set_num_threads(1)  # The model is tiny, and the other cores are decoding.
     if folder is not None:
-        _run(folder, steps, seed)
+        _run(folder, steps, seed, keep_indexes=True)
         return
     with tempfile.TemporaryDirectory(prefix="gpuload-demo-") as root:
         synthetic.write_class_folders(Path(root), videos_a_class=VIDEOS_A_CLASS, seed=seed)
-        _run(Path(root), steps, seed)
+        _run(Path(root), steps, seed, keep_indexes=False)
 
 
-def make_loaders(clips: ClipSet, seed: int) -> tuple[VideoLoader, VideoLoader]:
+def make_loaders(
+    clips: ClipSet, seed: int, *, keep_indexes: bool
+) -> tuple[VideoLoader, VideoLoader]:
     """Return loaders for training and for the held-out clips."""
     training, held_out = _split(clips, seed)
     loader = partial(
@@ -55,6 +57,7 @@ def make_loaders(clips: ClipSet, seed: int) -> tuple[VideoLoader, VideoLoader]:
         size=synthetic.SIDE,
         batch_size=32,
         seed=seed,
+        index_dir=None if keep_indexes else False,
     )
     return loader(training, shuffle=True, temporal="random", flip=0.5), loader(held_out)
 
@@ -64,9 +67,9 @@ def make_model(clips: ClipSet, seed: int) -> RecurrentAttention:
     return RecurrentAttention(clips.num_classes, glimpse_size=8, scales=4, hidden_size=128)
 
 
-def _run(folder: Path, steps: int, seed: int) -> None:
+def _run(folder: Path, steps: int, seed: int, *, keep_indexes: bool) -> None:
     clips = _read_classes(folder)
-    training, held_out = make_loaders(clips, seed)
+    training, held_out = make_loaders(clips, seed, keep_indexes=keep_indexes)
     # Both are indexed now, so that a bad file is reported before the training, not after it.
     trained_on, tested_on = training.describe(), held_out.describe()
     click.echo(f"Training on {trained_on.clips} videos in {len(clips.classes)} classes.")

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from tqdm import tqdm
 
 from gpuload.encode import write_video
+from gpuload.progress import progress
 
 FPS = 8
 SIDE = 64
@@ -32,7 +32,7 @@ def write_class_folders(root: Path, *, videos_a_class: int, seed: int) -> None:
     """Write H.264 files as ``root/class name/number.mp4``."""
     rng = np.random.default_rng(seed)
     paths = [root / name / f"{n:04}.mp4" for name in _TEXTURES for n in range(videos_a_class)]
-    for path in tqdm(paths, "Encoding", unit="video", leave=False, disable=None):
+    for path in progress(paths, "Encoding", "video"):
         path.parent.mkdir(parents=True, exist_ok=True)
         frames = _frames(_TEXTURES[path.parent.name], rng)
         write_video(path, frames, fps=FPS, options={"preset": "veryfast", "crf": "12"})

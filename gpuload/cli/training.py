@@ -5,9 +5,9 @@ from itertools import chain, islice, repeat
 
 import torch
 from torch import nn
-from tqdm import tqdm
 
 from gpuload.batch import Batch
+from gpuload.progress import progress
 
 _LEARNING_RATE = 2e-3
 _WARM_UP = 0.1
@@ -22,8 +22,8 @@ def train(model: nn.Module, loader: Iterable[Batch], steps: int) -> int:
     model.train()
     frames = 0
     batches = islice(chain.from_iterable(repeat(loader)), steps)
-    with tqdm(batches, "Training", steps, unit="batch", leave=False, disable=None) as progress:
-        for batch in progress:
+    with progress(batches, "Training", "batch", total=steps) as bar:
+        for batch in bar:
             loss = model(batch.video, batch.mask, batch.sizes).loss(batch.labels)
             optimizer.zero_grad()
             loss.backward()
@@ -31,7 +31,7 @@ def train(model: nn.Module, loader: Iterable[Batch], steps: int) -> int:
             optimizer.step()
             schedule.step()
             frames += int(batch.lengths.sum())
-            progress.set_postfix(loss=f"{loss.item():.2f}", refresh=False)
+            bar.set_postfix(loss=f"{loss.item():.2f}", refresh=False)
     return frames
 
 
@@ -39,7 +39,7 @@ def train(model: nn.Module, loader: Iterable[Batch], steps: int) -> int:
 def accuracy(model: nn.Module, loader: Iterable[Batch]) -> float:
     model.eval()
     right = total = 0
-    for batch in tqdm(loader, "Testing", unit="batch", leave=False, disable=None):
+    for batch in progress(loader, "Testing", "batch"):
         guesses = model(batch.video, batch.mask, batch.sizes).logits.argmax(1)
         right += int((guesses == batch.labels).sum())
         total += len(guesses)

@@ -42,6 +42,8 @@ class Clip:
         if end_s is not None:
             valid = is_number(end_s) and end_s > start_s
             require(valid, f"{path}: end_s", end_s, f"None or later than start_s={start_s}")
+        if os.fspath(path).startswith("~/"):
+            path = os.path.expanduser(path)
         object.__setattr__(self, "path", Path(path))
         object.__setattr__(self, "start_s", float(start_s))
         object.__setattr__(self, "end_s", None if end_s is None else float(end_s))

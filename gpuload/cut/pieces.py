@@ -12,7 +12,7 @@ import numpy as np
 
 from gpuload.clips import Clip
 from gpuload.cut.runs import starting_keyframes
-from gpuload.index import Orientation, VideoIndex
+from gpuload.index import Orientation, VideoFile, VideoIndex
 from gpuload.index.types import Integers
 from gpuload.plan import Crop, PlannedClip, Window
 
@@ -37,7 +37,7 @@ class Piece:
     row: int
     first_step: int
     clip: Clip
-    index: VideoIndex
+    file: VideoFile
     view: View
     frames: Integers
     """Frame numbers, each once, ascending."""
@@ -47,18 +47,17 @@ class Piece:
     @property
     def source_pixels(self) -> int:
         """The pixels of the wanted frames before cropping and scaling."""
-        return len(self.frames) * self.index.stream.height * self.index.stream.width
+        return len(self.frames) * self.file.stream.height * self.file.stream.width
 
 
-def split(planned: PlannedClip, row: int) -> Iterator[Piece]:
-    index = planned.index
+def split(planned: PlannedClip, file: VideoFile, index: VideoIndex, row: int) -> Iterator[Piece]:
     view = _stored_view(planned.crop, index.stream.orientation)
     starts = starting_keyframes(index, index.frame_packets[planned.frames])
     packets_a_piece = max(1, _PIECE_PIXELS // (index.stream.height * index.stream.width))
     breaks = np.flatnonzero(np.diff((starts - starts[0]) // packets_a_piece)) + 1
     for first, stop in pairwise([0, *breaks.tolist(), len(starts)]):
         frames, repeats = np.unique(planned.frames[first:stop], return_inverse=True)
-        yield Piece(row, first, planned.clip, index, view, frames, repeats)
+        yield Piece(row, first, planned.clip, file, view, frames, repeats)
 
 
 def _stored_view(crop: Crop, orientation: Orientation) -> View:

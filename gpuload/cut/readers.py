@@ -1,5 +1,6 @@
 """Reading packets by their number in the index."""
 
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain, islice, pairwise
@@ -10,7 +11,7 @@ import numpy as np
 
 from gpuload.errors import BadVideoError
 from gpuload.index import VideoIndex
-from gpuload.index.container import fingerprint, open_file, open_video, video_packets
+from gpuload.index.container import CHANGED, demux, fingerprint, open_file, open_video
 from gpuload.index.types import MISSING
 
 _SEEK_WORTH_BYTES = 1 << 20
@@ -25,8 +26,8 @@ class PacketReader(Protocol):
 @contextmanager
 def open_reader(index: VideoIndex) -> Iterator[PacketReader]:
     with open_file(index.path) as file, ExitStack() as stack:
-        if fingerprint(file) != index.fingerprint:
-            raise BadVideoError("the file changed after it was indexed. Make a new loader.")
+        if fingerprint(os.fstat(file.fileno())) != index.fingerprint:
+            raise BadVideoError(CHANGED)
         yield _DirectReader(index, file) if index.direct else _DemuxingReader(index, stack)
 
 
@@ -40,8 +41,6 @@ class _DirectReader:
     def read(self, first: int, stop: int) -> list[memoryview]:
         starts = self._index.positions[first:stop]
         ends = starts + self._index.sizes[first:stop]
-        if ends.max() > self._index.fingerprint[0]:
-            raise BadVideoError("truncated: the file ends before these frames. Replace it.")
         breaks = np.flatnonzero(starts[1:] - ends[:-1] > _SEEK_WORTH_BYTES) + 1
         packets = []
         for a, b in pairwise([0, *breaks.tolist(), len(starts)]):
@@ -88,7 +87,7 @@ class _DemuxingReader:
     def _reopen(self) -> None:
         self._stack.close()
         self._container, self._stream = self._stack.enter_context(open_video(self._index.path))
-        self._packets = video_packets(self._container, self._stream)
+        self._packets = demux(self._container, self._stream)
         self._next = 0
 
     def _seek(self, first: int) -> None:
@@ -111,7 +110,7 @@ class _DemuxingReader:
         self._reopen()
 
     def _find_place(self) -> bool:
-        packets = video_packets(self._container, self._stream)
+        packets = demux(self._container, self._stream)
         for packet in packets:
             if packet.pos is None or not packet.is_keyframe:
                 continue

@@ -19,6 +19,8 @@ class Run(NamedTuple):
     """Each packet's ``VideoIndex.order``, which names its picture."""
     wanted: list[int]
     """The values of ``order`` that were asked for, ascending."""
+    keyframes: set[int]
+    """The values of ``order`` that the container flags as keyframes."""
 
 
 def starting_keyframes(index: VideoIndex, packets: Integers) -> Integers:
@@ -34,7 +36,15 @@ def cut(index: VideoIndex, frames: Integers, entry: Entry) -> Iterator[Run]:
     with open_reader(index) as reader:
         for first, last, wanted in _spans(index, index.frame_packets[frames]):
             first, packets = _read_from_entry(reader, index, first, last, entry)
-            yield _prune(index, packets, index.order[first : last + 1].tolist(), wanted)
+            order = index.order[first : last + 1].tolist()
+            flagged = index.keyframes[slice(*index.keyframes.searchsorted([first, last + 1]))]
+            kept = _needed(index, packets, order, set(wanted))
+            yield Run(
+                [packets[number] for number in kept],
+                [order[number] for number in kept],
+                wanted,
+                set(index.order[flagged].tolist()),
+            )
 
 
 def _spans(index: VideoIndex, packets: Integers) -> list[tuple[int, int, list[int]]]:
@@ -67,18 +77,16 @@ def _read_from_entry(
     return first, packets
 
 
-def _prune(
-    index: VideoIndex, packets: list[memoryview], order: list[int], wanted: list[int]
-) -> Run:
-    """Drop the pictures that are neither wanted nor referenced."""
+def _needed(
+    index: VideoIndex, packets: list[memoryview], order: list[int], wanted: set[int]
+) -> list[int]:
+    """The numbers of the packets whose pictures are wanted or may be referenced."""
     pictures = [read_picture(index.stream, packet) for packet in packets]
     if index.has_silent_packets:
-        return Run(packets, order, wanted)
+        return list(range(len(packets)))
     top_layer = max(picture.layer for picture in pictures)
-    keep = set(wanted)
-    kept = [
+    return [
         number
         for number, picture in enumerate(pictures)
-        if order[number] in keep or not picture.disposable or picture.layer < top_layer
+        if order[number] in wanted or not picture.disposable or picture.layer < top_layer
     ]
-    return Run([packets[number] for number in kept], [order[number] for number in kept], wanted)

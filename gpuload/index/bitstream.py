@@ -9,6 +9,7 @@ from gpuload.errors import BadVideoError
 from gpuload.index.types import StreamInfo
 
 _START_CODE = re.compile(b"\x00\x00\x01")
+_ZEROS = re.compile(bytes(8))  # Encoders break up any run of three.
 
 MPEG4_PLACEHOLDER_BYTES = 24
 """An MPEG-4 packet this small may be a "not coded" placeholder, with no picture of its own."""
@@ -50,6 +51,14 @@ def read_picture(stream: StreamInfo, data: memoryview) -> Picture:
     return Picture(Entry.CLEAN)
 
 
+def entry_of(stream: StreamInfo, keyframe: bytes) -> Entry:
+    """What a flagged keyframe really is. Damage is left for the clips that need the packet."""
+    try:
+        return read_picture(stream, memoryview(keyframe)).entry
+    except BadVideoError:
+        return Entry.CLEAN
+
+
 def _nal_units(data: memoryview, length_size: int) -> Iterator[memoryview]:
     """Yield the non-empty units of a packet. ``length_size=0`` splits at start codes."""
     if not length_size:
@@ -69,10 +78,19 @@ def _nal_units(data: memoryview, length_size: int) -> Iterator[memoryview]:
         position += size
 
 
+def _check_slice(unit: memoryview) -> None:
+    """Refuse what no H.264 or HEVC encoder writes, and a decoder might only patch up."""
+    hole = _ZEROS.search(unit)
+    if unit[0] & 128 or (hole and any(unit[hole.end() :])):
+        raise BadVideoError("a packet is damaged (part of it is overwritten). Replace the file.")
+
+
 def _h264(units: Iterator[memoryview]) -> Picture:
     slices, recovery_point, needed = [], False, False
     for unit in units:
         kind = unit[0] & 31
+        if kind in (1, 5):
+            _check_slice(unit)
         if kind == 5:
             slices.append(unit)
             needed = True
@@ -132,6 +150,7 @@ def _hevc(units: Iterator[memoryview]) -> Picture:
         if kind not in (35, 38, 39, 40):  # Delimiters, filler and SEI.
             kinds.append(kind)
         if kind < 32 and len(unit) > 1:
+            _check_slice(unit)
             layer = max(layer, (unit[1] & 7) - 1)
     if any(kind in (19, 20) for kind in kinds):
         return Picture(Entry.CLEAN)

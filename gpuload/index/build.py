@@ -1,5 +1,6 @@
 """Indexing one file."""
 
+import os
 import struct
 from itertools import dropwhile
 from pathlib import Path
@@ -11,34 +12,47 @@ from av.container import InputContainer
 from av.video.reformatter import ColorRange
 
 from gpuload.errors import BadVideoError
-from gpuload.index.bitstream import Entry, read_picture
-from gpuload.index.container import fingerprint, open_file, open_video, video_packets
+from gpuload.index.bitstream import Entry, entry_of
+from gpuload.index.container import (
+    check_frame_size,
+    demux,
+    fingerprint,
+    open_file,
+    open_video,
+)
 from gpuload.index.mp4_tables import read_tables
 from gpuload.index.scan import scan_packets
 from gpuload.index.timeline import Clock, build_timeline
 from gpuload.index.types import MISSING, SILENT, Orientation, PacketTable, StreamInfo, VideoIndex
 
+MAX_FRAME_PIXELS = 8192 * 8192
+
 _SAMPLED_KEYFRAMES = 4
 
 
-def build_index(path: Path) -> VideoIndex:
+def build_index(path: Path, max_frame_pixels: int = MAX_FRAME_PIXELS) -> VideoIndex:
     """Index a file from its MP4 tables where they will do, and else by one packet scan."""
     path = path.absolute()
-    with open_file(path) as file, open_video(path) as (container, stream):
-        identity = fingerprint(file)
-        head, first = _decode_first_frame(container, stream)
-        info = _stream_info(stream, first)
-        rate = stream.guessed_rate or stream.average_rate or 25
-        clock = Clock(
-            container.format.name, float(stream.time_base or 0), 1 / float(rate), first.pts
-        )
-        table = read_tables(file, stream, head) if clock.format.startswith("mov") else None
+    with open_file(path) as file:
+        identity = fingerprint(os.fstat(file.fileno()))
+        with open_video(path) as (container, stream):
+            head, first = _decode_first_frame(container, stream, max_frame_pixels)
+            info = _stream_info(stream, first)
+            frame_s = 1 / _frame_rate(stream)
+            clock = Clock(container.format.name, float(stream.time_base or 0), frame_s, first.pts)
+            table = read_tables(file, stream, head) if clock.format.startswith("mov") else None
         direct = table is not None
         if table is None:
-            table, entries = scan_packets(path, info)
+            with open_video(path) as (container, stream):
+                table, entries = scan_packets(file, container, stream, info)
+            direct = clock.format.startswith("mov") and _stored_as_they_are(info, table)
         else:
-            entries = _sample_entries(file, info, table)
+            entries = _sample_entries(file, info, table.before_damage())
 
+    table = table.before_damage()
+    if not table.keyframe.any():
+        reason = table.damage.reason if table.damage else "has no keyframe"
+        raise BadVideoError(f"{reason}. Replace or remove the file.")
     timeline = build_timeline(path, info, table, clock)
     keyframes = np.flatnonzero(table.keyframe)
     # Intra refresh flags pictures that are not whole. The first keyframe is the last resort.
@@ -61,29 +75,53 @@ def build_index(path: Path) -> VideoIndex:
         keyframes=keyframes,
         keyframe_timestamps=np.where(table.dts == MISSING, table.pts, table.dts)[keyframes],
         closed_gops=set(entries.values()) == {Entry.CLEAN} and not has_leading_pictures,
+        damage=table.damage.reason if table.damage else None,
         **timeline._asdict(),
     )
 
 
+def _frame_rate(stream: av.VideoStream) -> float:
+    guessed = stream.guessed_rate
+    if guessed and guessed < 1000:  # From useless timestamps, FFmpeg guesses the clock's own rate.
+        return float(guessed)
+    return float(stream.average_rate or 25)
+
+
+def _stored_as_they_are(info: StreamInfo, table: PacketTable) -> bool:
+    """Whether an MP4's packets are its samples, in the order of the file."""
+    ends = table.positions + table.sizes
+    in_order = table.positions[0] >= 0 and (table.positions[1:] >= ends[:-1]).all()
+    return info.codec in ("h264", "hevc", "av1") and bool(in_order)
+
+
 def _decode_first_frame(
-    container: InputContainer, stream: av.VideoStream
+    container: InputContainer, stream: av.VideoStream, max_frame_pixels: int
 ) -> "tuple[list[av.Packet[av.VideoStream]], av.VideoFrame]":
     """Return the packets that it took, and the frame: only that has the true size and rotation."""
-    stream.codec_context.thread_count = 1
+    context = stream.codec_context
+    check_frame_size(context.height, context.width, max_frame_pixels)
+    context.thread_count = 1
+    context.options = {}
     head = []
     frames: list[av.VideoFrame] = []
-    for packet in dropwhile(lambda p: not p.is_keyframe, video_packets(container, stream)):
+    for packet in dropwhile(lambda p: not p.is_keyframe, demux(container, stream)):
         head.append(packet)
         if frames := packet.decode():
             break
-    frames = frames or stream.codec_context.decode(None)
+    frames = frames or context.decode(None)
     if not frames:
         raise BadVideoError("has no frame that can be decoded. Replace or remove the file.")
+    check_frame_size(frames[0].height, frames[0].width, max_frame_pixels)
     return head, frames[0]
 
 
 def _stream_info(stream: av.VideoStream, frame: av.VideoFrame) -> StreamInfo:
     context = stream.codec_context
+    if frame.colorspace == 8 or frame.colorspace > 9:  # YCgCo, constant luminance, ICtCp and so on.
+        raise BadVideoError(
+            f"its colour matrix (number {frame.colorspace}) is not supported. "
+            "Re-encode it as BT.709."
+        )
     try:
         tag = context.codec_tag
     except UnicodeDecodeError:
@@ -100,6 +138,7 @@ def _stream_info(stream: av.VideoStream, frame: av.VideoFrame) -> StreamInfo:
         reorder_depth=context.reorder_depth,
         colorspace=frame.colorspace,
         full_range=frame.color_range == ColorRange.JPEG,
+        transfer=frame.color_trc,
         interlaced=frame.interlaced_frame,
         orientation=_orientation(frame),
     )
@@ -120,18 +159,14 @@ def _orientation(frame: av.VideoFrame) -> Orientation:
 
 def _sample_entries(file: BinaryIO, info: StreamInfo, table: PacketTable) -> dict[int, Entry]:
     """Read a few keyframes spread over the file. Reading all would cost a seek for each."""
-    keyframes = np.flatnonzero(table.keyframe & (table.positions + table.sizes <= file.seek(0, 2)))
-    if not len(keyframes):
-        raise BadVideoError("has no whole keyframe. Replace or remove the file.")
-    entries = {}
-    for number in np.unique(
-        keyframes[np.linspace(0, len(keyframes) - 1, _SAMPLED_KEYFRAMES, dtype=int)]
-    ):
-        file.seek(table.positions[number])
-        try:
-            entries[int(number)] = read_picture(
-                info, memoryview(file.read(table.sizes[number]))
-            ).entry
-        except BadVideoError:
-            continue  # Reported for the clips that need this packet.
-    return entries
+    keyframes = np.flatnonzero(table.keyframe)
+    spread = np.linspace(0, len(keyframes) - 1, min(_SAMPLED_KEYFRAMES, len(keyframes)), dtype=int)
+    return {
+        number: entry_of(info, _read_packet(file, table, number))
+        for number in keyframes[spread].tolist()
+    }
+
+
+def _read_packet(file: BinaryIO, table: PacketTable, number: int) -> bytes:
+    file.seek(table.positions[number])
+    return file.read(table.sizes[number])

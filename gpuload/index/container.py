@@ -5,15 +5,28 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import BinaryIO, TypeVar, cast
 
 import av
 from av.container import InputContainer
-from av.stream import Disposition
+from av.stream import Disposition, Stream
 from av.video.reformatter import ColorRange
 
 from gpuload.errors import BadVideoError
 from gpuload.index.types import StreamInfo
+
+S = TypeVar("S", bound=Stream)
+
+CHANGED = "the file changed after it was indexed. Make a new loader."
+
+_PROBED_PIXELS = 1 << 26
+"""Opening a container decodes a trial frame. This keeps it from allocating for a huge one."""
+
+_MARK_NO_DAMAGE = ("hevc", "mjpeg")
+"""These decoders never flag a frame as damaged, so they are told to fail instead."""
+
+_TEXT_FORMATS = ("tty", "bin", "xbin", "adf", "idf")
+"""FFmpeg draws these as a terminal would, and takes any file for one if its suffix fits."""
 
 
 def open_file(path: Path) -> BinaryIO:
@@ -27,9 +40,16 @@ def open_file(path: Path) -> BinaryIO:
     return path.open("rb", buffering=0)
 
 
-def fingerprint(file: BinaryIO) -> tuple[int, int]:
-    status = os.fstat(file.fileno())
+def fingerprint(status: os.stat_result) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
+
+
+def check_frame_size(height: int, width: int, max_frame_pixels: int) -> None:
+    if height * width > max_frame_pixels:
+        raise BadVideoError(
+            f"a frame of {width} x {height} has more than max_frame_pixels={max_frame_pixels:,}. "
+            "Use smaller frames, or raise max_frame_pixels."
+        )
 
 
 @contextmanager
@@ -39,8 +59,16 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
     options = {"protocol_whitelist": "none"}
     with (
         open_file(path) as file,
-        av.open(file, "r", container_options=options, metadata_errors="ignore") as container,
+        av.open(
+            file,
+            "r",
+            container_options=options,
+            options={"max_pixels": str(_PROBED_PIXELS)},
+            metadata_errors="ignore",
+        ) as container,
     ):
+        if container.format.name in _TEXT_FORMATS:
+            raise BadVideoError("is not a video. Remove it from the clips.")
         streams = [
             s for s in container.streams.video if not s.disposition & Disposition.attached_pic
         ]
@@ -51,11 +79,11 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
         yield container, streams[0]
 
 
-def video_packets(
-    container: InputContainer, stream: av.VideoStream
-) -> "Iterator[av.Packet[av.VideoStream]]":
-    """Yield the stream's packets, without the empty ones that only flush a decoder."""
-    return (packet for packet in container.demux(stream) if packet.size)
+def demux(container: InputContainer, *streams: S) -> "Iterator[av.Packet[S]]":
+    """Yield the streams' packets, without the empty ones that only flush a decoder."""
+    packets = cast("Iterator[av.Packet[S]]", container.demux(*streams))
+    with suppress(IndexError):  # PyAV raises it after the last packet if a stream began late.
+        yield from (packet for packet in packets if packet.size)
 
 
 def new_decoder(stream: StreamInfo) -> av.VideoCodecContext:
@@ -69,15 +97,20 @@ def new_decoder(stream: StreamInfo) -> av.VideoCodecContext:
     decoder.reorder_depth = stream.reorder_depth
     decoder.colorspace = stream.colorspace
     decoder.color_range = ColorRange.JPEG if stream.full_range else ColorRange.MPEG
+    if stream.codec in _MARK_NO_DAMAGE:
+        decoder.options = {"err_detect": "explode"}
     with suppress(ValueError):  # Not every container has a four-letter tag.
         decoder.codec_tag = stream.tag
     return decoder
 
 
-def numbered_packet(data: bytes | memoryview, number: int) -> "av.Packet[av.VideoStream]":
+def numbered_packet(
+    data: bytes | memoryview, number: int, *, keyframe: bool
+) -> "av.Packet[av.VideoStream]":
     """Make a packet whose picture will leave the decoder with ``pts == number``."""
     # Made from a size, it has the padding that FFmpeg requires.
     packet = cast("av.Packet[av.VideoStream]", av.Packet(len(data)))
     packet.update(cast(bytes, data))
     packet.pts = number
+    packet.is_keyframe = keyframe  # Some decoders, such as PNG's, have only this to go by.
     return packet

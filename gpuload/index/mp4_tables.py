@@ -10,7 +10,7 @@ from typing import BinaryIO
 import av
 import numpy as np
 
-from gpuload.index.types import Integers, PacketTable
+from gpuload.index.types import Damage, Integers, PacketTable
 
 _Span = tuple[int, int]
 
@@ -42,6 +42,8 @@ def read_tables(
     for number, packet in enumerate(head):
         if (packet.pos, packet.size, packet.pts) != (positions[number], sizes[number], pts[number]):
             return None
+    missing = np.flatnonzero(positions + sizes > file.seek(0, 2))
+    reason = f"truncated: it has {count - len(missing):,} of a stated {count:,} frames"
     return PacketTable(
         positions=positions.copy(),
         sizes=sizes.astype(np.int32),
@@ -50,6 +52,7 @@ def read_tables(
         keyframe=flags & 1 != 0,
         discard=flags & 2 != 0,
         last_duration=int(durations[-1, 1]),
+        damage=Damage(int(missing[0]), reason) if len(missing) else None,
     )
 
 

@@ -1,51 +1,108 @@
 """The packet table of any container, from one pass over its packets."""
 
 from array import array
-from pathlib import Path
+from dataclasses import replace
+from typing import BinaryIO
 
 import av
 import numpy as np
 from av.container import InputContainer
 
 from gpuload.errors import BadVideoError
-from gpuload.index.bitstream import Entry, read_picture
-from gpuload.index.container import open_video
-from gpuload.index.types import MISSING, PacketTable, StreamInfo
+from gpuload.index.bitstream import Entry, entry_of
+from gpuload.index.container import demux
+from gpuload.index.damage import STATES_NO_LENGTH, ends_whole, find_damage
+from gpuload.index.types import MISSING, Damage, PacketTable, StreamInfo
 
-_TRUNCATION_SLACK_S = 0.5
+_COLUMNS = 6
+_LONGEST_CHECKED_GOP = 600
+_FLAG_LEAD = 2
+"""In a transport stream, the flag for lost data comes up to this many packets before the loss."""
 
 
-def scan_packets(path: Path, info: StreamInfo) -> tuple[PacketTable, dict[int, Entry]]:
+def scan_packets(
+    file: BinaryIO, container: InputContainer, stream: av.VideoStream, info: StreamInfo
+) -> tuple[PacketTable, dict[int, Entry]]:
     """Return the table, and what kind of entry point each flagged keyframe really is."""
-    rows = array("q")
-    entries = {}
-    last_duration, end_s = 0, 0.0
-    with open_video(path) as (container, stream):
-        for packet in container.demux():
-            if not packet.size:
-                continue
+    scan = _Scan(info, container.format.name)
+    end_s = 0.0
+    try:
+        for packet in demux(container, *container.streams):
             if packet.pts is not None:
-                ticks = packet.pts + (packet.duration or 0)
-                end_s = max(end_s, ticks * float(packet.time_base))
-            if packet.stream_index != stream.index:
-                continue
-            _require_usable(packet, info)
-            if packet.is_keyframe:
-                entries[len(rows) // 6] = read_picture(info, memoryview(bytes(packet))).entry
-            known = (MISSING if x is None else x for x in (packet.pos, packet.pts, packet.dts))
-            rows.extend((*known, packet.size, packet.is_keyframe, packet.is_discard))
-            last_duration = packet.duration or 0
-        _require_whole(container, stream, end_s)
-    positions, pts, dts, sizes, keyframe, discard = np.array(rows).reshape(-1, 6).T
+                end_s = max(end_s, (packet.pts + (packet.duration or 0)) * float(packet.time_base))
+            if packet.stream_index == stream.index and not scan.add(packet):
+                break
+        else:
+            scan.finish()
+    except av.InvalidDataError:
+        scan.damage = scan.damage or Damage(len(scan), "truncated or damaged")
+    if not scan.rows:
+        raise BadVideoError("its first packet is damaged. Replace or remove the file.")
+    positions, pts, dts, sizes, keyframe, discard = np.array(scan.rows).reshape(-1, _COLUMNS).T
     table = PacketTable(
-        positions.copy(), sizes.astype(np.int32), pts, dts, keyframe > 0, discard > 0, last_duration
+        positions.copy(),
+        sizes.astype(np.int32),
+        pts,
+        dts,
+        keyframe > 0,
+        discard > 0,
+        scan.last_duration,
+        scan.damage,
     )
-    return table, entries
+    return replace(table, damage=find_damage(file, container, stream, table, end_s)), scan.entries
 
 
-def _require_usable(packet: "av.Packet[av.stream.Stream]", info: StreamInfo) -> None:
-    if packet.is_corrupt:
-        raise BadVideoError(f"truncated or damaged near byte {packet.pos}. Replace the file.")
+class _Scan:
+    def __init__(self, info: StreamInfo, format_name: str) -> None:
+        self.rows = array("q")
+        self.entries: dict[int, Entry] = {}
+        self.last_duration = 0
+        self.damage: Damage | None = None
+        self._info = info
+        self._format = format_name
+        self._gop: list[bytes] = []
+        self._shown_to = MISSING
+
+    def __len__(self) -> int:
+        return len(self.rows) // _COLUMNS
+
+    def add(self, packet: "av.Packet[av.stream.Stream]") -> bool:
+        """Take the next video packet, or return False once the file is known to be damaged."""
+        if self.damage and self._starts_another_recording(packet):
+            self.damage = None
+        if packet.is_corrupt and not self.damage:
+            self.damage = Damage(len(self), f"truncated or damaged at packet {len(self):,}")
+        lead = _FLAG_LEAD if self._format == "mpegts" else 0
+        if self.damage and len(self) >= self.damage.packet + lead:
+            return False
+
+        _require_one_configuration(packet, self._info)
+        if packet.is_keyframe:
+            self.entries[len(self)] = entry_of(self._info, bytes(packet))
+        if packet.is_keyframe or len(self._gop) == _LONGEST_CHECKED_GOP:
+            self._gop = []
+        if self._format in STATES_NO_LENGTH and (self._gop or packet.is_keyframe):
+            self._gop.append(bytes(packet))
+        known = (MISSING if x is None else x for x in (packet.pos, packet.pts, packet.dts))
+        self.rows.extend((*known, packet.size, packet.is_keyframe, packet.is_discard))
+        self.last_duration = packet.duration or 0
+        if packet.pts is not None:
+            self._shown_to = max(self._shown_to, packet.pts + self.last_duration)
+        return True
+
+    def finish(self) -> None:
+        if not self.damage and self._gop and not ends_whole(self._info, self._gop):
+            self.damage = Damage(len(self) - 1, "truncated inside its last picture")
+
+    def _starts_another_recording(self, packet: "av.Packet[av.stream.Stream]") -> bool:
+        """Transport streams that were joined are flagged as if data were lost at the join."""
+        no_gap = packet.pts is not None and packet.pts <= self._shown_to + self.last_duration // 2
+        return (
+            packet.is_keyframe and no_gap and bool(self._gop) and ends_whole(self._info, self._gop)
+        )
+
+
+def _require_one_configuration(packet: "av.Packet[av.stream.Stream]", info: StreamInfo) -> None:
     reconfigured = (
         packet.has_sidedata("new_extradata")
         and bytes(packet.get_sidedata("new_extradata")) != info.extradata
@@ -54,19 +111,4 @@ def _require_usable(packet: "av.Packet[av.stream.Stream]", info: StreamInfo) -> 
         raise BadVideoError(
             "its container gives the decoder new settings or a palette along the way, "
             "which is not supported. Re-encode it as H.264."
-        )
-
-
-def _require_whole(container: InputContainer, stream: av.VideoStream, end_s: float) -> None:
-    """Raise if the packets of all streams end well before the header says that they should."""
-    if container.format.name == "avi":
-        stated_s = stream.frames * float(stream.time_base or 0)
-    elif container.format.name.startswith(("matroska", "flv", "mov")):
-        stated_s = (container.duration or 0) / av.time_base
-    else:
-        return  # Other containers state no length: FFmpeg estimates one.
-    if end_s < stated_s - _TRUNCATION_SLACK_S:
-        raise BadVideoError(
-            f"truncated: it ends at {end_s:.2f} s of a stated {stated_s:.2f} s. "
-            "Replace the file, or remux it to keep what is left."
         )

@@ -1,6 +1,6 @@
 """The index of one file."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,14 +39,27 @@ class StreamInfo:
     reorder_depth: int
     colorspace: int
     full_range: bool
+    transfer: int
+    """An ``AVColorTransferCharacteristic``, as ``colorspace`` is an ``AVColorSpace``."""
     interlaced: bool
     orientation: Orientation
+
+    @property
+    def hdr(self) -> bool:
+        return self.transfer in (16, 18)  # PQ and HLG.
 
     @property
     def upright_size(self) -> tuple[int, int]:
         """Height and width as shown."""
         stored = self.height, self.width
         return stored[::-1] if self.orientation.transpose else stored
+
+
+class Damage(NamedTuple):
+    """Packets from this number on are lost, or may follow some that are."""
+
+    packet: int
+    reason: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +74,12 @@ class PacketTable:
     discard: NDArray[np.bool_]
     """Hidden by an edit list: decoded where needed, never shown."""
     last_duration: int
+    damage: Damage | None
+
+    def before_damage(self) -> "PacketTable":
+        good = slice(self.damage.packet if self.damage else None)
+        columns = ("positions", "sizes", "pts", "dts", "keyframe", "discard")
+        return replace(self, **{name: getattr(self, name)[good] for name in columns})
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -89,3 +108,5 @@ class VideoIndex:
     frame_packets: Integers
     times_s: NDArray[np.float64]
     duration_s: float
+    damage: str | None
+    """Why the video stops at ``duration_s``, if it should have gone on."""

@@ -1,99 +1,114 @@
-"""What is settled once, before the first batch: indexes, backends and the device."""
+"""What is settled once, before the first batch: indexes, backends and each clip's size."""
 
 import logging
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import torch
-from tqdm import tqdm
 
-from gpuload.backends import Backend, BackendName, Router
+from gpuload.backends import Backend, Router
 from gpuload.clips import Clip
-from gpuload.errors import ClipError, blame, raise_together
-from gpuload.index import VideoIndex, build_index
+from gpuload.errors import ClipError, blame
+from gpuload.index import IndexStore, VideoFile, VideoIndex
+from gpuload.index.types import Integers
 from gpuload.loader.workers import Workers
 from gpuload.plan import Planner
+from gpuload.progress import progress
 
 _log = logging.getLogger("gpuload")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Prepared:
     device: torch.device
     router: Router
-    indexes: list[VideoIndex]
-    """One for each clip. Clips of one file share theirs."""
-    backends: dict[VideoIndex, Backend]
+    extents: Integers
+    """Each clip's frames, height and width in a batch, or zeros if it is in ``errors``."""
+    files: dict[Path, tuple[VideoFile, tuple[Backend, ...]]] = field(default_factory=dict)
+    """By a clip's path: its file, and the backends to try on it in turn."""
+    errors: dict[int, ClipError] = field(default_factory=dict)
+    """By position: the clips that cannot be loaded."""
+    clamped: int = 0
+    overlong: int = 0
+    longest: int = 0
+    """The most frames in a clip before it is shortened."""
 
 
 def prepare(
     clips: Sequence[Clip],
     planner: Planner,
-    backend: BackendName,
-    device: torch.device | None,
+    store: IndexStore,
+    router: Router,
+    device: torch.device,
     threads: int,
 ) -> Prepared:
-    """Raise one ``ClipError`` for all the files, and then all the clips, that cannot be loaded."""
-    device = _settle(device)
-    router = Router(backend, device, batch_size=planner.batching.rows, threads=threads)
-    first_clips: dict[Path, Clip] = {}
-    for clip in clips:
-        first_clips.setdefault(clip.path, clip)
-
-    by_path: dict[Path, VideoIndex] = {}
-    backends: dict[VideoIndex, Backend] = {}
-    errors = []
+    """Index and check every file. Only a few indexes are in memory at any time."""
+    positions: dict[Path, list[int]] = {}
+    for position, clip in enumerate(clips):
+        positions.setdefault(clip.path, []).append(position)
+    prepared = Prepared(device, router, np.zeros((len(clips), 3), np.int64))
     with Workers(threads) as workers:
-        results = [(c, workers.submit(partial(build_index, c.path))) for c in first_clips.values()]
-        for clip, result in tqdm(
-            results, "Indexing", unit="file", delay=2, leave=False, disable=None
-        ):
+        results = workers.run_ahead(store.get, (path.absolute() for path in positions))
+        files = progress(positions.items(), "Indexing", "file", delay_s=2)
+        for (path, own), result in zip(files, results, strict=True):
             try:
-                with blame(clip):
-                    index = by_path[clip.path] = result()
-                    planner.geometry.check(*index.stream.upright_size)
-                    backends[index] = router.route(index)
+                with blame(clips[own[0]]):
+                    index = result()
+                    size = planner.geometry.output_size(*index.stream.upright_size)
+                    prepared.files[path] = store.file(index), router.route(index)
             except ClipError as error:
-                errors.append(error)
-    raise_together(errors)
-
-    indexes = [by_path[clip.path] for clip in clips]
-    _check_lengths(clips, indexes, planner)
-    if backend == "auto":
-        _log.warning(router.explain())  # The lowest level that shows with no logging set up.
-    return Prepared(device, router, indexes, backends)
+                prepared.errors |= {n: ClipError(clips[n], error.reason) for n in own}
+                continue
+            for position in own:
+                _measure(prepared, planner, position, clips[position], index, size)
+    return prepared
 
 
-def _settle(device: torch.device | None) -> torch.device:
-    if device is None:
-        device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    if device.type != "cuda":
-        return device
-    if (device.index or 0) >= torch.cuda.device_count():
-        raise RuntimeError(
-            f"device='{device}' was asked for, but torch sees {torch.cuda.device_count()} CUDA "
-            "devices. Use device='cpu', or check the driver and that torch is a CUDA build."
-        )
-    torch.cuda.init()
-    return torch.device("cuda", torch.cuda.current_device()) if device.index is None else device
+def _measure(
+    prepared: Prepared,
+    planner: Planner,
+    position: int,
+    clip: Clip,
+    index: VideoIndex,
+    size: tuple[int, int],
+) -> None:
+    try:
+        count = planner.sampling.count(clip, index)
+    except ClipError as error:
+        prepared.errors[position] = error.bare()
+        return
+    kept = min(count, planner.sampling.max_frames or count)
+    prepared.extents[position] = kept, *size
+    prepared.overlong += count > kept
+    prepared.longest = max(prepared.longest, count)
+    prepared.clamped += planner.sampling.is_clamped(clip, index)
 
 
-def _check_lengths(clips: Sequence[Clip], indexes: list[VideoIndex], planner: Planner) -> None:
-    sampling = planner.sampling
-    counts, errors = [], []
-    for clip, index in zip(clips, indexes, strict=True):
-        try:
-            counts.append(sampling.count(clip, index))
-        except ClipError as error:
-            errors.append(error)
-    raise_together(errors)
-    if sampling.max_frames and (overlong := sum(n > sampling.max_frames for n in counts)):
+def announce(prepared: Prepared, planner: Planner, store: IndexStore) -> None:
+    """Say, once, what the user may not expect."""
+    notes = []
+    if prepared.overlong:
+        sampling = planner.sampling
         fate = "cut to a window of" if sampling.overlong == "crop" else "thinned evenly to"
-        warnings.warn(
-            f"{overlong} of {len(clips)} clips have more than max_frames={sampling.max_frames} "
-            f"frames (up to {max(counts)}), and are {fate} that many.",
-            stacklevel=5,
+        notes.append(
+            f"{prepared.overlong} of {len(prepared.extents)} clips have more than "
+            f"max_frames={sampling.max_frames} frames (up to {prepared.longest}), "
+            f"and are {fate} that many."
         )
+    if hdr := [path for path, (file, _) in prepared.files.items() if file.stream.hdr]:
+        notes.append(
+            f"{len(hdr)} of the files, such as {hdr[0]}, are HDR. They are not tone-mapped, so "
+            "they look paler than in a player. Convert them to SDR first if that matters."
+        )
+    if store.problem:
+        notes.append(
+            f"Some indexes are kept in memory only, and the next run will build them again "
+            f"({store.problem}). Set index_dir to another folder."
+        )
+    for note in notes:
+        warnings.warn(note, stacklevel=4)
+    if sentence := prepared.router.explain():
+        _log.warning(sentence)  # The lowest level that shows with no logging set up.

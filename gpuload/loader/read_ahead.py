@@ -1,88 +1,56 @@
-"""Decoding one epoch's batches ahead of the loop that takes them."""
+"""Starting one epoch's batches ahead of the loop that takes them."""
 
 import threading
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterable
+from concurrent.futures import CancelledError
 from functools import partial
-from itertools import islice
-from typing import NamedTuple
 
-from gpuload.backends import Backend
-from gpuload.batch import Batch, Canvas, PixelFormat, assemble
-from gpuload.cut import Piece, split
-from gpuload.loader.prepare import Prepared
-from gpuload.loader.workers import Workers
-from gpuload.plan import PlannedClip
+from gpuload.loader.jobs import BatchJob, Outcome
+from gpuload.loader.workers import Workers, in_worker
 
-
-class _Started(NamedTuple):
-    rows: list[PlannedClip]
-    canvas: Canvas
-    waits: list[Callable[[], None]]
+_CLOSED = "The loader was closed during this epoch. Start a new loop."
 
 
 class ReadAhead:
-    """Gives batches in the plan's order. Each task has its own place in its batch to write to,
-    so neither order nor content depends on the threads.
-    """
+    """Gives batches in order, with ``prefetch`` more under way."""
 
     def __init__(
         self,
-        plan: Iterator[list[PlannedClip]],
-        prepared: Prepared,
-        pixels: PixelFormat,
+        start: Callable[[Workers, list[int]], BatchJob],
+        batches: Iterable[list[int]],
+        release: Callable[[], None],
         *,
         threads: int,
         prefetch: int,
     ) -> None:
-        self._plan = plan
-        self._prepared = prepared
-        self._pixels = pixels
-        self._prefetch = prefetch
-        self._workers = Workers(threads)
-        self._started: deque[_Started] = deque()
+        self._release = release
+        self._decoders = Workers(threads)
+        # Planning reads indexes from disk. One thread does it, so decoding is queued in order.
+        self._planner = Workers(min(threads, 1))
+        self._jobs = self._planner.run_ahead(partial(start, self._decoders), batches, prefetch)
 
-    def take(self) -> Batch | None:
-        """Return the next batch, with ``prefetch`` more under way, or ``None`` at the end."""
+    def take(self) -> Outcome | None:
+        """Wait for the next batch, or return ``None`` at the end."""
         self._require_open()
-        for rows in islice(self._plan, self._prefetch + 1 - len(self._started)):
-            self._started.append(self._start(rows))
-        if not self._started:
-            return None
-        rows, canvas, waits = self._started.popleft()
-        for wait in waits:
-            wait()
+        try:
+            job = next(self._jobs, None)
+            outcome = job().finish() if job else None
+        except CancelledError:
+            raise RuntimeError(_CLOSED) from None
         self._require_open()  # Stopped tasks leave their frames blank.
-        return assemble(rows, canvas.finish(self._prepared.device), self._pixels)
+        return outcome
 
     def close(self) -> None:
-        self._workers.stop()
-        self._started.clear()
-        self._prepared.router.release()
+        if in_worker():
+            # The garbage collector can end an abandoned iterator from a thread that holds a lock.
+            threading.Thread(target=self.close).start()
+            return
+        self._decoders.stopping.set()
+        self._planner.stop()
+        self._decoders.stop()
+        self._jobs = iter(())
+        self._release()
 
     def _require_open(self) -> None:
-        if self._workers.stopping.is_set():
-            raise RuntimeError("The loader was closed during this epoch. Start a new loop.")
-
-    def _start(self, rows: list[PlannedClip]) -> _Started:
-        canvas = Canvas(rows)
-        pieces: dict[Backend, list[Piece]] = {}
-        for number, row in enumerate(rows):
-            pieces.setdefault(self._prepared.backends[row.index], []).extend(split(row, number))
-        waits = [
-            self._workers.submit(partial(_decode, backend, group, canvas, self._workers.stopping))
-            for backend, own in pieces.items()
-            for group in backend.group(own)
-        ]
-        return _Started(rows, canvas, waits)
-
-
-def _decode(
-    backend: Backend, pieces: Sequence[Piece], canvas: Canvas, stopping: threading.Event
-) -> None:
-    with closing(backend.decode(pieces)) as parts:
-        for part in parts:
-            if stopping.is_set():
-                return
-            canvas.add(part)
+        if self._decoders.stopping.is_set():
+            raise RuntimeError(_CLOSED)

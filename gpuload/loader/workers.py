@@ -2,11 +2,20 @@
 
 import os
 import threading
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Self, TypeVar
 
 T = TypeVar("T")
+Item = TypeVar("Item")
+
+_PREFIX = "gpuload-"
+
+
+def in_worker() -> bool:
+    return threading.current_thread().name.startswith(_PREFIX)
 
 
 def default_threads() -> int:
@@ -21,12 +30,25 @@ class Workers:
     def __init__(self, threads: int) -> None:
         self.stopping = threading.Event()
         """Long tasks look at this, and return early."""
-        self._name = f"gpuload-{id(self):x}"
+        self._name = f"{_PREFIX}{id(self):x}"
+        self._threads = threads
         self._pool = ThreadPoolExecutor(threads, self._name) if threads else None
 
     def submit(self, task: Callable[[], T]) -> Callable[[], T]:
         """Return a function, to be called once, that waits for the task's result or error."""
         return self._pool.submit(task).result if self._pool else task
+
+    def run_ahead(
+        self, function: Callable[[Item], T], items: Iterable[Item], ahead: int | None = None
+    ) -> Iterator[Callable[[], T]]:
+        """Yield what :meth:`submit` returns for each item, with ``ahead`` more submitted."""
+        waits: deque[Callable[[], T]] = deque()
+        for item in items:
+            waits.append(self.submit(partial(function, item)))
+            if len(waits) > (2 * self._threads if ahead is None else ahead):
+                yield waits.popleft()
+        while waits:
+            yield waits.popleft()
 
     def stop(self) -> None:
         self.stopping.set()
@@ -34,10 +56,8 @@ class Workers:
             return
         self._pool.shutdown(wait=False, cancel_futures=True)
         # Found by name: the pool loses track of a thread if Ctrl-C comes while it starts one.
-        ours = [t for t in threading.enumerate() if t.name.startswith(f"{self._name}_")]
-        # The garbage collector can end an abandoned iterator from one of its own threads.
-        if threading.current_thread() not in ours:
-            for thread in filter(threading.Thread.is_alive, ours):
+        for thread in threading.enumerate():
+            if thread.name.startswith(f"{self._name}_") and thread.is_alive():
                 thread.join()
 
     def __enter__(self) -> Self:

@@ -1,46 +1,20 @@
 """The batches of one epoch, as a function of the clips, the seed and the epoch."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpuload import checks
 from gpuload.clips import Clip
 from gpuload.index import VideoIndex
 from gpuload.index.types import Integers
+from gpuload.plan.batching import Batches, Batching
 from gpuload.plan.geometry import Crop, Geometry
 from gpuload.plan.sampling import Sampling
 
 # Separate random streams, so that changing fps does not move the crops, nor the reverse.
 _ORDER, _FRAMES, _CROP = range(3)
-
-
-@dataclass(frozen=True, slots=True)
-class Batching:
-    batch_size: int | None
-    shuffle: bool
-    drop_last: bool
-
-    def __post_init__(self) -> None:
-        checks.integer("batch_size", self.batch_size, minimum=1, optional=True)
-        checks.one_of("shuffle", self.shuffle, (True, False))
-        checks.one_of("drop_last", self.drop_last, (True, False))
-        if self.drop_last and self.batch_size is None:
-            raise ValueError("drop_last=True needs a batch_size.")
-
-    @property
-    def rows(self) -> int:
-        """The most clips in one batch."""
-        return int(self.batch_size or 1)
-
-    def count(self, clips: int) -> int:
-        return clips // self.rows if self.drop_last else -(-clips // self.rows)
-
-    def batches(self, clips: int, rng: np.random.Generator) -> Iterator[list[int]]:
-        order = rng.permutation(clips) if self.shuffle else np.arange(clips)
-        for batch in range(self.count(clips)):
-            yield order[batch * self.rows : (batch + 1) * self.rows].tolist()
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -49,9 +23,16 @@ class PlannedClip:
 
     position: int
     clip: Clip
-    index: VideoIndex
     frames: Integers
+    times_s: NDArray[np.float64]
     crop: Crop
+    box: tuple[float, float, float, float]
+    """The crop as x0, y0, x1, y1, in pixels of the upright source."""
+
+    @property
+    def extent(self) -> tuple[int, int, int]:
+        """Frames, height and width."""
+        return len(self.frames), self.crop.y.length, self.crop.x.length
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,17 +46,15 @@ class Planner:
         valid = checks.is_integer(self.seed) and 0 <= self.seed < 2**64
         checks.require(valid, "seed", self.seed, "an integer from 0 to 2**64 - 1")
 
-    def epoch(
-        self, clips: Sequence[Clip], indexes: Sequence[VideoIndex], epoch: int
-    ) -> Iterator[list[PlannedClip]]:
-        """Yield each batch's rows. ``indexes[i]`` belongs to ``clips[i]``."""
-        for batch in self.batching.batches(len(clips), self._rng(epoch, _ORDER, 0)):
-            yield [self._plan(clips[i], indexes[i], i, epoch) for i in batch]
+    def batches(self, clips: int, epoch: int) -> Batches:
+        return self.batching.batches(clips, self._rng(epoch, _ORDER, 0))
 
-    def _plan(self, clip: Clip, index: VideoIndex, position: int, epoch: int) -> PlannedClip:
+    def row(self, clip: Clip, index: VideoIndex, position: int, epoch: int) -> PlannedClip:
         frames = self.sampling.frames(clip, index, self._rng(epoch, _FRAMES, position))
-        crop = self.geometry.choose(*index.stream.upright_size, self._rng(epoch, _CROP, position))
-        return PlannedClip(position, clip, index, frames, crop)
+        height, width = index.stream.upright_size
+        crop = self.geometry.choose(height, width, self._rng(epoch, _CROP, position))
+        (x0, x1), (y0, y1) = crop.x.in_source(width), crop.y.in_source(height)
+        return PlannedClip(position, clip, frames, index.times_s[frames], crop, (x0, y0, x1, y1))
 
     def _rng(self, epoch: int, stream: int, position: int) -> np.random.Generator:
         seeds = np.random.SeedSequence(self.seed, spawn_key=(epoch, stream, position))

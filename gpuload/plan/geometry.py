@@ -86,18 +86,21 @@ class Geometry:
                 "Raise short_side or leave it out."
             )
 
-    def check(self, height: int, width: int) -> None:
-        """Raise if an upright picture of this size cannot be cropped as asked."""
-        if self.size is not None and self.crop in ("center", "random"):
-            scaled = self._scaled(height, width)
-            if any(have < want for have, want in zip(scaled, self._output(), strict=True)):
-                raise BadVideoError(
-                    f"short_side={self.short_side} scales it to {scaled} (height, width), which "
-                    f"does not cover size={self.size}. Raise short_side or leave it out."
-                )
+    def output_size(self, height: int, width: int) -> tuple[int, int]:
+        """The size that an upright picture has in a batch. Raises if it cannot be cropped so."""
+        scaled = self._scaled(height, width)
+        if self.size is None:
+            return scaled
+        covered = all(have >= want for have, want in zip(scaled, self._output(), strict=True))
+        if self.crop in ("center", "random") and not covered:
+            raise BadVideoError(
+                f"short_side={self.short_side} scales it to {scaled} (height, width), which "
+                f"does not cover size={self.size}. Raise short_side or leave it out."
+            )
+        return self._output()
 
     def choose(self, height: int, width: int, rng: np.random.Generator) -> Crop:
-        """Choose the crop for an upright picture that has passed :meth:`check`."""
+        """Choose the crop for an upright picture that has passed :meth:`output_size`."""
         flipped = bool(rng.random() < self.flip)
         random = self.crop == "random"
         if self.crop == "random_resized":

@@ -19,6 +19,8 @@ Temporal = Literal["center", "random"]
 _TOLERANCE_S = 1e-3 + 1e-9
 """Times 1 ms apart are equal. The extra nanosecond keeps rounding from deciding exact ties."""
 
+_MOST_FRAMES = 1_000_000
+
 
 @dataclass(frozen=True, slots=True)
 class Sampling:
@@ -30,8 +32,8 @@ class Sampling:
 
     def __post_init__(self) -> None:
         if self.fps is not None:
-            valid = checks.is_number(self.fps) and self.fps > 0
-            checks.require(valid, "fps", self.fps, "a number above 0, or None")
+            valid = checks.is_number(self.fps) and 0 < self.fps <= _MOST_FRAMES
+            checks.require(valid, "fps", self.fps, "a number above 0 and up to a million, or None")
         checks.integer("num_frames", self.num_frames, minimum=1, optional=True)
         checks.integer("max_frames", self.max_frames, minimum=1, optional=True)
         checks.one_of("overlong", self.overlong, get_args(Overlong))
@@ -46,6 +48,12 @@ class Sampling:
 
     def count(self, clip: Clip, index: VideoIndex) -> int:
         """How many frames the clip has before ``max_frames``. Raises if it cannot be sampled."""
+        if index.damage and (clip.end_s is None or self.is_clamped(clip, index)):
+            raise ClipError(
+                clip,
+                f"{index.damage}, and only its first {index.duration_s:.3f} s can be read. "
+                "Replace the file, or give the clip an end_s within that.",
+            )
         if clip.start_s >= index.duration_s - 1e-9:
             raise ClipError(
                 clip,
@@ -65,7 +73,17 @@ class Sampling:
                 f"has {count} frames, more than max_frames={self.max_frames}. "
                 "Raise max_frames, or use overlong='subsample' or 'crop'.",
             )
+        if count > _MOST_FRAMES and not self.max_frames:
+            raise ClipError(
+                clip,
+                f"has {count:,} frames, and more than {_MOST_FRAMES:,} is taken for a mistake. "
+                "Lower fps or num_frames, or set max_frames.",
+            )
         return max(1, count)
+
+    @staticmethod
+    def is_clamped(clip: Clip, index: VideoIndex) -> bool:
+        return clip.end_s is not None and clip.end_s > index.duration_s + _TOLERANCE_S
 
     def frames(self, clip: Clip, index: VideoIndex, rng: np.random.Generator) -> Integers:
         """Return frame numbers, which never go backwards but may repeat."""
@@ -105,6 +123,11 @@ class Sampling:
         return (2 * steps + 1) * count // (2 * kept)
 
 
+def _tolerance_s(index: VideoIndex) -> float:
+    """Less for high-speed video, where 1 ms could be a whole frame."""
+    return min(_TOLERANCE_S, index.duration_s / len(index.times_s) / 4)
+
+
 def _end_s(clip: Clip, index: VideoIndex) -> float:
     return min(clip.end_s or math.inf, index.duration_s)
 
@@ -114,9 +137,11 @@ def _part_edges(clip: Clip, index: VideoIndex, parts: int) -> Integers:
     edges_s = np.linspace(clip.start_s, _end_s(clip, index), parts + 1)
     if edges_s[-1] == index.duration_s:
         edges_s[-1] = math.inf  # The last frame counts, however briefly it is shown.
-    return np.searchsorted(index.times_s, edges_s - _TOLERANCE_S)
+    return np.searchsorted(index.times_s, edges_s - _tolerance_s(index))
 
 
 def _on_screen(index: VideoIndex, times_s: ArrayLike) -> Integers:
-    begun: Integers = np.searchsorted(index.times_s, np.add(times_s, _TOLERANCE_S), side="right")
+    begun: Integers = np.searchsorted(
+        index.times_s, np.add(times_s, _tolerance_s(index)), side="right"
+    )
     return begun - 1

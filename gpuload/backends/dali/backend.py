@@ -12,7 +12,7 @@ from torch.utils.dlpack import from_dlpack
 from gpuload.backends.base import Backend, Block
 from gpuload.backends.dali import graph, probe
 from gpuload.cut import Piece, mp4
-from gpuload.errors import BackendError, ClipError, blame
+from gpuload.errors import BackendError, BadVideoError, raise_if_out_of_memory
 from gpuload.index import StreamInfo, VideoIndex
 
 _RUN_PIXELS = 256 * 1920 * 1080
@@ -58,7 +58,7 @@ class DaliBackend(Backend):
         low, high = _NVDEC_SIDES[stream.codec]
         fits = low <= stream.width <= high and low <= stream.height <= high
         if self._device.type == "cuda" and not fits:
-            return f"the GPU takes {stream.codec} only with sides of {low} to {high} pixels"
+            return f"it is {stream.codec} with a side outside {low} to {high} pixels"
         if (kind := _kind(stream)) not in self._verdicts:
             self._verdicts[kind] = self._probe(kind)
         return self._verdicts[kind]
@@ -90,20 +90,14 @@ class DaliBackend(Backend):
         return groups
 
     def decode(self, pieces: Sequence[Piece]) -> Generator[Block]:
-        inputs = []
-        for piece in pieces:
-            with blame(piece.clip):
-                inputs.append(graph.sample_inputs(piece, self._colors[_kind(piece.index.stream)]))
+        inputs = [graph.sample_inputs(p, self._colors[_kind(p.file.stream)]) for p in pieces]
         try:
             video = self._run(pieces, inputs)
         except RuntimeError as error:
-            if len(pieces) == 1:
-                reason = f"DALI could not decode it ({_summary(error)}). Try backend='pyav'."
-                raise ClipError(pieces[0].clip, reason) from error
-            for piece in pieces:  # DALI does not say which sample failed.
-                yield from self.decode([piece])
-        else:
-            yield Block(pieces, video)
+            raise_if_out_of_memory(error)
+            reason = f"DALI could not decode it ({_summary(error)}). Try backend='pyav'."
+            raise BadVideoError(reason) from error
+        yield Block(pieces, video)
 
     def _run(self, pieces: Sequence[Piece], inputs: list[graph.Inputs]) -> torch.Tensor:
         with self._lock:
@@ -119,14 +113,13 @@ class DaliBackend(Backend):
             video, shapes = pipeline.run(**{name: [x[name] for x in inputs] for name in inputs[0]})
             self._pipeline = pipeline
         for piece, shape in zip(pieces, shapes.as_array().tolist(), strict=True):
-            expected = [len(piece.frames), piece.index.stream.height, piece.index.stream.width, 3]
+            expected = [len(piece.frames), piece.file.stream.height, piece.file.stream.width, 3]
             if shape != expected:
                 raise RuntimeError(f"it gave frames of shape {shape}, not {expected}")
         return from_dlpack(video.as_tensor())
 
     def release(self) -> None:
-        with self._lock:
-            self._pipeline = None
+        self._pipeline = None  # With no lock: the garbage collector may call this during a run.
 
 
 def _kind(stream: StreamInfo) -> probe.Kind:

@@ -53,8 +53,8 @@ def build_pipeline(
 
 def sample_inputs(piece: Piece, color: NDArray[np.float32]) -> Inputs:
     """Cut a piece, and return its value for each of the graph's sources."""
-    view, stream = piece.view, piece.index.stream
-    movie = cut_as_mp4(piece.index, piece.frames)
+    view, stream = piece.view, piece.file.stream
+    movie = cut_as_mp4(piece.file.index(), piece.frames)
     # A region that starts after it ends is flipped.
     y = view.y.in_source(stream.height)[:: -1 if view.flip_y else 1]
     x = view.x.in_source(stream.width)[:: -1 if view.flip_x else 1]

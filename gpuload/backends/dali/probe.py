@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from gpuload.clips import Clip
 from gpuload.cut import Piece, View
 from gpuload.encode import write_video
-from gpuload.index import build_index
+from gpuload.index import IndexStore
 from gpuload.plan import Window
 
 Matrix = NDArray[np.float32]
@@ -66,7 +66,8 @@ def _test_piece(path: Path, kind: Kind) -> Piece:
     )
     window, frames = Window(8, 0, 8), np.arange(len(_COLORS))
     view = View(window, window, flip_y=False, flip_x=False, transpose=False)
-    return Piece(0, 0, Clip(path), build_index(path), view, frames, frames)
+    store = IndexStore(None)
+    return Piece(0, 0, Clip(path), store.file(store.get(path)), view, frames, frames)
 
 
 def _to_yuv(red: float, blue: float) -> NDArray[np.float64]:

@@ -1,0 +1,63 @@
+"""Noticing that a container has lost packets. FFmpeg passes over most such losses in silence."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import BinaryIO
+
+import av
+import numpy as np
+from av.container import InputContainer
+
+from gpuload.index.container import new_decoder, numbered_packet
+from gpuload.index.framing import first_break
+from gpuload.index.types import Damage, PacketTable, StreamInfo
+
+STATES_NO_LENGTH = ("mpegts", "mpeg", "h264", "hevc", "m4v", "mpegvideo")
+
+_LENGTH_SLACK_S = 0.5
+
+
+def find_damage(
+    file: BinaryIO,
+    container: InputContainer,
+    stream: av.VideoStream,
+    table: PacketTable,
+    end_s: float,
+) -> Damage | None:
+    """Return the earliest loss in a scanned file. ``end_s`` is where its longest stream ends."""
+    found = [table.damage] if table.damage else []
+    broken = first_break(file, container.format.name)
+    if container.format.name == "avi" and len(table.sizes) >= stream.frames > 0:
+        broken = None  # Old AVIs have rubbish between chunks. It matters only if some are lost.
+    if broken:
+        before = int(np.maximum.accumulate(table.positions).searchsorted(broken.position))
+        what = "truncated" if broken.clean else "truncated or damaged"
+        # Damage that reaches a header has mostly begun in the packet before it.
+        found.append(
+            Damage(max(before - (not broken.clean), 0), f"{what} at byte {broken.position:,}")
+        )
+    if end_s < (stated_s := _stated_seconds(container, stream)) - _LENGTH_SLACK_S:
+        found.append(Damage(len(table.sizes), f"truncated: its header states {stated_s:.2f} s"))
+    return min(found, key=lambda damage: damage.packet, default=None)
+
+
+def ends_whole(info: StreamInfo, last_gop: Iterable[bytes]) -> bool:
+    """Whether the last picture decodes. With no stated length, only that can show a cut."""
+    decoder = new_decoder(info)
+    *others, last = (numbered_packet(data, n, keyframe=not n) for n, data in enumerate(last_gop))
+    for packet in others:
+        with suppress(av.InvalidDataError):  # Leading pictures lack their references.
+            decoder.decode(packet)
+    try:
+        frames = decoder.decode(last) + decoder.decode(None)
+    except av.InvalidDataError:
+        return False
+    return not any(frame.is_corrupt and frame.pts == len(others) for frame in frames)
+
+
+def _stated_seconds(container: InputContainer, stream: av.VideoStream) -> float:
+    if container.format.name == "avi":
+        return stream.frames * float(stream.time_base or 0)
+    if container.format.name.startswith(("matroska", "flv", "mov")):
+        return (container.duration or 0) / av.time_base
+    return 0  # For other containers, FFmpeg only estimates a length.

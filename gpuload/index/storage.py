@@ -1,0 +1,74 @@
+"""An index as bytes.
+
+Format 1: the 8 bytes of ``_MAGIC``; the format version, the CRC-32 of all that follows the
+prefix, and the header's length, each a little-endian uint32; a JSON header, padded with spaces
+to end on a multiple of 8 bytes; and then the arrays of ``_ARRAYS``, in that order.
+"""
+
+import json
+import struct
+import zlib
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpuload.index.types import Orientation, StreamInfo, VideoIndex
+
+FORMAT_VERSION = 1
+
+_MAGIC = b"gpuloadX"
+_PREFIX = struct.Struct("<8s3I")
+_SCALARS = ("direct", "has_silent_packets", "closed_gops", "duration_s", "damage")
+_ARRAYS = {
+    "positions": "<i8",
+    "keyframes": "<i8",
+    "keyframe_timestamps": "<i8",
+    "times_s": "<f8",
+    "sizes": "<i4",
+    "order": "<i4",
+    "frame_packets": "<i4",
+}
+
+
+class NewerFormatError(Exception):
+    """The bytes were written by a later release."""
+
+
+def to_bytes(index: VideoIndex, changed_ns: int) -> bytes:
+    """``changed_ns`` is the video's status change time, which no tool can set back."""
+    fields = {name: getattr(index, name) for name in _SCALARS}
+    fields["identity"] = [*index.fingerprint, changed_ns]
+    fields["stream"] = asdict(index.stream) | {"extradata": index.stream.extradata.hex()}
+    fields["lengths"] = {name: len(getattr(index, name)) for name in _ARRAYS}
+    header = json.dumps(fields).encode()
+    header += b" " * (-(_PREFIX.size + len(header)) % 8)
+    arrays = (np.ascontiguousarray(getattr(index, name), kind) for name, kind in _ARRAYS.items())
+    body = b"".join([header, *(array.data for array in arrays)])
+    return _PREFIX.pack(_MAGIC, FORMAT_VERSION, zlib.crc32(body), len(header)) + body
+
+
+def from_bytes(data: bytes, path: Path) -> tuple[VideoIndex, int] | None:
+    """Return the index of the video at ``path`` and its ``changed_ns``, or ``None`` if damaged."""
+    if len(data) < _PREFIX.size:
+        return None
+    magic, version, checksum, header_size = _PREFIX.unpack_from(data)
+    if magic != _MAGIC or not version or checksum != zlib.crc32(memoryview(data)[_PREFIX.size :]):
+        return None
+    if version > FORMAT_VERSION:
+        raise NewerFormatError(f"it has format {version}, and this gpuload reads {FORMAT_VERSION}")
+    offset = _PREFIX.size + header_size
+    try:
+        fields = json.loads(data[_PREFIX.size : offset])
+        values: dict[str, Any] = {name: fields[name] for name in _SCALARS}
+        for name, kind in _ARRAYS.items():
+            values[name] = np.frombuffer(data, kind, fields["lengths"][name], offset)
+            offset += values[name].nbytes
+        stream = fields["stream"]
+        stream["extradata"] = bytes.fromhex(stream["extradata"])
+        stream["orientation"] = Orientation(*stream["orientation"])
+        size, modified_ns, changed_ns = fields["identity"]
+        return VideoIndex(path, (size, modified_ns), StreamInfo(**stream), **values), changed_ns
+    except (ValueError, KeyError, TypeError):
+        return None

@@ -1,0 +1,30 @@
+"""Where batches arrive."""
+
+import torch
+
+from gpuload import checks
+
+
+def parse_device(device: torch.device | str | int | None) -> torch.device | None:
+    try:
+        if checks.is_integer(device):
+            device = f"cuda:{device}"
+        return None if device is None else torch.device(device)
+    except (RuntimeError, TypeError) as error:
+        raise ValueError(
+            f"device must be 'cpu', 'cuda', 'cuda:1', another torch device or None, got {device!r}."
+        ) from error
+
+
+def settle_device(device: torch.device | None) -> torch.device:
+    if device is None:
+        device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    if device.type != "cuda":
+        return device
+    if (device.index or 0) >= torch.cuda.device_count():
+        raise RuntimeError(
+            f"device='{device}' was asked for, but torch sees {torch.cuda.device_count()} CUDA "
+            "devices. Use device='cpu', or check the driver and that torch is a CUDA build."
+        )
+    torch.cuda.init()
+    return torch.device("cuda", torch.cuda.current_device()) if device.index is None else device
