@@ -4,9 +4,9 @@ The public names are those listed here and in ``gpuload.nn``. Every other module
 """
 
 from gpuload import nn
-from gpuload.batch import Batch
+from gpuload.batch import Batch, collate
 from gpuload.clips import Clip, ClipSet
 from gpuload.errors import ClipError
 from gpuload.loader import VideoLoader
 
-__all__ = ["Batch", "Clip", "ClipError", "ClipSet", "VideoLoader", "nn"]
+__all__ = ["Batch", "Clip", "ClipError", "ClipSet", "VideoLoader", "collate", "nn"]

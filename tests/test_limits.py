@@ -61,4 +61,4 @@ def test_clamped_ends_are_counted(barcodes):
     clips = [Clip(barcodes(), 5, end_s) for end_s in (None, 6.0, 6.0005, 6.1, 100)]
     description = VideoLoader(clips).describe()
     assert description.clamped == 2
-    assert "2 end past the end" in str(description)
+    assert "and clamped: 2" in str(description)

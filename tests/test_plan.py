@@ -52,7 +52,9 @@ def test_random_frames_come_one_from_each_part(barcodes):
 )
 def test_overlong_clips_are_shortened_with_one_warning(barcodes, overlong, expected):
     clips = [barcodes(), Clip(barcodes(), 0, 0.4), barcodes()]
-    with pytest.warns(UserWarning, match="2 of 3 clips have more than max_frames=4") as caught:
+    with pytest.warns(
+        UserWarning, match="2 of 3 clips have more frames than max_frames=4"
+    ) as caught:
         batch = load(clips, max_frames=4, overlong=overlong)
     assert len(caught) == 1
     assert numbers(batch) == [expected, [0, 1, 2, 3], expected]

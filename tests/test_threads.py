@@ -33,7 +33,7 @@ def loader(case):
 
 def test_a_whole_epoch_leaves_no_thread(loader):
     running = [bool(our_threads()) for _ in loader]
-    assert running == [True] * 8
+    assert running == [True] * 7 + [False]
     assert not our_threads()
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from gpuload.batch.batch import Batch, Labels, map_labels
+from gpuload.batch.batch import Batch, Labels, map_labels, no_label
 from gpuload.batch.pixels import PixelFormat
 from gpuload.plan import PlannedClip
 
@@ -38,7 +38,7 @@ def filler(label: Any, size: Sequence[int], dtype: torch.dtype, device: torch.de
         batch = Batch(
             video=torch.zeros(1, 1, 3, *size, dtype=dtype),
             mask=torch.tensor([[False]]),
-            labels=map_labels(_labels([label]), _no_label),
+            labels=map_labels(_labels([label]), lambda x: x.fill_(no_label(x.dtype))),
             sizes=torch.tensor([size]),
             lengths=torch.tensor([0]),
             indices=torch.tensor([-1]),
@@ -47,10 +47,6 @@ def filler(label: Any, size: Sequence[int], dtype: torch.dtype, device: torch.de
             flipped=torch.tensor([False]),
         )
     return batch.to(device)
-
-
-def _no_label(labels: torch.Tensor) -> torch.Tensor:
-    return torch.full_like(labels, 0 if labels.is_floating_point() else -100)
 
 
 def _labels(labels: list[Any]) -> Labels:

@@ -14,6 +14,11 @@ from gpuload.errors import ClipError
 Labels = Tensor | dict[str, Tensor] | None
 
 
+def no_label(dtype: torch.dtype) -> int:
+    """What stands where there is no label. Torch's losses ignore a class of -100."""
+    return -100 if dtype == torch.int64 else 0
+
+
 def map_labels(labels: Labels, function: Callable[[Tensor], Tensor]) -> Labels:
     if isinstance(labels, dict):
         return {head: function(values) for head, values in labels.items()}

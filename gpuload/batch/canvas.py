@@ -15,9 +15,10 @@ from gpuload.plan import PlannedClip
 class Canvas:
     """Pictures are copied once, into place. A block that is the whole batch is not copied."""
 
-    def __init__(self, rows: Sequence[PlannedClip]) -> None:
+    def __init__(self, rows: Sequence[PlannedClip], multiple: int) -> None:
+        self._multiple = multiple
         self._rows = rows
-        self._shape = _padded_shape(rows)
+        self._shape = _padded_shape(rows, multiple)
         self._lock = threading.Lock()
         self._host: NDArray[np.uint8] | None = None
         self._blocks: list[Block] = []
@@ -41,7 +42,9 @@ class Canvas:
         video = self._join(device)
         if len(good) == len(self._rows):
             return video
-        _, steps, _, height, width = _padded_shape([self._rows[row] for row in good])
+        _, steps, _, height, width = _padded_shape(
+            [self._rows[row] for row in good], self._multiple
+        )
         return video[list(good), :steps, :, :height, :width]
 
     def _join(self, device: torch.device) -> torch.Tensor:
@@ -62,9 +65,9 @@ class Canvas:
         )
 
 
-def _padded_shape(rows: Sequence[PlannedClip]) -> tuple[int, ...]:
+def _padded_shape(rows: Sequence[PlannedClip], multiple: int) -> tuple[int, ...]:
     steps, height, width = np.max([(0, 0, 0), *(row.extent for row in rows)], axis=0).tolist()
-    return len(rows), steps, 3, height, width
+    return len(rows), steps + -steps % multiple, 3, height, width
 
 
 def _paste(video: torch.Tensor, piece: Piece, padded: torch.Tensor) -> None:

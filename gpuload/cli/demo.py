@@ -76,8 +76,8 @@ def _run(folder: Path, steps: int, seed: int, *, keep_indexes: bool) -> None:
     model = make_model(clips, seed).to(trained_on.device)
     start = time.perf_counter()
     with training:
-        frames = train(model, training, steps)
-    rate = frames / (time.perf_counter() - start)
+        train(model, training, steps)
+    rate = training.stats().frames / (time.perf_counter() - start)
 
     commonest = max(Counter(clip.label for clip in clips).values()) / len(clips)
     backends = Counter(trained_on.backends) + Counter(tested_on.backends)

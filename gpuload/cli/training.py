@@ -7,32 +7,32 @@ import torch
 from torch import nn
 
 from gpuload.batch import Batch
+from gpuload.loader import VideoLoader
 from gpuload.progress import progress
 
 _LEARNING_RATE = 2e-3
 _WARM_UP = 0.1
 
 
-def train(model: nn.Module, loader: Iterable[Batch], steps: int) -> int:
-    """Take ``steps`` batches, over as many epochs as that needs. Return their real frames."""
+def train(model: nn.Module, loader: VideoLoader, steps: int) -> None:
+    """Take ``steps`` batches, over as many epochs as that needs."""
     optimizer = torch.optim.Adam(model.parameters(), _LEARNING_RATE)
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimizer, lambda step: min((step + 1) / (_WARM_UP * steps), 1 - step / steps)
     )
     model.train()
-    frames = 0
     batches = islice(chain.from_iterable(repeat(loader)), steps)
     with progress(batches, "Training", "batch", total=steps) as bar:
         for batch in bar:
-            loss = model(batch.video, batch.mask, batch.sizes).loss(batch.labels)
+            loss = model(batch.video, batch.mask, batch.sizes).loss(
+                batch.labels, loader.mean_batch_size
+            )
             optimizer.zero_grad()
             loss.backward()
             nn.utils.clip_grad_norm_(model.parameters(), 1.0)
             optimizer.step()
             schedule.step()
-            frames += int(batch.lengths.sum())
             bar.set_postfix(loss=f"{loss.item():.2f}", refresh=False)
-    return frames
 
 
 @torch.no_grad()

@@ -44,7 +44,7 @@ class Clip:
             require(valid, f"{path}: end_s", end_s, f"None or later than start_s={start_s}")
         if os.fspath(path).startswith("~/"):
             path = os.path.expanduser(path)
-        object.__setattr__(self, "path", Path(path))
+        object.__setattr__(self, "path", path if isinstance(path, Path) else Path(path))
         object.__setattr__(self, "start_s", float(start_s))
         object.__setattr__(self, "end_s", None if end_s is None else float(end_s))
         object.__setattr__(self, "label", plain_label(label, f"{path}: label"))

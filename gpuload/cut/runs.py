@@ -1,5 +1,7 @@
 """Choosing the packets that a set of frames needs."""
 
+import threading
+import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -9,6 +11,8 @@ from gpuload.cut.readers import PacketReader, open_reader
 from gpuload.index import VideoIndex
 from gpuload.index.bitstream import Entry, read_picture
 from gpuload.index.types import SILENT, Integers
+
+_this_thread = threading.local()
 
 
 class Run(NamedTuple):
@@ -33,18 +37,26 @@ def starting_keyframes(index: VideoIndex, packets: Integers) -> Integers:
 
 def cut(index: VideoIndex, frames: Integers, entry: Entry) -> Iterator[Run]:
     """Read the runs that hold ``frames`` (unique, ascending), each from an ``entry`` or better."""
+    start = time.perf_counter()
     with open_reader(index) as reader:
         for first, last, wanted in _spans(index, index.frame_packets[frames]):
             first, packets = _read_from_entry(reader, index, first, last, entry)
             order = index.order[first : last + 1].tolist()
             flagged = index.keyframes[slice(*index.keyframes.searchsorted([first, last + 1]))]
             kept = _needed(index, packets, order, set(wanted))
+            _this_thread.reading_s = seconds_reading() + time.perf_counter() - start
             yield Run(
                 [packets[number] for number in kept],
                 [order[number] for number in kept],
                 wanted,
                 set(index.order[flagged].tolist()),
             )
+            start = time.perf_counter()
+
+
+def seconds_reading() -> float:
+    """How long the calling thread has spent in :func:`cut`, all told."""
+    return float(getattr(_this_thread, "reading_s", 0))
 
 
 def _spans(index: VideoIndex, packets: Integers) -> list[tuple[int, int, list[int]]]:

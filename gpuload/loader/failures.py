@@ -26,24 +26,34 @@ class FailurePolicy:
         self._skip = on_error == "skip"
         self._share = max_error_share
         self._warned: set[Path] = set()
+        self._clips = self._known = 0
 
-    def handle(self, errors: Sequence[ClipError], *, failed: int, clips: int) -> None:
-        """Raise, or warn once for each file. ``failed`` counts these errors and earlier ones."""
+    def before_epochs(self, errors: Sequence[ClipError], clips: int) -> None:
+        """Raise or warn for the clips that indexing has ruled out. Every rank finds the same."""
+        self._clips, self._known = clips, len(errors)
+        self._handle(errors, len(errors), self._allowed())
+
+    def during_epoch(self, errors: Sequence[ClipError], failed: int, world_size: int) -> None:
+        """Likewise for a batch. ``failed`` counts this rank's further failures in the epoch."""
+        own_share = -(-(self._allowed() - self._known) // world_size)
+        self._handle(errors, self._known + failed, self._known + own_share)
+
+    def _handle(self, errors: Sequence[ClipError], failed: int, allowed: int) -> None:
         if not self._skip:
             raise_together(errors)
-        if errors and failed > (allowed := self._allowed(clips)):
+        if errors and failed > allowed:
             raise ClipError(
                 errors[0].clip,
-                f"{errors[0].reason}\n{failed:,} of {clips:,} clips have failed, and "
-                f"on_error='skip' allows {allowed:,}. Check the paths and that the disk is "
-                "mounted, or raise max_error_share.",
+                f"{errors[0].reason}\n{failed:,} of {self._clips:,} clips have failed, and "
+                f"on_error='skip' allows this process {allowed:,}. Check the paths and that the "
+                "disk is mounted, or raise max_error_share.",
             )
         for error in errors:
             if error.clip.path not in self._warned:
                 self._warned.add(error.clip.path)
                 warnings.warn(f"Skipping {error}", stacklevel=2)
 
-    def _allowed(self, clips: int) -> int:
+    def _allowed(self) -> int:
         if self._share is not None:
-            return int(self._share * clips + 1e-9)
-        return min(max(int(_DEFAULT_SHARE * clips), _ALWAYS_ALLOWED), clips - 1)
+            return int(self._share * self._clips + 1e-9)
+        return min(max(int(_DEFAULT_SHARE * self._clips), _ALWAYS_ALLOWED), self._clips - 1)

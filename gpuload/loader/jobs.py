@@ -1,7 +1,8 @@
 """The work of making one batch."""
 
 import threading
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
 from typing import NamedTuple
@@ -11,11 +12,11 @@ import torch
 from gpuload.backends import Backend
 from gpuload.batch import Canvas
 from gpuload.clips import Clip
-from gpuload.cut import Piece, split
+from gpuload.cut import Piece, seconds_reading, split
 from gpuload.errors import ClipError, blame
 from gpuload.loader.prepare import Prepared
 from gpuload.loader.workers import Workers
-from gpuload.plan import PlannedClip, Planner
+from gpuload.plan import Batching, PlannedClip, Planner
 
 
 class Outcome(NamedTuple):
@@ -37,6 +38,7 @@ class BatchJob:
         clips: Sequence[Clip],
         planner: Planner,
         prepared: Prepared,
+        batching: Batching,
         epoch: int,
         workers: Workers,
         positions: list[int],
@@ -59,23 +61,40 @@ class BatchJob:
             pieces.setdefault(backends, []).extend(split(row, file, index, len(self._rows)))
             self._rows.append(row)
 
-        self._canvas = Canvas(self._rows)
-        self._waits: list[Callable[[], dict[int, ClipError]]] = [
-            workers.submit(partial(_decode, backends, group, self._canvas, workers.stopping))
+        self._canvas = Canvas(self._rows, batching.pad_to_multiple_of)
+        self._waits = [
+            workers.submit(partial(_timed, backends, group, self._canvas, workers.stopping))
             for backends, own in pieces.items()
             for group in backends[0].group(own)
         ]
 
-    def finish(self) -> Outcome:
-        errors = self._errors
+    def wait(self) -> dict[str, float]:
+        """Wait for the decoding, and return the seconds that the threads spent in each stage."""
+        work_s = {"read": 0.0, "decode": 0.0}
         for wait in self._waits:
-            errors = {self._rows[row].position: error for row, error in wait().items()} | errors
+            errors, read_s, decode_s = wait()
+            self._errors = {self._rows[n].position: e for n, e in errors.items()} | self._errors
+            work_s["read"] += read_s
+            work_s["decode"] += decode_s
+        return work_s
+
+    def outcome(self) -> Outcome:
+        errors = self._errors
         good = [number for number, row in enumerate(self._rows) if row.position not in errors]
         return Outcome(
             [self._rows[number] for number in good],
             self._canvas.finish(good, self._device) if good else None,
             {position: errors[position] for position in self._positions if position in errors},
         )
+
+
+def _timed(
+    backends: Sequence[Backend], pieces: Sequence[Piece], canvas: Canvas, stopping: threading.Event
+) -> tuple[dict[int, ClipError], float, float]:
+    start, read_before_s = time.perf_counter(), seconds_reading()
+    errors = _decode(backends, pieces, canvas, stopping)
+    read_s = seconds_reading() - read_before_s
+    return errors, read_s, time.perf_counter() - start - read_s
 
 
 def _decode(

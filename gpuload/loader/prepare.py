@@ -80,7 +80,7 @@ def _measure(
     except ClipError as error:
         prepared.errors[position] = error.bare()
         return
-    kept = min(count, planner.sampling.max_frames or count)
+    kept = min(count, planner.sampling.most or count)
     prepared.extents[position] = kept, *size
     prepared.overlong += count > kept
     prepared.longest = max(prepared.longest, count)
@@ -94,9 +94,8 @@ def announce(prepared: Prepared, planner: Planner, store: IndexStore) -> None:
         sampling = planner.sampling
         fate = "cut to a window of" if sampling.overlong == "crop" else "thinned evenly to"
         notes.append(
-            f"{prepared.overlong} of {len(prepared.extents)} clips have more than "
-            f"max_frames={sampling.max_frames} frames (up to {prepared.longest}), "
-            f"and are {fate} that many."
+            f"{prepared.overlong} of {len(prepared.extents)} clips have more frames than "
+            f"{sampling.limit} (up to {prepared.longest}), and are {fate} that many."
         )
     if hdr := [path for path, (file, _) in prepared.files.items() if file.stream.hdr]:
         notes.append(
@@ -109,6 +108,6 @@ def announce(prepared: Prepared, planner: Planner, store: IndexStore) -> None:
             f"({store.problem}). Set index_dir to another folder."
         )
     for note in notes:
-        warnings.warn(note, stacklevel=4)
+        warnings.warn(note, stacklevel=5)
     if sentence := prepared.router.explain():
         _log.warning(sentence)  # The lowest level that shows with no logging set up.

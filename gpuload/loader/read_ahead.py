@@ -1,11 +1,13 @@
 """Starting one epoch's batches ahead of the loop that takes them."""
 
 import threading
+import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError
 from functools import partial
 
 from gpuload.loader.jobs import BatchJob, Outcome
+from gpuload.loader.reports import Stats, share_wait, waiting
 from gpuload.loader.workers import Workers, in_worker
 
 _CLOSED = "The loader was closed during this epoch. Start a new loop."
@@ -19,26 +21,32 @@ class ReadAhead:
         start: Callable[[Workers, list[int]], BatchJob],
         batches: Iterable[list[int]],
         release: Callable[[], None],
+        stats: Stats,
         *,
         threads: int,
         prefetch: int,
     ) -> None:
         self._release = release
+        self._stats = stats
         self._decoders = Workers(threads)
         # Planning reads indexes from disk. One thread does it, so decoding is queued in order.
         self._planner = Workers(min(threads, 1))
         self._jobs = self._planner.run_ahead(partial(start, self._decoders), batches, prefetch)
 
-    def take(self) -> Outcome | None:
-        """Wait for the next batch, or return ``None`` at the end."""
+    def take(self) -> Outcome:
+        """Wait for the next batch."""
         self._require_open()
         try:
-            job = next(self._jobs, None)
-            outcome = job().finish() if job else None
+            with waiting(self._stats, "plan"):
+                job = next(self._jobs)()
+            start = time.perf_counter()
+            work_s = job.wait()
+            share_wait(self._stats, time.perf_counter() - start, work_s)
         except CancelledError:
             raise RuntimeError(_CLOSED) from None
         self._require_open()  # Stopped tasks leave their frames blank.
-        return outcome
+        with waiting(self._stats, "batch"):
+            return job.outcome()
 
     def close(self) -> None:
         if in_worker():

@@ -1,19 +1,32 @@
 """What a loader says about itself, before and after it runs."""
 
-from dataclasses import dataclass
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 
 import torch
+
+_STAGES = ("index", "plan", "read", "decode", "batch", "transform")
 
 
 @dataclass(frozen=True, slots=True)
 class Description:
-    """What an epoch will do."""
+    """What the next epoch will do. All but ``batches`` and ``device`` is for all ranks together."""
 
     clips: int
     batches: int
     device: torch.device
+    frames: int
+    """Real frames."""
+    padding_share: float
+    """Of the batches' ``B x T`` places, the share that holds no real frame."""
+    largest_batch_bytes: int
+    """Of its ``video``."""
     reasons: dict[str, dict[str, int]]
     """For each backend, why it was given files, and how many for each reason."""
+    overlong: int
+    """Clips that are shortened to ``max_frames`` or the budget."""
     clamped: int
     """Clips whose end lies past the end of their video."""
     unreadable: int
@@ -25,11 +38,18 @@ class Description:
         return {backend: sum(files.values()) for backend, files in self.reasons.items()}
 
     def __str__(self) -> str:
-        lines = [f"{self.clips:,} clips in {self.batches:,} batches on {self.device}"]
-        if self.clamped:
-            lines.append(f"{self.clamped:,} end past the end of their video, and are clamped")
-        if self.unreadable:
-            lines.append(f"{self.unreadable:,} cannot be read, and are skipped")
+        lines = [
+            f"{self.clips:,} clips, {self.frames:,} frames, "
+            f"{self.batches:,} batches on {self.device}",
+            f"{self.padding_share:.1%} padding; "
+            f"the largest batch takes {self.largest_batch_bytes / 1e6:,.1f} MB",
+        ]
+        notes = {
+            "too long, and shortened": self.overlong,
+            "ending past the end of their video, and clamped": self.clamped,
+            "unreadable, and skipped": self.unreadable,
+        }
+        lines += [f"clips {what}: {count:,}" for what, count in notes.items() if count]
         for backend, files in self.reasons.items():
             lines += [f"{backend} decodes {n:,} of the files: {why}" for why, n in files.items()]
         return "\n".join(lines)
@@ -37,7 +57,7 @@ class Description:
 
 @dataclass(slots=True)
 class Stats:
-    """What the loader has delivered since it was made."""
+    """What the loader has delivered to this rank since it was made, and how long that took."""
 
     batches: int = 0
     clips: int = 0
@@ -45,9 +65,39 @@ class Stats:
     """Padding does not count."""
     skipped: int = 0
     """Clips left out by ``on_error="skip"``, once for each epoch."""
+    working_s: float = 0.0
+    """Time in the body of your loop."""
+    waited_by_stage_s: dict[str, float] = field(default_factory=lambda: dict.fromkeys(_STAGES, 0.0))
+    """Time that the loop waited. Work that was done ahead of it does not count."""
+
+    @property
+    def waited_s(self) -> float:
+        return sum(self.waited_by_stage_s.values())
+
+    @property
+    def waited_share(self) -> float:
+        """Near 0 if the loader keeps up."""
+        return self.waited_s / (self.waited_s + self.working_s or 1)
 
     def __str__(self) -> str:
+        stages = ", ".join(f"{name} {s:.2f} s" for name, s in self.waited_by_stage_s.items())
         return (
             f"{self.batches:,} batches, {self.clips:,} clips, {self.frames:,} frames; "
-            f"{self.skipped:,} clips skipped"
+            f"{self.skipped:,} clips skipped\n"
+            f"waited {self.waited_s:.2f} s for data, {self.waited_share:.0%} of the time: {stages}"
         )
+
+
+@contextmanager
+def waiting(stats: Stats, stage: str) -> Iterator[None]:
+    start = time.perf_counter()
+    try:
+        yield
+    finally:
+        stats.waited_by_stage_s[stage] += time.perf_counter() - start
+
+
+def share_wait(stats: Stats, waited_s: float, work_s: Mapping[str, float]) -> None:
+    """Share a wait for the threads among their stages, by the time that each stage took."""
+    for stage, seconds in work_s.items():
+        stats.waited_by_stage_s[stage] += waited_s * seconds / (sum(work_s.values()) or 1)

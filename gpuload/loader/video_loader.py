@@ -1,30 +1,29 @@
 """The loader that users hold."""
 
 import os
-import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import fields
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self, get_args
 
 import torch
 
 from gpuload import checks
-from gpuload.backends import BackendName, Router
-from gpuload.batch import Batch, PixelFormat, assemble, filler
+from gpuload.backends import BackendName
+from gpuload.batch import Batch, PixelFormat
 from gpuload.clips import Clip, ClipSet
-from gpuload.index import MAX_FRAME_PIXELS, IndexStore
+from gpuload.index import MAX_FRAME_PIXELS
 from gpuload.index.store import default_directory
-from gpuload.loader.devices import parse_device, settle_device
+from gpuload.loader import state
+from gpuload.loader.devices import parse_device
+from gpuload.loader.epochs import Epochs, Settings
 from gpuload.loader.failures import FailurePolicy, OnError
-from gpuload.loader.jobs import BatchJob, Outcome
-from gpuload.loader.prepare import Prepared, announce, prepare
-from gpuload.loader.read_ahead import ReadAhead
+from gpuload.loader.ranks import parse_ranks
 from gpuload.loader.reports import Description, Stats
-from gpuload.loader.workers import default_threads
-from gpuload.plan import Batches, Batching, Geometry, Planner, Sampling
+from gpuload.loader.schedule import Schedule
+from gpuload.plan import Batching, Geometry, Planner, Sampling
 from gpuload.plan.geometry import DEFAULT_CROP_RATIO, DEFAULT_CROP_SCALE, CropMode
 from gpuload.plan.sampling import Overlong, Temporal
 
@@ -32,15 +31,16 @@ from gpuload.plan.sampling import Overlong, Temporal
 class VideoLoader:
     """Yields padded :class:`Batch` objects of variable-length clips, one epoch for each loop.
 
-    Construction opens no file. Files are indexed, and the device is settled, at the first
-    ``len()``, ``describe()`` or ``iter()``.
+    Construction opens no file. Files are indexed, and the device and rank are settled, at the
+    first ``len()``, ``describe()`` or ``iter()``.
 
     Args:
         clips: A :class:`ClipSet`, or a sequence of :class:`Clip` or paths.
         fps: Take the frame on screen every ``1 / fps`` seconds. ``None`` takes every frame.
         num_frames: Instead of ``fps``, take one frame from each of this many equal parts.
         max_frames: The most frames in a clip.
-        overlong: A longer clip is thinned evenly, cropped to a window, or an error.
+        overlong: A clip longer than that, or than ``frame_budget``, is thinned evenly, cropped
+            to a window, or an error.
         temporal: Where that window lies, and which frame of each part is taken.
         short_side: Scale first, to this many pixels, keeping the aspect ratio.
         size: ``N`` or ``(height, width)``. ``None`` keeps pictures whole and pads mixed sizes.
@@ -51,14 +51,19 @@ class VideoLoader:
         dtype: A float dtype gives 0 to 1, and then ``(x - mean) / std``. Padding is always 0.
         mean: One number, or one each for R, G and B.
         std: Likewise.
-        batch_size: Clips in a batch. ``None`` is 1.
+        batch_size: The most clips in a batch. With no ``frame_budget`` either, a batch has 1.
+        frame_budget: The most frames in a batch, ``B x T``, padding included.
+        group_by_length: Batch clips of like length together. A shuffled budget always does.
+        pad_to_multiple_of: Round ``T`` up to a multiple of this.
         shuffle: Take the clips in a new order each epoch.
-        drop_last: Leave out a last batch that is smaller than ``batch_size``.
+        drop_last: Leave out the clips that cannot fill a batch on every rank.
         seed: With the epoch, the only source of randomness.
         backend: ``"auto"`` chooses for each file. A named backend raises if it cannot be exact.
         device: Where batches arrive. ``None`` is the current CUDA device, or else the CPU.
         num_workers: Decoding threads. ``None`` is one for each core; 0 uses the caller's thread.
         prefetch: How many batches are made ahead of the one that the loop holds.
+        rank: Which share of each epoch to take. ``None`` asks ``torch.distributed``.
+        world_size: How many shares there are. Likewise.
         on_error: ``"skip"`` leaves out a clip that fails, and lists it in ``batch.errors``.
         max_error_share: Raise anyway once more than this share of an epoch's clips has failed.
             ``None`` allows a tenth, or 10 clips if that is more, but never all of them.
@@ -68,6 +73,9 @@ class VideoLoader:
         max_batch_bytes: An epoch with a larger ``video`` tensor is refused before it starts.
         transform: Called on each batch in the caller's thread. The loop gets its result.
     """
+
+    batch_sampler = None
+    """Lightning looks for this beside :attr:`sampler`."""
 
     def __init__(
         self,
@@ -88,6 +96,9 @@ class VideoLoader:
         mean: float | Sequence[float] | None = None,
         std: float | Sequence[float] | None = None,
         batch_size: int | None = None,
+        frame_budget: int | None = None,
+        group_by_length: bool = False,
+        pad_to_multiple_of: int = 1,
         shuffle: bool = False,
         drop_last: bool = False,
         seed: int = 0,
@@ -95,6 +106,8 @@ class VideoLoader:
         device: torch.device | str | int | None = None,
         num_workers: int | None = None,
         prefetch: int = 2,
+        rank: int | None = None,
+        world_size: int | None = None,
         on_error: OnError = "raise",
         max_error_share: float | None = None,
         index_dir: str | os.PathLike[str] | Literal[False] | None = None,
@@ -102,73 +115,86 @@ class VideoLoader:
         max_batch_bytes: int = 32 << 30,
         transform: Callable[[Batch], Any] | None = None,
     ) -> None:
-        self._planner = Planner(
-            Sampling(fps, num_frames, max_frames, overlong, temporal),
-            Geometry(short_side, size, crop, crop_scale, crop_ratio, flip),
-            Batching(batch_size, shuffle, drop_last),
-            seed,
+        batching = Batching(
+            batch_size, frame_budget, shuffle, drop_last, group_by_length, pad_to_multiple_of
         )
-        self._pixels = PixelFormat(dtype, mean, std)
+        sampling = Sampling(fps, num_frames, max_frames, overlong, temporal, batching.longest)
+        geometry = Geometry(short_side, size, crop, crop_scale, crop_ratio, flip)
         checks.one_of("backend", backend, get_args(BackendName))
         checks.integer("num_workers", num_workers, minimum=0, optional=True)
         checks.integer("prefetch", prefetch, minimum=0)
-        self._failures = FailurePolicy(on_error, max_error_share)
         valid = index_dir is None or index_dir is False or isinstance(index_dir, str | os.PathLike)
         checks.require(valid, "index_dir", index_dir, "a path, None or False")
         checks.integer("max_frame_pixels", max_frame_pixels, minimum=1)
         checks.integer("max_batch_bytes", max_batch_bytes, minimum=1)
         valid = transform is None or callable(transform)
         checks.require(valid, "transform", transform, "a function of a Batch, or None")
-        self._clips = clips if isinstance(clips, ClipSet) else ClipSet(clips)
-        if not self._clips:
+        self._schedule = Schedule(batching, seed, parse_ranks(rank, world_size))
+        self._settings = Settings(
+            clips=clips if isinstance(clips, ClipSet) else ClipSet(clips),
+            planner=Planner(sampling, geometry, seed),
+            pixels=PixelFormat(dtype, mean, std),
+            failures=FailurePolicy(on_error, max_error_share),
+            backend=backend,
+            device=parse_device(device),
+            num_workers=num_workers,
+            prefetch=prefetch,
+            index_dir=None if index_dir is False else Path(index_dir or default_directory()),
+            max_frame_pixels=max_frame_pixels,
+            max_batch_bytes=max_batch_bytes,
+            transform=transform,
+        )
+        if not self._settings.clips:
             raise ValueError("clips is empty. Give at least one clip or path.")
-        self._backend = backend
-        self._device = parse_device(device)
-        self._num_workers = num_workers
-        self._prefetch = prefetch
-        self._index_dir = None if index_dir is False else Path(index_dir or default_directory())
-        self._max_frame_pixels = max_frame_pixels
-        self._max_batch_bytes = max_batch_bytes
-        self._transform = transform
         self._stats = Stats()
-        self._next_epoch = 0
-        self._prepared: Prepared | None = None
-        self._running: weakref.WeakSet[ReadAhead] = weakref.WeakSet()
+        self._epochs: Epochs | None = None
 
     def __len__(self) -> int:
-        """The number of batches in every epoch."""
+        """The number of batches that this rank takes, in every epoch."""
         self._prepare()
-        return self._planner.batching.count(len(self._clips))
+        return self._schedule.steps
 
     def __iter__(self) -> Iterator[Any]:
         """Return an iterator, which takes the next epoch at its first ``next()``."""
-        return self._batches(self._prepare())
+        return self._prepare().run()
+
+    @property
+    def mean_batch_size(self) -> float:
+        """Divide a loss that is summed over clips by this, and every clip weighs the same."""
+        return self._prepare().mean_batch_size()
+
+    @property
+    def sampler(self) -> Self:
+        """The loader itself, for code that calls ``loader.sampler.set_epoch()``."""
+        return self
 
     def set_epoch(self, epoch: int) -> None:
-        """Set the epoch that the next loop takes. Without this, loops count up from 0."""
-        checks.integer("epoch", epoch, minimum=0)
-        self._next_epoch = int(epoch)
+        """Set the epoch that the next loop takes. Without this, loops count up from 0.
+
+        Setting the epoch of a restored state keeps the restored position.
+        """
+        self._schedule.set_epoch(epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return how far the loop has got, as a few JSON values. It is the same on every rank."""
+        return self._schedule.save(self._identity)
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Make the next loop go on from a state that has the same clips and options."""
+        self._schedule.restore(state_dict, self._identity)
 
     def describe(self) -> Description:
-        """Say what an epoch will do, without decoding it."""
-        prepared = self._prepare()
-        return Description(
-            clips=len(self._clips),
-            batches=len(self),
-            device=prepared.device,
-            reasons=prepared.router.reasons(),
-            clamped=prepared.clamped,
-            unreadable=len(prepared.errors),
-        )
+        """Say what the next epoch will do, without decoding it."""
+        return self._prepare().describe()
 
     def stats(self) -> Stats:
-        """Say what has been delivered and skipped so far."""
-        return replace(self._stats)
+        """Say what has been delivered so far, and how long the loop waited for it."""
+        return deepcopy(self._stats)
 
     def close(self) -> None:
         """Stop the threads of every unfinished iterator. A new loop may still be started."""
-        for read_ahead in list(self._running):
-            read_ahead.close()
+        if self._epochs is not None:
+            self._epochs.close()
 
     def __enter__(self) -> Self:
         return self
@@ -177,75 +203,21 @@ class VideoLoader:
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy, or the loader in another process, settles its own device and backends."""
-        return self.__dict__ | {"_prepared": None, "_running": None}
+        """A copy, or the loader in another process, settles its own device, backends and rank."""
+        return self.__dict__ | {"_epochs": None, "_stats": Stats()}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state, _running=weakref.WeakSet(), _stats=Stats())
+    @cached_property
+    def _identity(self) -> state.Identity:
+        planner = self._settings.planner
+        parts = (planner.sampling, planner.geometry, self._settings.pixels, self._schedule.batching)
+        options = {
+            field.name: getattr(part, field.name) for part in parts for field in fields(part)
+        }
+        del options["budget"]  # It follows from frame_budget.
+        return state.identify(options | {"seed": planner.seed}, self._settings.clips)
 
-    def _threads(self) -> int:
-        return default_threads() if self._num_workers is None else int(self._num_workers)
-
-    def _prepare(self) -> Prepared:
-        if self._prepared is None:
-            device, threads = settle_device(self._device), self._threads()
-            store = IndexStore(self._index_dir, self._max_frame_pixels)
-            rows = self._planner.batching.rows
-            router = Router(self._backend, device, batch_size=rows, threads=threads)
-            prepared = prepare(self._clips, self._planner, store, router, device, threads)
-            errors = [prepared.errors[position] for position in sorted(prepared.errors)]
-            self._failures.handle(errors, failed=len(errors), clips=len(self._clips))
-            self._plan(prepared, self._next_epoch)
-            announce(prepared, self._planner, store)
-            self._prepared = prepared
-        return self._prepared
-
-    def _plan(self, prepared: Prepared, epoch: int) -> Batches:
-        batches = self._planner.batches(len(self._clips), epoch)
-        shapes = batches.shapes(prepared.extents)
-        sizes = shapes.prod(axis=1, dtype=float) * 3 * self._pixels.dtype.itemsize
-        if sizes.max(initial=0) > self._max_batch_bytes:
-            worst = int(sizes.argmax())
-            rows, steps, height, width = shapes[worst].tolist()
-            longest = batches[worst][prepared.extents[batches[worst], 0].argmax()]
-            raise ValueError(
-                f"A batch of shape {[rows, steps, 3, height, width]} takes {sizes[worst]:,.0f} "
-                f"bytes, more than max_batch_bytes={self._max_batch_bytes:,}. Its longest clip is "
-                f"number {longest}, in {self._clips[int(longest)].path}. Lower batch_size, fps, "
-                "max_frames or size, or raise max_batch_bytes."
-            )
-        return batches
-
-    def _batches(self, prepared: Prepared) -> Iterator[Any]:
-        epoch = self._next_epoch
-        self._next_epoch += 1
-        read_ahead = ReadAhead(
-            partial(BatchJob, self._clips, self._planner, prepared, epoch),
-            self._plan(prepared, epoch),
-            prepared.router.release,
-            threads=self._threads(),
-            prefetch=self._prefetch,
-        )
-        self._running.add(read_ahead)
-        failed = len(prepared.errors)
-        with closing(read_ahead):
-            while (outcome := read_ahead.take()) is not None:
-                new = [error for n, error in outcome.errors.items() if n not in prepared.errors]
-                failed += len(new)
-                self._failures.handle(new, failed=failed, clips=len(self._clips))
-                batch = self._assemble(outcome, prepared)
-                del outcome  # Or its uint8 frames would stay beside the float ones.
-                yield batch if self._transform is None else self._transform(batch)
-
-    def _assemble(self, outcome: Outcome, prepared: Prepared) -> Batch:
-        if outcome.video is None:
-            size = prepared.extents[(prepared.extents[:, 0] > 0).argmax(), 1:].clip(1).tolist()
-            batch = filler(self._clips[0].label, size, self._pixels.dtype, prepared.device)
-        else:
-            batch = assemble(outcome.rows, outcome.video, self._pixels)
-        batch.errors = list(outcome.errors.values())
-        self._stats.batches += 1
-        self._stats.clips += len(outcome.rows)
-        self._stats.frames += int(batch.lengths.sum())
-        self._stats.skipped += len(batch.errors)
-        return batch
+    def _prepare(self) -> Epochs:
+        if self._epochs is None:
+            self._epochs = Epochs(self._settings, self._schedule, self._stats)
+        self._schedule.require_same_ranks()
+        return self._epochs

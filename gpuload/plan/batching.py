@@ -1,13 +1,17 @@
 """Which clips share a batch."""
 
-from collections.abc import Iterator
+import heapq
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
 from gpuload import checks
 from gpuload.index.types import Integers
+
+_TRIALS = 3
+_SPARE_BATCHES = 0.002
+_JITTER_BATCHES, _JITTER_CLIPS = 0.25, 0.7
+"""How far a clip may move in the order of lengths. More would give more padding."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -20,9 +24,6 @@ class Batches:
     def __len__(self) -> int:
         return len(self.edges) - 1
 
-    def __iter__(self) -> Iterator[list[int]]:
-        return (self.order[first:stop].tolist() for first, stop in pairwise(self.edges))
-
     def __getitem__(self, batch: int) -> Integers:
         return self.order[self.edges[batch] : self.edges[batch + 1]]
 
@@ -31,29 +32,108 @@ class Batches:
         largest = np.maximum.reduceat(extents[self.order], self.edges[:-1])
         return np.column_stack([np.diff(self.edges), largest])
 
+    def split_into(self, count: int) -> "Batches":
+        """Halve the fullest batches, the latest first, until there are ``count`` or none can be."""
+        cuts: list[int] = []
+        if missing := min(count, len(self.order)) - len(self):
+            rows = np.diff(self.edges)
+            fullest = np.argsort(rows, kind="stable")[-missing:]
+            heap = sorted((-int(rows[n]), -int(self.edges[n])) for n in fullest)
+            for _ in range(missing):
+                size, first = (-value for value in heapq.heappop(heap))
+                cuts.append(first + (size + 1) // 2)
+                heapq.heappush(heap, (first - cuts[-1], -first))
+                heapq.heappush(heap, (cuts[-1] - first - size, -cuts[-1]))
+        return Batches(self.order, np.sort(np.append(self.edges, np.array(cuts, np.int64))))
+
 
 @dataclass(frozen=True, slots=True)
 class Batching:
     batch_size: int | None
+    frame_budget: int | None
     shuffle: bool
     drop_last: bool
+    group_by_length: bool
+    pad_to_multiple_of: int
 
     def __post_init__(self) -> None:
         checks.integer("batch_size", self.batch_size, minimum=1, optional=True)
-        checks.one_of("shuffle", self.shuffle, (True, False))
-        checks.one_of("drop_last", self.drop_last, (True, False))
-        if self.drop_last and self.batch_size is None:
-            raise ValueError("drop_last=True needs a batch_size.")
+        checks.integer("frame_budget", self.frame_budget, minimum=1, optional=True)
+        checks.integer("pad_to_multiple_of", self.pad_to_multiple_of, minimum=1)
+        for name in ("shuffle", "drop_last", "group_by_length"):
+            checks.one_of(name, getattr(self, name), (True, False))
+        if self.drop_last and (self.batch_size is None or self.frame_budget):
+            raise ValueError("drop_last=True needs a batch_size, and no frame_budget.")
+        if self.longest == 0:
+            raise ValueError(
+                f"frame_budget={self.frame_budget} cannot hold one clip that is padded to "
+                f"pad_to_multiple_of={self.pad_to_multiple_of}. Raise frame_budget."
+            )
 
     @property
     def rows(self) -> int:
         """The most clips in one batch."""
-        return int(self.batch_size or 1)
+        return int(self.batch_size or self.frame_budget or 1)
 
-    def count(self, clips: int) -> int:
-        return clips // self.rows if self.drop_last else -(-clips // self.rows)
+    @property
+    def longest(self) -> int | None:
+        """The most frames that a clip can have within the budget."""
+        return self.frame_budget and self.frame_budget - self.frame_budget % self.pad_to_multiple_of
 
-    def batches(self, clips: int, rng: np.random.Generator) -> Batches:
-        order = rng.permutation(clips) if self.shuffle else np.arange(clips)
-        edges = np.minimum(np.arange(self.count(clips) + 1) * self.rows, clips)
-        return Batches(order[: edges[-1]], edges)
+    def padded(self, lengths: Integers) -> Integers:
+        at_least_one: Integers = lengths.clip(1)  # An unreadable clip has a length of 0.
+        return at_least_one + -at_least_one % self.pad_to_multiple_of
+
+    def steps(self, lengths: Integers, world_size: int) -> int:
+        """How many batches each rank takes. It holds for every seed and epoch."""
+        if self.drop_last:
+            return len(lengths) // (self.rows * world_size)
+        if self.frame_budget is None:
+            return -(-len(lengths) // (self.rows * world_size))
+        lengths, rng = self.padded(lengths), np.random.default_rng(0)
+        count = len(self._pack(lengths, self._order(lengths, len(lengths), rng)))
+        if self.shuffle:  # Leave room for the packings that jitter gives.
+            trials = (self._order(lengths, len(lengths), rng, jitter=True) for _ in range(_TRIALS))
+            count = max(count, *(len(self._pack(lengths, order)) for order in trials))
+            count = min(count + int(count * _SPARE_BATCHES), len(lengths))
+        return -(-count // world_size)
+
+    def batches(self, lengths: Integers, count: int, rng: np.random.Generator) -> Batches:
+        """Make ``count`` batches, all the ranks' :meth:`steps`, if there are enough clips."""
+        lengths = self.padded(lengths)
+        kept = count * self.rows if self.drop_last else len(lengths)
+        # The last try has no jitter, so it needs the fewest batches, and always fits.
+        for jitter in [True] * _TRIALS + [False]:
+            batches = self._pack(lengths, self._order(lengths, kept, rng, jitter=jitter))
+            if len(batches) <= count:
+                break
+        return batches.split_into(count)
+
+    def _order(
+        self, lengths: Integers, kept: int, rng: np.random.Generator, *, jitter: bool = False
+    ) -> Integers:
+        order = (rng.permutation(len(lengths)) if self.shuffle else np.arange(len(lengths)))[:kept]
+        if not (self.group_by_length or (self.shuffle and self.frame_budget)):
+            return order
+        order = order[np.argsort(-lengths[order], kind="stable")]
+        if not (self.shuffle and jitter):
+            return order
+        # Clips of equal length are mixed already. This mixes those whose lengths are all different.
+        rows = np.minimum((self.frame_budget or np.inf) / lengths[order], self.rows)
+        moves = rng.uniform(-1, 1, kept) * (_JITTER_BATCHES * rows + _JITTER_CLIPS)
+        return order[np.argsort(np.arange(kept) + moves, kind="stable")]
+
+    def _pack(self, lengths: Integers, order: Integers) -> Batches:
+        """Fill each batch in turn."""
+        budget, most = self.frame_budget, self.rows
+        if budget is None:
+            return Batches(order, np.append(np.arange(0, len(order), most), len(order)))
+        edges, rows, longest = [0], 0, 0
+        for number, length in enumerate(lengths[order].tolist()):
+            rows += 1
+            if length > longest:
+                longest = length
+            if rows * longest > budget or rows > most:
+                edges.append(number)
+                rows, longest = 1, length
+        return Batches(order, np.array([*edges, len(order)]))

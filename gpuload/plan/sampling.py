@@ -29,6 +29,8 @@ class Sampling:
     max_frames: int | None
     overlong: Overlong
     temporal: Temporal
+    budget: int | None
+    """The most frames that ``frame_budget`` leaves room for in one clip."""
 
     def __post_init__(self) -> None:
         if self.fps is not None:
@@ -40,14 +42,25 @@ class Sampling:
         checks.one_of("temporal", self.temporal, get_args(Temporal))
         if self.fps is not None and self.num_frames is not None:
             raise ValueError("fps and num_frames both choose the frames. Give one of them.")
-        if self.num_frames and self.max_frames and self.num_frames > self.max_frames:
+        if self.num_frames and self.num_frames > (self.most or self.num_frames):
             raise ValueError(
-                f"num_frames={self.num_frames} is more than max_frames={self.max_frames}. "
-                "Leave out max_frames."
+                f"num_frames={self.num_frames} is more than {self.limit}. Lower num_frames."
             )
 
+    @property
+    def most(self) -> int | None:
+        """The most frames that a clip keeps."""
+        return min(filter(None, (self.max_frames, self.budget)), default=None)
+
+    @property
+    def limit(self) -> str:
+        """The option that :attr:`most` comes from, for messages."""
+        if self.most == self.max_frames:
+            return f"max_frames={self.max_frames}"
+        return f"the {self.budget} that frame_budget allows"
+
     def count(self, clip: Clip, index: VideoIndex) -> int:
-        """How many frames the clip has before ``max_frames``. Raises if it cannot be sampled."""
+        """How many frames the clip has before it is shortened. Raises if it cannot be sampled."""
         if index.damage and (clip.end_s is None or self.is_clamped(clip, index)):
             raise ClipError(
                 clip,
@@ -65,15 +78,14 @@ class Sampling:
         elif self.fps is not None:
             count = math.ceil((_end_s(clip, index) - clip.start_s - _TOLERANCE_S) * self.fps)
         else:
-            first, stop = _part_edges(clip, index, 1)
-            count = int(stop - first)
-        if self.overlong == "error" and self.max_frames and count > self.max_frames:
+            count = len(_frames_within(clip, index))
+        if self.overlong == "error" and count > (self.most or count):
             raise ClipError(
                 clip,
-                f"has {count} frames, more than max_frames={self.max_frames}. "
-                "Raise max_frames, or use overlong='subsample' or 'crop'.",
+                f"has {count} frames, more than {self.limit}. "
+                "Raise that, or use overlong='subsample' or 'crop'.",
             )
-        if count > _MOST_FRAMES and not self.max_frames:
+        if count > _MOST_FRAMES and not self.most:
             raise ClipError(
                 clip,
                 f"has {count:,} frames, and more than {_MOST_FRAMES:,} is taken for a mistake. "
@@ -93,13 +105,14 @@ class Sampling:
         steps = self._shorten(count, rng)
         if self.fps is not None:
             return _on_screen(index, clip.start_s + steps / float(self.fps))
-        first, stop = _part_edges(clip, index, 1)
-        return first + steps if stop > first else _on_screen(index, [clip.start_s])
+        within = _frames_within(clip, index)
+        return within.start + steps if within else _on_screen(index, [clip.start_s])
 
     def _one_from_each_part(
         self, clip: Clip, index: VideoIndex, parts: int, rng: np.random.Generator
     ) -> Integers:
-        edges = _part_edges(clip, index, parts)
+        edges_s = np.linspace(clip.start_s, _end_s(clip, index), parts + 1)
+        edges = _first_frames(index, edges_s.tolist())
         first, stop = edges[:-1], edges[1:]
         if self.temporal == "random":
             chosen = first + (rng.random(parts) * (stop - first)).astype(np.int64)
@@ -110,8 +123,8 @@ class Sampling:
         return np.minimum(np.maximum(chosen, first), np.maximum(stop - 1, 0))
 
     def _shorten(self, count: int, rng: np.random.Generator) -> Integers:
-        """Choose which of ``count`` steps are kept under ``max_frames``."""
-        kept = min(count, self.max_frames or count)
+        """Choose which of ``count`` steps are kept."""
+        kept = min(count, self.most or count)
         steps = np.arange(kept)
         if self.overlong == "crop":
             spare = count - kept
@@ -132,12 +145,16 @@ def _end_s(clip: Clip, index: VideoIndex) -> float:
     return min(clip.end_s or math.inf, index.duration_s)
 
 
-def _part_edges(clip: Clip, index: VideoIndex, parts: int) -> Integers:
-    """The first frame of each equal part of the span, and then the first frame after the span."""
-    edges_s = np.linspace(clip.start_s, _end_s(clip, index), parts + 1)
+def _frames_within(clip: Clip, index: VideoIndex) -> range:
+    return range(*_first_frames(index, [clip.start_s, _end_s(clip, index)]).tolist())
+
+
+def _first_frames(index: VideoIndex, edges_s: list[float]) -> Integers:
+    """The first frame from each of these rising times on."""
     if edges_s[-1] == index.duration_s:
         edges_s[-1] = math.inf  # The last frame counts, however briefly it is shown.
-    return np.searchsorted(index.times_s, edges_s - _tolerance_s(index))
+    tolerance_s = _tolerance_s(index)
+    return index.times_s.searchsorted([edge_s - tolerance_s for edge_s in edges_s])
 
 
 def _on_screen(index: VideoIndex, times_s: ArrayLike) -> Integers:

@@ -1,0 +1,103 @@
+"""Which batches this rank takes in each epoch, and how far it has got. Knows nothing of video."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpuload import checks
+from gpuload.index.types import Integers
+from gpuload.loader import state
+from gpuload.loader.ranks import Ranks, current_ranks
+from gpuload.plan import Batching, Deal, deal
+
+
+@dataclass(slots=True)
+class Position:
+    epoch: int
+    delivered: int = 0
+    layout: state.Layout | None = None
+    """Of the epoch that ``delivered`` counts in."""
+
+    @property
+    def part_way(self) -> bool:
+        return self.layout is not None and 0 < self.delivered < self.layout["steps"]
+
+
+class Schedule:
+    def __init__(self, batching: Batching, seed: int, ranks: Ranks | None) -> None:
+        valid = checks.is_integer(seed) and 0 <= seed < 2**64
+        checks.require(valid, "seed", seed, "an integer from 0 to 2**64 - 1")
+        self.batching = batching
+        self.ranks = ranks or Ranks(0, 1)
+        self.steps = 0
+        self._seed = seed
+        self._named = ranks is not None
+        self._extents: Integers = np.zeros((0, 1), np.int64)
+        self._latest: tuple[int, Deal] | None = None
+        self._next = Position(0)
+        """Where the next iterator starts."""
+        self._reached = self._next
+        """What a saved state holds: the place of the iterator that moved last."""
+
+    def settle(self, extents: Integers) -> None:
+        """Take each clip's length and other extents, and this process's rank."""
+        self.ranks = self.ranks if self._named else current_ranks()
+        self._extents, self._latest = extents, None
+        self.steps = self.batching.steps(extents[:, 0], self.ranks.world_size)
+
+    def require_same_ranks(self) -> None:
+        if not self._named and (now := current_ranks()) != self.ranks:
+            raise RuntimeError(
+                f"The loader was first used as rank {self.ranks.rank} of {self.ranks.world_size}, "
+                f"and this process is now rank {now.rank} of {now.world_size}. Use it only after "
+                "init_process_group() (len() counts as a use), or give it rank and world_size."
+            )
+
+    def deal(self, epoch: int | None = None) -> Deal:
+        """Plan an epoch, by default the next."""
+        epoch = self._next.epoch if epoch is None else epoch
+        latest = self._latest
+        if latest is None or latest[0] != epoch:
+            world_size = self.ranks.world_size
+            plan = deal(self.batching, self._extents, self.steps, world_size, self._seed, epoch)
+            latest = self._latest = epoch, plan
+        return latest[1]
+
+    def set_epoch(self, epoch: int) -> None:
+        checks.integer("epoch", epoch, minimum=0)
+        if epoch != self._next.epoch:
+            self._next = Position(int(epoch))
+        self._reached = self._next
+
+    def begin(self) -> tuple[Position, Iterator[list[int]]]:
+        """Take the next epoch. Return its position, and the clips of each batch still to come."""
+        position, plan, rank = self._next, self.deal(), self.ranks.rank
+        layout = state.layout(plan, self._extents)
+        if position.layout and position.part_way:
+            state.require_same_layout(position.layout, layout)
+        elif position.delivered:  # All of it, and so it does not matter among how many ranks.
+            position.delivered = self.steps
+        position.layout = layout
+        self._reached, self._next = position, Position(position.epoch + 1)
+        return position, (plan.positions(n, rank) for n in range(position.delivered, self.steps))
+
+    def advance(self, position: Position) -> None:
+        position.delivered += 1
+        self._reached = position
+
+    def finish(self, position: Position) -> None:
+        """The loop has ended. Until it has, a restored loop must end too, not start an epoch."""
+        if self._reached is position:
+            self._reached = self._next
+
+    def save(self, identity: state.Identity) -> dict[str, Any]:
+        reached = self._reached
+        return state.save(identity, reached.epoch, reached.delivered, reached.layout)
+
+    def restore(self, saved: Mapping[str, Any], identity: state.Identity) -> None:
+        position = Position(*state.load(saved, identity))
+        if position.layout and position.part_way and (self._named or len(self._extents)):
+            state.require_same_layout(position.layout, {"world_size": self.ranks.world_size})
+        self._next = self._reached = position

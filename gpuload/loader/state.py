@@ -1,0 +1,130 @@
+"""A loader's saved state.
+
+Format 1 is a dict of JSON values: ``format_version``; ``epoch``; ``delivered``, the batches of
+that epoch that the loop has had; ``options`` and ``clips``, which say what it belongs to; and
+``layout``, which says what ``delivered`` counts in, or is ``None`` before the first batch.
+"""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuload import checks
+from gpuload.clips import Clip
+from gpuload.index.types import Integers
+from gpuload.plan import Deal
+
+FORMAT_VERSION = 1
+
+Layout = dict[str, Any]
+
+_START_AFRESH = "To start the epoch afresh instead, use set_epoch() and no load_state_dict()."
+
+
+class Identity(NamedTuple):
+    """All that must be the same for a state to mean the same batches."""
+
+    options: dict[str, Any]
+    clips: dict[str, Any]
+
+
+def identify(options: Mapping[str, Any], clips: Sequence[Clip]) -> Identity:
+    paths = {path: os.path.abspath(path) for path in {clip.path for clip in clips}}
+    try:  # Relative, so that the folder can move.
+        root = os.path.commonpath([os.path.dirname(path) for path in paths.values()])
+    except ValueError:  # On several drives.
+        root = ""
+    names = {
+        path: os.fsencode(full[len(root) :].replace(os.sep, "/").lstrip("/"))
+        for path, full in paths.items()
+    }
+    spans = np.array([(clip.start_s, clip.end_s or -1) for clip in clips], "<f8")
+    labels = json.dumps([clip.label for clip in clips], sort_keys=True)
+    summary = {
+        "number": len(clips),
+        "paths": _digest(names[clip.path] + b"\0" for clip in clips),
+        "spans": _digest([spans.tobytes()]),
+        "labels": _digest([labels.encode()]),
+    }
+    return Identity(json.loads(json.dumps(options, default=_plain)), summary)
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+def _digest(parts: Iterable[bytes]) -> str:
+    return hashlib.sha256(b"".join(parts)).hexdigest()[:16]
+
+
+def layout(deal: Deal, extents: Integers) -> Layout:
+    plan = (deal.batches.order, deal.batches.edges, deal.steps)
+    return {
+        "steps": deal.steps.shape[0],
+        "world_size": deal.steps.shape[1],
+        "extents": _digest([extents.astype("<i8").tobytes()]),
+        "plan": _digest(array.astype("<i8").tobytes() for array in plan),
+    }
+
+
+def require_same_layout(saved: Layout, now: Layout) -> None:
+    """Raise if they differ in any of the parts that ``now`` has."""
+    causes = {
+        "world_size": f"it had world_size={saved['world_size']}, not {now['world_size']}",
+        "extents": "the videos' lengths or sizes differ, or other files are unreadable",
+        "plan": "the batches come out differently, as they may with another version of NumPy",
+    }
+    for part, cause in causes.items():
+        if part in now and saved[part] != now[part]:
+            raise ValueError(f"The epoch cannot be resumed part way: {cause}. {_START_AFRESH}")
+
+
+def save(identity: Identity, epoch: int, delivered: int, layout: Layout | None) -> dict[str, Any]:
+    saved = {"format_version": FORMAT_VERSION, "epoch": epoch, "delivered": delivered}
+    parts = identity._asdict() | {"layout": layout if delivered else None}
+    return saved | dict(json.loads(json.dumps(parts)))  # A copy that shares nothing.
+
+
+def load(saved: Mapping[str, Any], identity: Identity) -> tuple[int, int, Layout | None]:
+    """Return the epoch, the batches delivered and their layout, if the state is this loader's."""
+    version = saved.get("format_version") if isinstance(saved, Mapping) else None
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise ValueError(
+            f"The loader's state has format {version}, and this gpuload reads up to "
+            f"{FORMAT_VERSION}. Upgrade gpuload."
+        )
+    if version != FORMAT_VERSION or not _is_whole(saved):
+        raise ValueError("This is not a loader's state. Give what loader.state_dict() returned.")
+    differences = [
+        f"{name} was {value!r} and is {identity.options.get(name)!r}"
+        for name, value in saved["options"].items()
+        if value != identity.options.get(name)
+    ]
+    if (number := saved["clips"].get("number")) != identity.clips["number"]:
+        differences.append(f"it had {number} clips and has {identity.clips['number']}")
+    elif parts := [
+        part for part, value in identity.clips.items() if saved["clips"].get(part) != value
+    ]:
+        differences.append(f"the clips' {' and '.join(parts)} differ, or are in another order")
+    if differences:
+        raise ValueError(
+            f"The state is of another loader: {'; '.join(differences)}. {_START_AFRESH}"
+        )
+    return saved["epoch"], saved["delivered"], dict(saved["layout"]) if saved["delivered"] else None
+
+
+def _is_whole(saved: Mapping[str, Any]) -> bool:
+    if not all(checks.is_integer(saved.get(k)) and saved[k] >= 0 for k in ("epoch", "delivered")):
+        return False
+    layout = saved.get("layout")
+    has_layout = (
+        isinstance(layout, Mapping)
+        and {"steps", "world_size", "extents", "plan"} <= layout.keys()
+        and saved["delivered"] <= layout["steps"]
+    )
+    has_identity = all(isinstance(saved.get(key), Mapping) for key in ("options", "clips"))
+    return has_identity and (has_layout or not saved["delivered"])
