@@ -15,7 +15,7 @@ from gpuload.errors import ClipError, blame
 from gpuload.index import IndexStore, VideoFile, VideoIndex
 from gpuload.index.types import Integers
 from gpuload.loader.workers import Workers
-from gpuload.plan import Planner
+from gpuload.plan import Planner, Sampling
 from gpuload.progress import progress
 
 _log = logging.getLogger("gpuload")
@@ -62,29 +62,32 @@ def prepare(
             except ClipError as error:
                 prepared.errors |= {n: ClipError(clips[n], error.reason) for n in own}
                 continue
-            for position in own:
-                _measure(prepared, planner, position, clips[position], index, size)
+            _measure(prepared, planner.sampling, {n: clips[n] for n in own}, index, size)
     return prepared
 
 
 def _measure(
     prepared: Prepared,
-    planner: Planner,
-    position: int,
-    clip: Clip,
+    sampling: Sampling,
+    clips: dict[int, Clip],
     index: VideoIndex,
     size: tuple[int, int],
 ) -> None:
-    try:
-        count = planner.sampling.count(clip, index)
-    except ClipError as error:
-        prepared.errors[position] = error.bare()
-        return
-    kept = min(count, planner.sampling.most or count)
-    prepared.extents[position] = kept, *size
-    prepared.overlong += count > kept
-    prepared.longest = max(prepared.longest, count)
-    prepared.clamped += planner.sampling.is_clamped(clip, index)
+    """Note the extents of one file's clips, which are given by position."""
+    counts = {}
+    for position, clip in clips.items():
+        try:
+            counts[position] = sampling.count(clip, index)
+        except ClipError as error:
+            prepared.errors[position] = error.bare()
+        else:
+            prepared.clamped += sampling.is_clamped(clip, index)
+    longest = max(counts.values(), default=0)
+    most, positions = sampling.most or longest, list(counts)
+    prepared.extents[positions, 0] = [min(count, most) for count in counts.values()]
+    prepared.extents[positions, 1:] = size
+    prepared.overlong += sum(count > most for count in counts.values())
+    prepared.longest = max(prepared.longest, longest)
 
 
 def announce(prepared: Prepared, planner: Planner, store: IndexStore) -> None:

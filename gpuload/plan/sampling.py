@@ -146,7 +146,8 @@ def _end_s(clip: Clip, index: VideoIndex) -> float:
 
 
 def _frames_within(clip: Clip, index: VideoIndex) -> range:
-    return range(*_first_frames(index, [clip.start_s, _end_s(clip, index)]).tolist())
+    first, stop = _first_frames(index, [clip.start_s, _end_s(clip, index)]).tolist()
+    return range(first, stop)
 
 
 def _first_frames(index: VideoIndex, edges_s: list[float]) -> Integers:
