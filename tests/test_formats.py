@@ -10,7 +10,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn.functional import interpolate
-from videos import CORPUS, decode_all, difference, numbers, record, remux
+from videos import CORPUS, decode_all, difference, join, numbers, record, remux
 
 from gpuload import Clip, ClipError, VideoLoader
 
@@ -138,15 +138,7 @@ def test_a_file_with_one_timestamp_for_all_is_timed_at_25_fps(tmp_path):
 def test_matroska_keeps_its_times_where_b_pictures_begin_part_way(tmp_path):
     first = record(tmp_path / "1.ts", options={"bf": "0"}, stamps=range(30))
     second = record(tmp_path / "2.ts", "h264", stamps=range(40, 130, 3), first=30)
-    with av.open(str(tmp_path / "joined.mkv"), "w") as output:
-        for path in (first, second):
-            with av.open(str(path)) as part:
-                if not output.streams:
-                    output.add_stream_from_template(part.streams.video[0])
-                for packet in (p for p in part.demux(video=0) if p.size):
-                    packet.stream = output.streams[0]
-                    output.mux(packet)
-    batch = load(tmp_path / "joined.mkv")
+    batch = load(join(tmp_path / "joined.mkv", first, second))
     assert numbers(batch) == [list(range(60))]
     np.testing.assert_allclose(batch.times_s[0], np.r_[:30, 40:130:3] / 25, atol=1e-3)
 
@@ -182,7 +174,36 @@ def test_a_header_that_promises_too_much_shifts_no_frame(tmp_path, name):
     }[name]
     data[data.index(marker) + offset] += 16
     path.write_bytes(data)
-    assert numbers(load(Clip(path, 0, 2.4), Clip(path, 2.3, 2.4))) == [list(range(60)), [58, 59]]
+    assert numbers(load(path, Clip(path, 2.3, 2.4))) == [list(range(60)), [58, 59]]
+
+
+@pytest.mark.parametrize("name", ["a.avi", "a.mkv", "a.flv"])
+def test_a_file_that_was_written_to_a_pipe_is_whole(tmp_path, name):
+    class Pipe:
+        write = (data := bytearray()).extend
+
+    Pipe.name = name
+    original = record(tmp_path / "a.mp4", "mpeg4" if name == "a.avi" else "h264")
+    with av.open(str(original)) as source, av.open(Pipe(), "w") as output:
+        stream = output.add_stream_from_template(source.streams.video[0])
+        stream.metadata["DURATION"] = output.metadata["DURATION"] = "00:00:10.000"  # A wrong guess.
+        for packet in (p for p in source.demux(video=0) if p.size):
+            packet.stream = stream
+            output.mux(packet)
+    (tmp_path / name).write_bytes(Pipe.data)
+    assert numbers(load(tmp_path / name)) == [list(range(60))]
+
+
+def test_a_fragmented_mp4_that_starts_before_zero_is_whole(tmp_path):
+    muxer = {"movflags": "frag_keyframe+delay_moov"}
+    path = record(tmp_path / "a.mp4", "h264", stamps=range(-20, 40), muxer=muxer)
+    assert numbers(load(path))[0][-40:] == list(range(20, 60))
+
+
+@pytest.mark.parametrize("rate", [25, 30, 60])
+def test_a_program_stream_with_few_timestamps_keeps_its_rate(tmp_path, rate):
+    path = record(tmp_path / "a.mpg", "libx264", {"crf": "40"}, stamps=range(300), rate=rate)
+    np.testing.assert_allclose(load(path).times_s[0], np.arange(300) / rate, atol=1e-3)
 
 
 def test_interlaced_frames_are_scaled_whole():

@@ -98,6 +98,19 @@ def remux(source, target, change=lambda number, packet: None, configure=lambda s
     return target
 
 
+def join(target, *parts):
+    """Copy the packets of several videos into one."""
+    with av.open(str(target), "w") as output:
+        for path in parts:
+            with av.open(str(path)) as part:
+                if not output.streams:
+                    output.add_stream_from_template(part.streams.video[0])
+                for packet in (p for p in part.demux(video=0) if p.size):
+                    packet.stream = output.streams[0]
+                    output.mux(packet)
+    return target
+
+
 def ruin(number, packet):
     """Packet 19 keeps its framing and first header bytes, and can no longer be decoded."""
     keep = {"h264": 5, "hevc": 6, "vp9": 0}[packet.stream.codec_context.name]

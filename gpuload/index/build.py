@@ -81,6 +81,8 @@ def build_index(path: Path, max_frame_pixels: int = MAX_FRAME_PIXELS) -> VideoIn
 
 
 def _frame_rate(stream: av.VideoStream) -> float:
+    if stream.container.format.name == "mpeg" and stream.codec_context.framerate:
+        return float(stream.codec_context.framerate)  # A guess would rest on a few timestamps.
     guessed = stream.guessed_rate
     if guessed and guessed < 1000:  # From useless timestamps, FFmpeg guesses the clock's own rate.
         return float(guessed)

@@ -5,17 +5,15 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, TypeVar, cast
+from typing import BinaryIO, cast
 
 import av
 from av.container import InputContainer
-from av.stream import Disposition, Stream
+from av.stream import Disposition
 from av.video.reformatter import ColorRange
 
 from gpuload.errors import BadVideoError
 from gpuload.index.types import StreamInfo
-
-S = TypeVar("S", bound=Stream)
 
 CHANGED = "the file changed after it was indexed. Make a new loader."
 
@@ -79,11 +77,12 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
         yield container, streams[0]
 
 
-def demux(container: InputContainer, *streams: S) -> "Iterator[av.Packet[S]]":
-    """Yield the streams' packets, without the empty ones that only flush a decoder."""
-    packets = cast("Iterator[av.Packet[S]]", container.demux(*streams))
+def demux(
+    container: InputContainer, stream: av.VideoStream
+) -> "Iterator[av.Packet[av.VideoStream]]":
+    """Yield the stream's packets, without the empty ones that only flush a decoder."""
     with suppress(IndexError):  # PyAV raises it after the last packet if a stream began late.
-        yield from (packet for packet in packets if packet.size)
+        yield from (packet for packet in container.demux(stream) if packet.size)
 
 
 def new_decoder(stream: StreamInfo) -> av.VideoCodecContext:

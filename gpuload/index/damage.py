@@ -14,17 +14,14 @@ from gpuload.index.types import Damage, PacketTable, StreamInfo
 
 STATES_NO_LENGTH = ("mpegts", "mpeg", "h264", "hevc", "m4v", "mpegvideo")
 
-_LENGTH_SLACK_S = 0.5
-
 
 def find_damage(
-    file: BinaryIO,
-    container: InputContainer,
-    stream: av.VideoStream,
-    table: PacketTable,
-    end_s: float,
+    file: BinaryIO, container: InputContainer, stream: av.VideoStream, table: PacketTable
 ) -> Damage | None:
-    """Return the earliest loss in a scanned file. ``end_s`` is where its longest stream ends."""
+    """Return the earliest loss in a scanned file.
+
+    A stated duration is no evidence: a muxer that writes to a pipe cannot correct its guess.
+    """
     found = [table.damage] if table.damage else []
     broken = first_break(file, container.format.name)
     if container.format.name == "avi" and len(table.sizes) >= stream.frames > 0:
@@ -36,8 +33,11 @@ def find_damage(
         found.append(
             Damage(max(before - (not broken.clean), 0), f"{what} at byte {broken.position:,}")
         )
-    if end_s < (stated_s := _stated_seconds(container, stream)) - _LENGTH_SLACK_S:
-        found.append(Damage(len(table.sizes), f"truncated: its header states {stated_s:.2f} s"))
+    size = file.seek(0, 2)
+    if container.format.name.startswith("mov") and any(
+        e.pos + e.size > size for e in stream.index_entries
+    ):
+        found.append(Damage(len(table.sizes), f"truncated at byte {size:,}"))
     return min(found, key=lambda damage: damage.packet, default=None)
 
 
@@ -53,11 +53,3 @@ def ends_whole(info: StreamInfo, last_gop: Iterable[bytes]) -> bool:
     except av.InvalidDataError:
         return False
     return not any(frame.is_corrupt and frame.pts == len(others) for frame in frames)
-
-
-def _stated_seconds(container: InputContainer, stream: av.VideoStream) -> float:
-    if container.format.name == "avi":
-        return stream.frames * float(stream.time_base or 0)
-    if container.format.name.startswith(("matroska", "flv", "mov")):
-        return (container.duration or 0) / av.time_base
-    return 0  # For other containers, FFmpeg only estimates a length.

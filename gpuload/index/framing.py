@@ -4,6 +4,7 @@ FFmpeg skips to the next header that it can read, and says nothing. The frames i
 then pass for a pause, or the file for a shorter one.
 """
 
+import struct
 from collections.abc import Callable
 from typing import BinaryIO, NamedTuple
 
@@ -84,7 +85,9 @@ def _flv(file: BinaryIO, size: int) -> Break | None:
     def step(head: bytes) -> int | None:  # The size of the tag before, and then a tag.
         return 15 + int.from_bytes(head[5:8]) if head[4] & 31 in (8, 9, 15, 18) else None
 
-    return _walk(file, int.from_bytes(_read(file, 5, 4)), size - 4, size, step)
+    stated = _read(file, 0, 2048).partition(b"\0\x08filesize\0")[2][:8].ljust(8, b"\0")
+    walked = _walk(file, int.from_bytes(_read(file, 5, 4)), size - 4, size, step)
+    return walked or (Break(size, clean=True) if size < struct.unpack(">d", stated)[0] else None)
 
 
 def _mp4(file: BinaryIO, size: int) -> Break | None:

@@ -25,12 +25,9 @@ def scan_packets(
 ) -> tuple[PacketTable, dict[int, Entry]]:
     """Return the table, and what kind of entry point each flagged keyframe really is."""
     scan = _Scan(info, container.format.name)
-    end_s = 0.0
     try:
-        for packet in demux(container, *container.streams):
-            if packet.pts is not None:
-                end_s = max(end_s, (packet.pts + (packet.duration or 0)) * float(packet.time_base))
-            if packet.stream_index == stream.index and not scan.add(packet):
+        for packet in demux(container, stream):
+            if not scan.add(packet):
                 break
         else:
             scan.finish()
@@ -49,7 +46,7 @@ def scan_packets(
         scan.last_duration,
         scan.damage,
     )
-    return replace(table, damage=find_damage(file, container, stream, table, end_s)), scan.entries
+    return replace(table, damage=find_damage(file, container, stream, table)), scan.entries
 
 
 class _Scan:
@@ -66,7 +63,7 @@ class _Scan:
     def __len__(self) -> int:
         return len(self.rows) // _COLUMNS
 
-    def add(self, packet: "av.Packet[av.stream.Stream]") -> bool:
+    def add(self, packet: "av.Packet[av.VideoStream]") -> bool:
         """Take the next video packet, or return False once the file is known to be damaged."""
         if self.damage and self._starts_another_recording(packet):
             self.damage = None
@@ -94,7 +91,7 @@ class _Scan:
         if not self.damage and self._gop and not ends_whole(self._info, self._gop):
             self.damage = Damage(len(self) - 1, "truncated inside its last picture")
 
-    def _starts_another_recording(self, packet: "av.Packet[av.stream.Stream]") -> bool:
+    def _starts_another_recording(self, packet: "av.Packet[av.VideoStream]") -> bool:
         """Transport streams that were joined are flagged as if data were lost at the join."""
         no_gap = packet.pts is not None and packet.pts <= self._shown_to + self.last_duration // 2
         return (
@@ -102,7 +99,7 @@ class _Scan:
         )
 
 
-def _require_one_configuration(packet: "av.Packet[av.stream.Stream]", info: StreamInfo) -> None:
+def _require_one_configuration(packet: "av.Packet[av.VideoStream]", info: StreamInfo) -> None:
     reconfigured = (
         packet.has_sidedata("new_extradata")
         and bytes(packet.get_sidedata("new_extradata")) != info.extradata
