@@ -27,10 +27,11 @@ def write_video(
     fps: int | Fraction,
     encoder: str = "libx264",
     options: Mapping[str, str] | None = None,
+    pixel_format: str = "yuv420p",
     colorspace: int = 2,
     full_range: bool = False,
 ) -> None:
-    """Encode ``[H, W, 3]`` frames as 4:2:0. ``colorspace`` is an ``AVColorSpace``; 2 is no tag."""
+    """Encode ``[H, W, 3]`` frames. ``colorspace`` is an ``AVColorSpace``; 2 is no tag."""
     frames = iter(frames)
     first = next(frames)
     color_range = ColorRange.JPEG if full_range else ColorRange.MPEG
@@ -38,13 +39,14 @@ def write_video(
     with av.open(str(path.absolute()), "w") as container:
         stream = cast(av.VideoStream, container.add_stream(encoder, fps, dict(options or {})))
         stream.height, stream.width = first.shape[:2]
+        stream.pix_fmt = pixel_format
         stream.codec_context.thread_count = 1  # So that the bytes do not depend on the machine.
         stream.codec_context.colorspace = colorspace
         stream.codec_context.color_range = color_range
         for pixels in chain([first], frames):
             frame = reformatter.reformat(
                 av.VideoFrame.from_ndarray(pixels, "rgb24"),
-                format="yuv420p",
+                format=pixel_format,
                 dst_colorspace=MATRICES.get(colorspace, Colorspace.ITU601),
                 dst_color_range=color_range,
                 threads=1,

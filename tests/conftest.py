@@ -83,6 +83,8 @@ CODECS = ("h264", "hevc", "vp9")
         *(_case(backend, "cpu", codec) for backend in ("pyav", "decord") for codec in CODECS),
         _case("dali", "cpu", "vp9"),
         *(_case("dali", "cuda", codec) for codec in CODECS),
+        _case("decord", "cuda", "h264"),
+        _case("pyav", "cuda", "h264"),
     ]
 )
 def case(request, barcodes):

@@ -42,7 +42,7 @@ def test_auto_routes_each_file_and_says_so_once(barcodes, caplog):
         assert numbers(*loader) == [[11, 12], [1011, 1012], [2011, 2012]]
     assert loader.describe().backends == {"decord": 2, "pyav": 1}
     assert loader.describe().reasons["pyav"] == {
-        "decord cannot read a file exactly if it has open GOPs or intra refresh": 1
+        "decord does not take a file when it has open GOPs or intra refresh": 1
     }
     (sentence,) = caplog.messages
     assert sentence.startswith(

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -40,3 +42,17 @@ def test_the_loop_gets_what_transform_returns(clips):
         return isinstance(batch, Batch), batch.lengths.tolist()
 
     assert list(VideoLoader(clips, transform=transform)) == [(True, [1]), (True, [3])]
+
+
+def test_half_precision_trainers_leave_times_and_boxes_exact(barcodes):
+    from lightning.pytorch.plugins import HalfPrecision
+
+    (batch,) = VideoLoader([Clip(barcodes(), 5.5)], size=77, dtype=torch.float32)
+    for half in (
+        HalfPrecision("bf16-true").convert_input(batch),
+        replace(batch, video=batch.video.bfloat16()),
+    ):
+        assert half.video.dtype == torch.bfloat16
+        torch.testing.assert_close(
+            [half.times_s, half.boxes], [batch.times_s, batch.boxes], rtol=0, atol=0
+        )

@@ -132,6 +132,6 @@ def test_the_mp4_given_to_decord_and_dali_decodes_bit_for_bit(moving):
         movie = cut_as_mp4(index, wanted)
         with av.open(io.BytesIO(movie.data)) as container:
             decoded = [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
-        assert len(decoded) == movie.frame_count
+        assert len(decoded) == len(movie.packets)
         pixels = torch.from_numpy(np.stack(decoded)[movie.wanted]).permute(0, 3, 1, 2)
         assert pixels.equal(frames[wanted])

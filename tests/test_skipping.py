@@ -77,15 +77,18 @@ def test_too_many_failures_raise_before_the_first_batch(barcodes, tmp_path, clip
         len(loader(allowed + 1))
 
 
-def test_a_mount_that_is_lost_part_way_stops_the_epoch(barcodes, tmp_path):
+@pytest.mark.parametrize(
+    ("clips", "ranks", "allowed"), [(100, 1, 10), (100, 8, 10), (3000, 20, 15)]
+)
+def test_a_mount_that_is_lost_part_way_stops_the_epoch(barcodes, tmp_path, clips, ranks, allowed):
     path = shutil.copy(barcodes(frames=1), tmp_path / "a.mp4")
-    loader = VideoLoader([path] * 100, on_error="skip", num_workers=0)
+    loader = VideoLoader([path] * clips, rank=0, world_size=ranks, on_error="skip", num_workers=0)
     batches = iter(loader)
     next(batches)
     path.unlink()
-    with pytest.raises(ClipError, match="11 of 100 clips have failed"):
+    with pytest.raises(ClipError, match=f"{allowed + 1} of {clips:,} clips have failed"):
         list(batches)
-    assert loader.stats().skipped == 10
+    assert loader.stats().skipped == allowed
 
 
 @pytest.mark.parametrize("workers", [0, 2])

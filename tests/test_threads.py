@@ -1,6 +1,7 @@
 """Decoding runs ahead by a bounded amount, and leaves no thread behind."""
 
 import gc
+import os
 import pickle
 import signal
 import subprocess
@@ -12,6 +13,7 @@ import pytest
 from gpuload import Clip, VideoLoader
 from gpuload.backends.pyav import PyAVBackend
 from gpuload.index import VideoFile
+from gpuload.loader.workers import default_threads
 
 BEFORE = set()
 
@@ -161,3 +163,11 @@ def test_a_program_can_end_while_it_holds_an_iterator(barcodes):
             assert process.wait(timeout=60) == 0
         finally:
             process.kill()
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="no affinity")
+@pytest.mark.parametrize(("ranks", "threads"), [("1", 16), ("4", 4), ("32", 1)])
+def test_a_machines_ranks_share_its_cores(monkeypatch, ranks, threads):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(16)))
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", ranks)
+    assert default_threads() == threads

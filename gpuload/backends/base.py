@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from gpuload.cut import Piece
-from gpuload.index import VideoIndex
+from gpuload.cut import Piece, StepLimits
+from gpuload.index import StreamInfo, VideoIndex
 
 
 class Picture(NamedTuple):
@@ -33,7 +33,7 @@ class Backend(ABC):
     name: str
 
     @abstractmethod
-    def refusal(self, index: VideoIndex) -> str | None:
+    def refusal(self, index: VideoIndex, scaled_pixels: int) -> str | None:
         """Why this file might come out wrong here, or ``None`` if it can be decoded."""
 
     @abstractmethod
@@ -43,6 +43,13 @@ class Backend(ABC):
     @abstractmethod
     def decode(self, pieces: Sequence[Piece]) -> Generator[Picture | Block]:
         """Yield all of the pieces' pixels, or raise. Until the last, none is trusted."""
+
+    def step_limits(self, stream: StreamInfo, scaled_pixels: int) -> StepLimits:
+        return StepLimits()
+
+    def peak_bytes(self, stream: StreamInfo, rows: int, steps: int, scaled_pixels: int) -> int:
+        """The memory on the batches' device that decoding ``steps`` in ``rows`` clips takes."""
+        return 0
 
     def release(self) -> None:  # noqa: B027
         """Free threads and memory. They are taken again if :meth:`decode` is called."""

@@ -38,7 +38,7 @@ class DecordBackend(HostBackend):
             ) from error
         self._decord = decord
 
-    def refusal(self, index: VideoIndex) -> str | None:
+    def refusal(self, index: VideoIndex, scaled_pixels: int) -> str | None:
         if reason := mp4.refusal(index):
             return reason
         if index.stream.pixel_format not in _PIXEL_FORMATS:
@@ -69,12 +69,12 @@ class DecordBackend(HostBackend):
             fault_tol=_NO_SUBSTITUTES,
         )
         try:
-            if len(reader) != movie.frame_count:
-                raise RuntimeError(f"decord counts {len(reader)} of {movie.frame_count} frames")
+            if len(reader) != len(movie.packets):
+                raise RuntimeError(f"decord counts {len(reader)} of {len(movie.packets)} frames")
             # decord numbers frames by counting them, so a lost one shows only as a missing last
             # frame. It reports that only if it has returned a frame before, so read both ends.
             wanted, position = set(movie.wanted), 0
-            for number in sorted(wanted | {0, movie.frame_count - 1}):
+            for number in sorted(wanted | {0, len(movie.packets) - 1}):
                 if number > position:
                     reader.skip_frames(number - position)
                 with self._decord.bridge.use_torch():

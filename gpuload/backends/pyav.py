@@ -18,7 +18,7 @@ from gpuload.index.container import new_decoder, numbered_packet
 class PyAVBackend(HostBackend):
     name = "pyav"
 
-    def refusal(self, index: VideoIndex) -> str | None:
+    def refusal(self, index: VideoIndex, scaled_pixels: int) -> str | None:
         return None
 
     def pictures(self, piece: Piece) -> Iterator[NDArray[np.uint8]]:

@@ -1,38 +1,49 @@
 """Choosing a backend for each file."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import torch
 
-from gpuload.backends.base import Backend
+from gpuload.backends.base import Backend, HostBackend
 from gpuload.backends.dali import DaliBackend
 from gpuload.backends.decord import DecordBackend
 from gpuload.backends.pyav import PyAVBackend
-from gpuload.errors import BackendError, BadVideoError
-from gpuload.index import VideoIndex
+from gpuload.errors import BackendError, BadVideoError, ClipError
+from gpuload.index import VideoFile, VideoIndex
 
 BackendName = Literal["auto", "dali", "decord", "pyav"]
+
+_AUTO_TRIES_DALI_ON = ("cuda",)
+_log = logging.getLogger("gpuload")
+
+
+class Route(NamedTuple):
+    backends: tuple[Backend, ...]
+    """The first decodes the file, and the others are tried in turn on a clip that it fails on."""
+    passed: tuple[str, ...]
+    """Why the backends before the first did not take it."""
 
 
 class Router:
     """Gives each file to the named backend, or for ``auto`` to the first that will take it."""
 
     def __init__(
-        self, name: BackendName, device: torch.device, *, batch_size: int, threads: int
+        self, name: BackendName, device: torch.device, *, max_decode_bytes: int, threads: int
     ) -> None:
         makers: dict[str, Callable[[], Backend]] = {
-            "dali": partial(DaliBackend, device, max_samples=batch_size, threads=threads),
+            "dali": partial(DaliBackend, device, max_bytes=max_decode_bytes, threads=threads),
             "decord": DecordBackend,
             "pyav": PyAVBackend,
         }
         self._auto = name == "auto"
         self._backends: dict[str, Backend | str] = {}
         """Each backend in the order of preference, or why it cannot run."""
-        self._routes: Counter[tuple[str, tuple[str, ...]]] = Counter()
-        if self._auto and device.type != "cuda":
+        self.routes: dict[VideoFile, Route] = {}
+        if self._auto and device.type not in _AUTO_TRIES_DALI_ON:
             cause = f"device is '{device}'" if torch.cuda.is_available() else "there is no CUDA GPU"
             self._backends["dali"] = cause
         for own in makers if self._auto else [name]:
@@ -44,43 +55,67 @@ class Router:
                     raise BackendError(message) from error
                 self._backends[own] = str(error)
 
-    def route(self, index: VideoIndex) -> tuple[Backend, ...]:
-        """Return the file's backend. With ``auto``, PyAV follows, for clips that it fails on."""
+    def add(self, file: VideoFile, index: VideoIndex, scaled_pixels: int) -> None:
+        """Route a file whose pictures have ``scaled_pixels`` in a batch, or raise."""
+        takers: list[Backend] = []
         passed = []
         for name, backend in self._backends.items():
             if isinstance(backend, str):
-                passed.append(backend)
-            elif (refusal := backend.refusal(index)) is None:
-                self._routes[name, tuple(passed)] += 1
-                last = self._backends["pyav"] if self._auto else backend
-                return (backend,) if last is backend or isinstance(last, str) else (backend, last)
+                reason = backend
+            elif refusal := backend.refusal(index, scaled_pixels):
+                reason = f"{name} does not take a file when {refusal}"
             else:
-                passed.append(f"{name} cannot read a file exactly if {refusal}")
-        raise BadVideoError(f"{passed[-1]}. Use backend='auto'.")
+                takers.append(backend)
+                continue
+            if not takers:
+                passed.append(reason)
+        if not takers:
+            raise BadVideoError(f"{passed[-1]}. Use backend='auto'.")
+        self.routes[file] = Route(tuple(takers), tuple(passed))
+
+    def rescued(self, file: VideoFile, backend: Backend, error: ClipError) -> None:
+        """Another backend has decoded what this one failed on.
+
+        A failure on the GPU costs a whole run and a new pipeline, so the file leaves it for good.
+        """
+        (first, *rest), passed = self.routes[file]
+        if first is backend and not isinstance(backend, HostBackend):
+            self.routes[file] = Route(tuple(rest), (*passed, f"{backend.name} failed on the file"))
+            _log.warning("gpuload decodes %s on the CPU from now on: %s", file.path, error.reason)
 
     def reasons(self) -> dict[str, dict[str, int]]:
         """Count the files by backend, and by why the backend before it did not take them."""
         counts: dict[str, Counter[str]] = {}
-        for (name, passed), files in self._routes.most_common():
-            counts.setdefault(name, Counter())[self._why(passed[-1:])] += files
+        for (backends, passed), files in Counter(self.routes.values()).most_common():
+            counts.setdefault(backends[0].name, Counter())[self._why(passed[-1:])] += files
         return {name: dict(reasons) for name, reasons in counts.items()}
 
-    def explain(self) -> str | None:
+    def announce(self) -> None:
         """Say in one sentence which backends ``auto`` took, and why."""
-        if not (self._auto and self._routes):
-            return None
-        used = [f"{name} for {_files(sum(n.values()))}" for name, n in self.reasons().items()]
-        passed = dict.fromkeys(reason for _, reasons in self._routes for reason in reasons)
-        return f"gpuload decodes with {' and '.join(used)}, because {self._why(passed)}."
+        if self._auto and self.routes:
+            used = [f"{name} for {_files(sum(n.values()))}" for name, n in self.reasons().items()]
+            passed = dict.fromkeys(why for route in self.routes.values() for why in route.passed)
+            # A warning is the lowest level that shows with no logging set up.
+            _log.warning(
+                "gpuload decodes with %s, because %s.", " and ".join(used), self._why(passed)
+            )
 
-    def _why(self, passed: Iterable[str]) -> str:
-        first_choice = "a trial decode on the GPU was right" if self._auto else "it was named"
-        return ", and ".join(passed) or first_choice
+    def peak_bytes(self, rows: int, steps: int, scaled_pixels: int) -> int:
+        """The most memory that decoding batches of up to this size is expected to take."""
+        kinds = {(route.backends[0], file.stream) for file, route in self.routes.items()}
+        peaks = (
+            backend.peak_bytes(stream, rows, steps, scaled_pixels) for backend, stream in kinds
+        )
+        return max(peaks, default=0)
 
     def release(self) -> None:
         for backend in self._backends.values():
             if isinstance(backend, Backend):
                 backend.release()
+
+    def _why(self, passed: Iterable[str]) -> str:
+        first_choice = "a trial decode on the GPU was right" if self._auto else "it was named"
+        return ", and ".join(passed) or first_choice
 
 
 def _files(count: int) -> str:

@@ -1,12 +1,14 @@
 """Putting a batch's other fields beside its video."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
 from gpuload.batch.batch import Batch, Labels, map_labels, no_label
+from gpuload.batch.lane import send
 from gpuload.batch.pixels import PixelFormat
 from gpuload.plan import PlannedClip
 
@@ -29,7 +31,7 @@ def assemble(rows: Sequence[PlannedClip], video: torch.Tensor, pixels: PixelForm
             boxes=torch.tensor([row.box for row in rows], dtype=torch.float32),
             flipped=torch.tensor([row.crop.flipped for row in rows]),
         )
-    return batch.to(video.device)
+    return batch._map(partial(send, device=video.device))
 
 
 def filler(label: Any, size: Sequence[int], dtype: torch.dtype, device: torch.device) -> Batch:
@@ -46,7 +48,7 @@ def filler(label: Any, size: Sequence[int], dtype: torch.dtype, device: torch.de
             boxes=torch.zeros(1, 4, dtype=torch.float32),
             flipped=torch.tensor([False]),
         )
-    return batch.to(device)
+    return batch._map(partial(send, device=device))
 
 
 def _labels(labels: list[Any]) -> Labels:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import InitVar, dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
@@ -40,16 +40,21 @@ class Batch:
     """Int64 ``[B]``. This field and those below stay on the CPU."""
     indices: Tensor
     """Int64 ``[B]``: each row's position in the loader's clips."""
-    times_s: Tensor
-    """Float64 ``[B, T]``: when each frame is shown in its file. NaN where padded."""
-    boxes: Tensor
-    """Float32 ``[B, 4]``: the crop as x0, y0, x1, y1, in pixels of the upright source."""
+    if TYPE_CHECKING:
+        times_s: Tensor
+        """Float64 ``[B, T]``: when each frame is shown in its file. NaN where padded."""
+        boxes: Tensor
+        """Float32 ``[B, 4]``: the crop as x0, y0, x1, y1, in pixels of the upright source."""
+    else:  # Not fields, which Lightning would round to half precision along with the video.
+        times_s: InitVar[Tensor] = None
+        boxes: InitVar[Tensor] = None
     flipped: Tensor
     """Bool ``[B]``: whether the row was flipped left to right after cropping."""
     errors: list[ClipError] = field(default_factory=list)
     """Of the clips that ``on_error="skip"`` left out of this batch."""
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, *values: Tensor) -> None:
+        self.times_s, self.boxes = values
         if self.video.shape[:1] != self.mask.shape[:1]:
             raise ValueError(
                 f"video {list(self.video.shape)} and mask {list(self.mask.shape)} "

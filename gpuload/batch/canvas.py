@@ -6,73 +6,99 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from gpuload.backends import Block, Picture
+from gpuload.batch.lane import Lane, Mark
 from gpuload.cut import Piece
 from gpuload.plan import PlannedClip
 
 
 class Canvas:
-    """Pictures are copied once, into place. A block that is the whole batch is not copied."""
+    """For the CPU, a picture is copied once, into place. For a GPU, it is copied to pinned memory
+    and uploaded with the rest of its piece, so padding is never sent. A block that is the whole
+    batch is not copied.
+    """
 
-    def __init__(self, rows: Sequence[PlannedClip], multiple: int) -> None:
-        self._multiple = multiple
+    def __init__(self, rows: Sequence[PlannedClip], multiple: int, lane: Lane) -> None:
         self._rows = rows
+        self._multiple = multiple
+        self._lane = lane
         self._shape = _padded_shape(rows, multiple)
         self._lock = threading.Lock()
-        self._host: NDArray[np.uint8] | None = None
-        self._blocks: list[Block] = []
+        self._video: Tensor | None = None
+        self._mark: Mark = None
+        self._open: dict[Piece, Tensor] = {}
+        """Where the pieces that are being decoded are painted."""
 
     def add(self, part: Picture | Block) -> None:
         if isinstance(part, Block):
-            self._blocks.append(part)
-            return
-        with self._lock:
-            if self._host is None:
-                self._host = np.zeros(self._shape, np.uint8)  # Padding takes no pages until read.
-        piece, view = part.piece, part.piece.view
-        pixels = part.pixels[:: -1 if view.flip_y else 1, :: -1 if view.flip_x else 1]
-        pixels = pixels.transpose((2, 1, 0) if view.transpose else (2, 0, 1))
-        first, stop = piece.first_step + piece.repeats.searchsorted([part.number, part.number + 1])
-        # NumPy, because torch would start a team of threads in each of ours.
-        self._host[piece.row, first:stop, :, : pixels.shape[1], : pixels.shape[2]] = pixels
+            self._add_block(part)
+        else:
+            self._add_picture(part)
 
-    def finish(self, good: Sequence[int], device: torch.device) -> torch.Tensor:
+    def finish(self, good: Sequence[int]) -> Tensor:
         """Return ``[B, T, 3, H, W]`` of the ``good`` rows, once all their parts have been added."""
-        video = self._join(device)
+        video = self._lane.hand_over(self._zeros(), self._mark).to(self._lane.device)
+        self._video = None
         if len(good) == len(self._rows):
             return video
-        _, steps, _, height, width = _padded_shape(
-            [self._rows[row] for row in good], self._multiple
-        )
-        return video[list(good), :steps, :, :height, :width]
+        rows = [self._rows[row] for row in good]
+        _, steps, _, height, width = _padded_shape(rows, self._multiple)
+        return torch.stack([video[row, :steps, :, :height, :width] for row in good])
 
-    def _join(self, device: torch.device) -> torch.Tensor:
-        if self._host is not None:
-            video = torch.from_numpy(self._host).to(device)
-        elif len(self._blocks) == 1 and self._is_whole(self._blocks[0]):
-            return self._blocks[0].video
-        else:
-            video = torch.zeros(self._shape, dtype=torch.uint8, device=device)
-        for block in self._blocks:
-            for piece, padded in zip(block.pieces, block.video, strict=True):
-                _paste(video, piece, padded)
-        return video
+    def _add_picture(self, picture: Picture) -> None:
+        piece, lane = picture.piece, self._lane
+        if picture.number == 0:
+            place = self._place(piece)
+            self._open[piece] = lane.staging(place.shape) if lane.uploads else place
+        _paint(self._open[piece].numpy(), picture)
+        if picture.number == len(piece.frames) - 1:
+            painted = self._open.pop(piece)
+            if lane.uploads:
+                self._paste(piece, painted)
 
-    def _is_whole(self, block: Block) -> bool:
-        return block.video.shape == self._shape and all(
-            piece.row == row and not piece.view.transpose for row, piece in enumerate(block.pieces)
-        )
+    def _add_block(self, block: Block) -> None:
+        if block.video.shape == self._shape and all(
+            (piece.row, len(piece.repeats)) == (row, len(self._rows[row].frames))
+            and not piece.view.transpose
+            for row, piece in enumerate(block.pieces)
+        ):
+            self._video = block.video
+            return
+        for piece, padded in zip(block.pieces, block.video, strict=True):
+            pixels = padded[: len(piece.repeats), :, : piece.view.y.length, : piece.view.x.length]
+            self._paste(piece, pixels.mT if piece.view.transpose else pixels)
+
+    def _paste(self, piece: Piece, pixels: Tensor) -> None:
+        place = self._place(piece)
+        with self._lock, self._lane.aside():
+            place.copy_(pixels.to(place.device, non_blocking=True))
+            self._mark = self._lane.mark()
+
+    def _place(self, piece: Piece) -> Tensor:
+        _, height, width = self._rows[piece.row].extent
+        steps = slice(piece.first_step, piece.first_step + len(piece.repeats))
+        return self._zeros()[piece.row, steps, :, :height, :width]
+
+    def _zeros(self) -> Tensor:
+        with self._lock, self._lane.aside():
+            if self._video is None and self._lane.uploads:
+                self._video = torch.zeros(self._shape, dtype=torch.uint8, device=self._lane.device)
+            elif self._video is None:  # NumPy's padding takes no pages until it is read.
+                self._video = torch.from_numpy(np.zeros(self._shape, np.uint8))
+            return self._video
+
+
+def _paint(steps: NDArray[np.uint8], picture: Picture) -> None:
+    """Write a picture, upright, into each of its piece's steps that shows it."""
+    view = picture.piece.view
+    pixels = picture.pixels[:: -1 if view.flip_y else 1, :: -1 if view.flip_x else 1]
+    first, stop = picture.piece.repeats.searchsorted([picture.number, picture.number + 1])
+    # NumPy, because torch would start a team of threads in each of ours.
+    steps[first:stop] = pixels.transpose((2, 1, 0) if view.transpose else (2, 0, 1))
 
 
 def _padded_shape(rows: Sequence[PlannedClip], multiple: int) -> tuple[int, ...]:
     steps, height, width = np.max([(0, 0, 0), *(row.extent for row in rows)], axis=0).tolist()
     return len(rows), steps + -steps % multiple, 3, height, width
-
-
-def _paste(video: torch.Tensor, piece: Piece, padded: torch.Tensor) -> None:
-    pixels = padded[: len(piece.repeats), :, : piece.view.y.length, : piece.view.x.length]
-    if piece.view.transpose:
-        pixels = pixels.mT
-    steps, _, height, width = pixels.shape
-    video[piece.row, piece.first_step : piece.first_step + steps, :, :height, :width] = pixels

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from gpuload import checks
+from gpuload.batch.lane import send
 
 _DTYPES = (torch.uint8, torch.float16, torch.bfloat16, torch.float32, torch.float64)
 _FRAMES_AT_ONCE = 64
@@ -38,7 +39,7 @@ class PixelFormat:
             return video
         exact = torch.promote_types(self.dtype, torch.float32)
         channels = [_channels(self.mean, 0.0), _channels(self.std, 1.0)]
-        mean, std = torch.tensor(channels, dtype=exact, device=video.device).view(2, 3, 1, 1)
+        mean, std = send(torch.tensor(channels, dtype=exact).view(2, 3, 1, 1), video.device)
         result = torch.zeros_like(video, dtype=self.dtype)
         for row, (length, height, width) in enumerate(extents):
             real = (row, slice(length), slice(None), slice(height), slice(width))

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from gpuload.cli import demo
+from gpuload.cli import demo, doctor
 from gpuload.errors import ClipError
 
 
@@ -29,7 +29,7 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
 
 @click.group(
     cls=_Commands,
-    commands=[demo.command],
+    commands=[demo.command, doctor.command],
     context_settings={"show_default": True, "help_option_names": ["-h", "--help"]},
     epilog="Example: gpuload demo",
 )

@@ -30,9 +30,9 @@ _UNSPECIFIED = 2
 
 class Mp4(NamedTuple):
     data: bytes
-    frame_count: int
     wanted: list[int]
     """The wanted frames' numbers in this MP4, ascending."""
+    packets: list[memoryview]
 
 
 def refusal(index: VideoIndex) -> str | None:
@@ -62,7 +62,7 @@ def cut_as_mp4(index: VideoIndex, frames: Integers) -> Mp4:
     head = _box(b"ftyp", b"isom", bytes(4), b"isom")
     head += struct.pack(">I4sQ", 1, b"mdat", 16 + sum(sizes))
     movie = _movie(stream, len(sizes), _sample_table(stream, sizes, ranks, len(head)))
-    return Mp4(b"".join([head, *packets, movie]), len(packets), wanted)
+    return Mp4(b"".join([head, *packets, movie]), wanted, packets)
 
 
 def _box(name: bytes, *parts: bytes) -> bytes:

@@ -3,6 +3,7 @@
 Pieces bound the memory that one long clip takes while it is decoded, and let threads share it.
 """
 
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -18,6 +19,15 @@ from gpuload.plan import Crop, PlannedClip, Window
 
 _PIECE_PIXELS = 256 * 1920 * 1080
 """A piece ends at the first keyframe after it has spanned this many pixels of the source."""
+
+
+class StepLimits(NamedTuple):
+    """How many steps a backend wants in one piece."""
+
+    preferred: int = sys.maxsize
+    """More are split off at a keyframe."""
+    most: int = sys.maxsize
+    """More are split off anywhere, although their GOP is then decoded again."""
 
 
 class View(NamedTuple):
@@ -50,14 +60,27 @@ class Piece:
         return len(self.frames) * self.file.stream.height * self.file.stream.width
 
 
-def split(planned: PlannedClip, file: VideoFile, index: VideoIndex, row: int) -> Iterator[Piece]:
+def split(
+    planned: PlannedClip, file: VideoFile, index: VideoIndex, row: int, limits: StepLimits
+) -> Iterator[Piece]:
     view = _stored_view(planned.crop, index.stream.orientation)
     starts = starting_keyframes(index, index.frame_packets[planned.frames])
     packets_a_piece = max(1, _PIECE_PIXELS // (index.stream.height * index.stream.width))
-    breaks = np.flatnonzero(np.diff((starts - starts[0]) // packets_a_piece)) + 1
-    for first, stop in pairwise([0, *breaks.tolist(), len(starts)]):
+    for first, stop in pairwise([*_first_steps(starts, packets_a_piece, limits), len(starts)]):
         frames, repeats = np.unique(planned.frames[first:stop], return_inverse=True)
         yield Piece(row, first, planned.clip, file, view, frames, repeats)
+
+
+def _first_steps(starts: Integers, packets_a_piece: int, limits: StepLimits) -> list[int]:
+    """Where each piece begins. ``starts`` has each step's keyframe."""
+    firsts = [0]
+    gops = np.flatnonzero(np.diff(starts)) + 1
+    for first, stop in pairwise([0, *gops.tolist(), len(starts)]):
+        far = starts[first] - starts[firsts[-1]] >= packets_a_piece
+        if first and (far or stop - firsts[-1] > min(limits)):
+            firsts.append(first)
+        firsts += range(firsts[-1] + limits.most, stop, limits.most)
+    return firsts
 
 
 def _stored_view(crop: Crop, orientation: Orientation) -> View:

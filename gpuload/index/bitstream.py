@@ -34,20 +34,16 @@ class Picture(NamedTuple):
 
 def read_picture(stream: StreamInfo, data: memoryview) -> Picture:
     """Read a packet's headers. For codecs not known here, the container's flags are trusted."""
-    extradata = stream.extradata
-    # avcC and hvcC records give the size of each NAL unit's length; start codes come without one.
-    prefixed = len(extradata) > 6 and not extradata.startswith((b"\0\0\1", b"\0\0\0\1"))
     if stream.codec == "h264":
-        return _h264(_nal_units(data, (extradata[4] & 3) + 1 if prefixed else 0))
+        return _h264(nal_units(data, length_size(stream)))
     if stream.codec == "hevc":
-        prefixed = prefixed and len(extradata) > 21
-        return _hevc(_nal_units(data, (extradata[21] & 3) + 1 if prefixed else 0))
+        return _hevc(nal_units(data, length_size(stream)))
     if stream.codec == "vp9":
         return _vp9(data[0])
     if stream.codec in ("mpeg1video", "mpeg2video"):
-        return _mpeg2(_nal_units(data, 0))
+        return _mpeg2(nal_units(data, 0))
     if stream.codec == "mpeg4":
-        return _mpeg4(_nal_units(data, 0))
+        return _mpeg4(nal_units(data, 0))
     return Picture(Entry.CLEAN)
 
 
@@ -59,19 +55,27 @@ def entry_of(stream: StreamInfo, keyframe: bytes) -> Entry:
         return Entry.CLEAN
 
 
-def _nal_units(data: memoryview, length_size: int) -> Iterator[memoryview]:
-    """Yield the non-empty units of a packet. ``length_size=0`` splits at start codes."""
-    if not length_size:
+def length_size(stream: StreamInfo) -> int:
+    """The bytes in each H.264 or HEVC unit's length, or 0 if start codes divide the units."""
+    record, at = stream.extradata, 4 if stream.codec == "h264" else 21
+    if len(record) <= max(at, 6) or record.startswith((b"\0\0\1", b"\0\0\0\1")):
+        return 0
+    return (record[at] & 3) + 1
+
+
+def nal_units(data: memoryview, size_bytes: int) -> Iterator[memoryview]:
+    """Yield the non-empty units of a packet. ``size_bytes=0`` splits at start codes."""
+    if not size_bytes:
         starts = [match.end() for match in _START_CODE.finditer(data)]
         ends = [start - 3 for start in starts[1:]] + [len(data)]
         yield from (data[a:b] for a, b in zip(starts, ends, strict=False) if b > a)
         return
     position = 0
-    while position + length_size < len(data):
-        size = int.from_bytes(data[position : position + length_size])
+    while position + size_bytes < len(data):
+        size = int.from_bytes(data[position : position + size_bytes])
         if not size and position and not any(data[position:]):
             return  # Zero padding after the last unit.
-        position += length_size
+        position += size_bytes
         if not 0 < size <= len(data) - position:
             raise BadVideoError("a packet is damaged (bad NAL unit length). Replace the file.")
         yield data[position : position + size]

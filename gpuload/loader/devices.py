@@ -1,5 +1,8 @@
 """Where batches arrive."""
 
+import os
+import warnings
+
 import torch
 
 from gpuload import checks
@@ -27,4 +30,13 @@ def settle_device(device: torch.device | None) -> torch.device:
             "devices. Use device='cpu', or check the driver and that torch is a CUDA build."
         )
     torch.cuda.init()
-    return torch.device("cuda", torch.cuda.current_device()) if device.index is None else device
+    if device.index is not None:
+        return device
+    current, local_rank = torch.cuda.current_device(), int(os.environ.get("LOCAL_RANK", "0"))
+    if current == 0 and 0 < local_rank < torch.cuda.device_count():
+        warnings.warn(
+            f"Local rank {local_rank} is loading onto cuda:0, as rank 0 does. Call "
+            f"torch.cuda.set_device({local_rank}) before using the loader, or give it device=.",
+            stacklevel=5,
+        )
+    return torch.device("cuda", current)

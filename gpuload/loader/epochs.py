@@ -25,8 +25,6 @@ from gpuload.loader.schedule import Schedule
 from gpuload.loader.workers import default_threads
 from gpuload.plan import Deal, Planner
 
-_MOST_DALI_SAMPLES = 64
-
 
 @dataclass(frozen=True, slots=True)
 class Settings:
@@ -43,6 +41,7 @@ class Settings:
     index_dir: Path | None
     max_frame_pixels: int
     max_batch_bytes: int
+    max_decode_bytes: int
     transform: Callable[[Batch], Any] | None
 
 
@@ -56,8 +55,12 @@ class Epochs:
         with waiting(stats, "index"):
             device = settle_device(settings.device)
             store = IndexStore(settings.index_dir, settings.max_frame_pixels)
-            samples = min(schedule.batching.rows, _MOST_DALI_SAMPLES)
-            router = Router(settings.backend, device, batch_size=samples, threads=self._threads)
+            router = Router(
+                settings.backend,
+                device,
+                max_decode_bytes=settings.max_decode_bytes,
+                threads=self._threads,
+            )
             prepared = prepare(
                 settings.clips, settings.planner, store, router, device, self._threads
             )
@@ -80,13 +83,22 @@ class Epochs:
         prepared, deal = self._prepared, self._schedule.deal()
         frames = int(prepared.extents[deal.batches.order, 0].sum())
         places = int(deal.shapes[:, 0] @ deal.shapes[:, 1])
+        largest = self._largest_batch_bytes(deal)
+        rows, _, height, width = deal.shapes.max(axis=0, initial=0).tolist()
+        steps = int((deal.shapes[:, 0] * deal.shapes[:, 1]).max(initial=0))
+        decode_bytes = prepared.router.peak_bytes(rows, steps, height * width)
+        # The loop still holds a batch while it waits for the next, which is converted from uint8.
+        itemsize = self._settings.pixels.dtype.itemsize
+        ahead = (self._settings.prefetch + (itemsize > 1)) * (largest // itemsize)
         return Description(
             clips=len(self._settings.clips),
             batches=self._schedule.steps,
-            device=prepared.device,
+            device=prepared.lane.device,
             frames=frames,
             padding_share=1 - frames / places if places else 0.0,
-            largest_batch_bytes=self._largest_batch_bytes(deal),
+            largest_batch_bytes=largest,
+            decode_bytes=decode_bytes,
+            peak_bytes=decode_bytes + ahead + 2 * largest,
             reasons=prepared.router.reasons(),
             overlong=prepared.overlong,
             clamped=prepared.clamped,
@@ -145,7 +157,7 @@ class Epochs:
             if outcome.video is None:
                 size = extents[extents[:, 0].argmax(), 1:].clip(1).tolist()
                 label = settings.clips[0].label
-                batch = filler(label, size, settings.pixels.dtype, self._prepared.device)
+                batch = filler(label, size, settings.pixels.dtype, self._prepared.lane.device)
             else:
                 batch = assemble(outcome.rows, outcome.video, settings.pixels)
         batch.errors = list(outcome.errors.values())

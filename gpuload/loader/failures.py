@@ -35,7 +35,8 @@ class FailurePolicy:
 
     def during_epoch(self, errors: Sequence[ClipError], failed: int, world_size: int) -> None:
         """Likewise for a batch. ``failed`` counts this rank's further failures in the epoch."""
-        own_share = -(-(self._allowed() - self._known) // world_size)
+        left = self._allowed() - self._known
+        own_share = min(left, max(-(-left // world_size), _ALWAYS_ALLOWED))
         self._handle(errors, self._known + failed, self._known + own_share)
 
     def _handle(self, errors: Sequence[ClipError], failed: int, allowed: int) -> None:

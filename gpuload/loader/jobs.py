@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import torch
 
-from gpuload.backends import Backend
+from gpuload.backends import Backend, Router
 from gpuload.batch import Canvas
 from gpuload.clips import Clip
 from gpuload.cut import Piece, seconds_reading, split
@@ -44,13 +44,12 @@ class BatchJob:
         positions: list[int],
     ) -> None:
         self._positions = positions
-        self._device = prepared.device
         self._errors = {n: prepared.errors[n] for n in positions if n in prepared.errors}
         self._rows: list[PlannedClip] = []
-        pieces: dict[tuple[Backend, ...], list[Piece]] = {}
+        pieces: dict[Backend, list[Piece]] = {}
         for position in (n for n in positions if n not in prepared.errors):
             clip = clips[position]
-            file, backends = prepared.files[clip.path]
+            file = prepared.files[clip.path]
             try:
                 with blame(clip):
                     index = file.index()
@@ -58,14 +57,17 @@ class BatchJob:
                 self._errors[position] = error.bare()
                 continue
             row = planner.row(clip, index, position, epoch)
-            pieces.setdefault(backends, []).extend(split(row, file, index, len(self._rows)))
+            backend = prepared.router.routes[file].backends[0]
+            limits = backend.step_limits(file.stream, row.crop.y.length * row.crop.x.length)
+            pieces.setdefault(backend, []).extend(split(row, file, index, len(self._rows), limits))
             self._rows.append(row)
 
-        self._canvas = Canvas(self._rows, batching.pad_to_multiple_of)
+        self._canvas = Canvas(self._rows, batching.pad_to_multiple_of, prepared.lane)
+        painter = _Painter(self._canvas, prepared.router, workers.stopping)
         self._waits = [
-            workers.submit(partial(_timed, backends, group, self._canvas, workers.stopping))
-            for backends, own in pieces.items()
-            for group in backends[0].group(own)
+            workers.submit(partial(painter.timed, backend, group))
+            for backend, own in pieces.items()
+            for group in backend.group(own)
         ]
 
     def wait(self) -> dict[str, float]:
@@ -83,38 +85,58 @@ class BatchJob:
         good = [number for number, row in enumerate(self._rows) if row.position not in errors]
         return Outcome(
             [self._rows[number] for number in good],
-            self._canvas.finish(good, self._device) if good else None,
+            self._canvas.finish(good) if good else None,
             {position: errors[position] for position in self._positions if position in errors},
         )
 
 
-def _timed(
-    backends: Sequence[Backend], pieces: Sequence[Piece], canvas: Canvas, stopping: threading.Event
-) -> tuple[dict[int, ClipError], float, float]:
-    start, read_before_s = time.perf_counter(), seconds_reading()
-    errors = _decode(backends, pieces, canvas, stopping)
-    read_s = seconds_reading() - read_before_s
-    return errors, read_s, time.perf_counter() - start - read_s
+class _Painter(NamedTuple):
+    """Decodes pieces onto a canvas, and gives an error for each row that no backend can decode."""
 
+    canvas: Canvas
+    router: Router
+    stopping: threading.Event
 
-def _decode(
-    backends: Sequence[Backend], pieces: Sequence[Piece], canvas: Canvas, stopping: threading.Event
-) -> dict[int, ClipError]:
-    """Paint the pieces, and return an error for each row that no backend can decode."""
-    try:
-        with blame(pieces[0].clip), closing(backends[0].decode(pieces)) as parts:
-            for part in parts:
-                if stopping.is_set():
-                    break
-                canvas.add(part)
-    except ClipError as error:
-        if len(pieces) == len(backends) == 1:
-            return {pieces[0].row: error.bare()}
-    else:
-        return {}
-    if len(pieces) == 1:
-        return _decode(backends[1:], pieces, canvas, stopping)
-    errors: dict[int, ClipError] = {}
-    for piece in pieces:  # A group fails as a whole, and does not say for which piece.
-        errors = _decode(backends, [piece], canvas, stopping) | errors
-    return errors
+    def timed(
+        self, backend: Backend, pieces: Sequence[Piece]
+    ) -> tuple[dict[int, ClipError], float, float]:
+        """Also return the seconds spent reading and decoding."""
+        start, read_before_s = time.perf_counter(), seconds_reading()
+        errors = self._paint(backend, pieces)
+        read_s = seconds_reading() - read_before_s
+        return errors, read_s, time.perf_counter() - start - read_s
+
+    def _paint(self, backend: Backend, pieces: Sequence[Piece]) -> dict[int, ClipError]:
+        # A group fails as a whole, and does not say for which piece.
+        if len(pieces) > 1 and self._attempt(backend, pieces) is None:
+            return {}
+        errors: dict[int, ClipError] = {}
+        for piece in pieces:
+            if error := self._paint_alone(piece):
+                errors.setdefault(piece.row, error)
+        return errors
+
+    def _paint_alone(self, piece: Piece) -> ClipError | None:
+        first, *others = self.router.routes[piece.file].backends
+        if (first_error := self._attempt(first, [piece])) is None:
+            return None
+        error: ClipError | None = first_error
+        for backend in others:
+            if (error := self._attempt(backend, [piece])) is None:
+                if not self.stopping.is_set():
+                    self.router.rescued(piece.file, first, first_error)
+                break
+        return error
+
+    def _attempt(self, backend: Backend, pieces: Sequence[Piece]) -> ClipError | None:
+        if self.stopping.is_set():
+            return None
+        try:
+            with blame(pieces[0].clip), closing(backend.decode(pieces)) as parts:
+                for part in parts:
+                    if self.stopping.is_set():
+                        break
+                    self.canvas.add(part)
+        except ClipError as error:
+            return error.bare()
+        return None

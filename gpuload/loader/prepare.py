@@ -1,6 +1,5 @@
 """What is settled once, before the first batch: indexes, backends and each clip's size."""
 
-import logging
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from gpuload.backends import Backend, Router
+from gpuload.backends import Router
+from gpuload.batch import Lane
 from gpuload.clips import Clip
 from gpuload.errors import ClipError, blame
 from gpuload.index import IndexStore, VideoFile, VideoIndex
@@ -18,17 +18,15 @@ from gpuload.loader.workers import Workers
 from gpuload.plan import Planner, Sampling
 from gpuload.progress import progress
 
-_log = logging.getLogger("gpuload")
-
 
 @dataclass(slots=True)
 class Prepared:
-    device: torch.device
+    lane: Lane
     router: Router
     extents: Integers
     """Each clip's frames, height and width in a batch, or zeros if it is in ``errors``."""
-    files: dict[Path, tuple[VideoFile, tuple[Backend, ...]]] = field(default_factory=dict)
-    """By a clip's path: its file, and the backends to try on it in turn."""
+    files: dict[Path, VideoFile] = field(default_factory=dict)
+    """By a clip's path."""
     errors: dict[int, ClipError] = field(default_factory=dict)
     """By position: the clips that cannot be loaded."""
     clamped: int = 0
@@ -49,7 +47,7 @@ def prepare(
     positions: dict[Path, list[int]] = {}
     for position, clip in enumerate(clips):
         positions.setdefault(clip.path, []).append(position)
-    prepared = Prepared(device, router, np.zeros((len(clips), 3), np.int64))
+    prepared = Prepared(Lane(device), router, np.zeros((len(clips), 3), np.int64))
     with Workers(threads) as workers:
         results = workers.run_ahead(store.get, (path.absolute() for path in positions))
         files = progress(positions.items(), "Indexing", "file", delay_s=2)
@@ -58,7 +56,9 @@ def prepare(
                 with blame(clips[own[0]]):
                     index = result()
                     size = planner.geometry.output_size(*index.stream.upright_size)
-                    prepared.files[path] = store.file(index), router.route(index)
+                    file = store.file(index)
+                    router.add(file, index, size[0] * size[1])
+                    prepared.files[path] = file
             except ClipError as error:
                 prepared.errors |= {n: ClipError(clips[n], error.reason) for n in own}
                 continue
@@ -100,7 +100,7 @@ def announce(prepared: Prepared, planner: Planner, store: IndexStore) -> None:
             f"{prepared.overlong} of {len(prepared.extents)} clips have more frames than "
             f"{sampling.limit} (up to {prepared.longest}), and are {fate} that many."
         )
-    if hdr := [path for path, (file, _) in prepared.files.items() if file.stream.hdr]:
+    if hdr := [path for path, file in prepared.files.items() if file.stream.hdr]:
         notes.append(
             f"{len(hdr)} of the files, such as {hdr[0]}, are HDR. They are not tone-mapped, so "
             "they look paler than in a player. Convert them to SDR first if that matters."
@@ -112,5 +112,4 @@ def announce(prepared: Prepared, planner: Planner, store: IndexStore) -> None:
         )
     for note in notes:
         warnings.warn(note, stacklevel=5)
-    if sentence := prepared.router.explain():
-        _log.warning(sentence)  # The lowest level that shows with no logging set up.
+    prepared.router.announce()

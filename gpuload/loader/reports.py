@@ -23,6 +23,10 @@ class Description:
     """Of the batches' ``B x T`` places, the share that holds no real frame."""
     largest_batch_bytes: int
     """Of its ``video``."""
+    decode_bytes: int
+    """What DALI is expected to need on ``device``. It is at most ``max_decode_bytes``."""
+    peak_bytes: int
+    """That and all the batches that one rank holds at once."""
     reasons: dict[str, dict[str, int]]
     """For each backend, why it was given files, and how many for each reason."""
     overlong: int
@@ -43,6 +47,8 @@ class Description:
             f"{self.batches:,} batches on {self.device}",
             f"{self.padding_share:.1%} padding; "
             f"the largest batch takes {self.largest_batch_bytes / 1e6:,.1f} MB",
+            f"up to {self.peak_bytes / 1e6:,.1f} MB on {self.device} at once, "
+            f"{self.decode_bytes / 1e6:,.1f} MB of it for DALI",
         ]
         notes = {
             "too long, and shortened": self.overlong,

@@ -71,6 +71,7 @@ class VideoLoader:
             cache directory. ``False`` keeps them all in memory.
         max_frame_pixels: A file with larger frames is a bad clip.
         max_batch_bytes: An epoch with a larger ``video`` tensor is refused before it starts.
+        max_decode_bytes: The GPU memory that DALI may use for decoding, besides the batches.
         transform: Called on each batch in the caller's thread. The loop gets its result.
     """
 
@@ -113,6 +114,7 @@ class VideoLoader:
         index_dir: str | os.PathLike[str] | Literal[False] | None = None,
         max_frame_pixels: int = MAX_FRAME_PIXELS,
         max_batch_bytes: int = 32 << 30,
+        max_decode_bytes: int = 2 << 30,
         transform: Callable[[Batch], Any] | None = None,
     ) -> None:
         batching = Batching(
@@ -127,6 +129,7 @@ class VideoLoader:
         checks.require(valid, "index_dir", index_dir, "a path, None or False")
         checks.integer("max_frame_pixels", max_frame_pixels, minimum=1)
         checks.integer("max_batch_bytes", max_batch_bytes, minimum=1)
+        checks.integer("max_decode_bytes", max_decode_bytes, minimum=1)
         valid = transform is None or callable(transform)
         checks.require(valid, "transform", transform, "a function of a Batch, or None")
         self._schedule = Schedule(batching, seed, parse_ranks(rank, world_size))
@@ -142,6 +145,7 @@ class VideoLoader:
             index_dir=None if index_dir is False else Path(index_dir or default_directory()),
             max_frame_pixels=max_frame_pixels,
             max_batch_bytes=max_batch_bytes,
+            max_decode_bytes=max_decode_bytes,
             transform=transform,
         )
         if not self._settings.clips:
@@ -213,6 +217,8 @@ class VideoLoader:
         options = {
             field.name: getattr(part, field.name) for part in parts for field in fields(part)
         }
+        if isinstance(size := options["size"], Sequence) and size[0] == size[1]:
+            options["size"] = size[0]
         del options["budget"]  # It follows from frame_budget.
         return state.identify(options | {"seed": planner.seed}, self._settings.clips)
 

@@ -1,6 +1,5 @@
 """Running the DALI graph on groups of pieces."""
 
-import importlib
 import threading
 from collections.abc import Generator, Sequence
 from typing import Any
@@ -10,14 +9,19 @@ import torch
 from torch.utils.dlpack import from_dlpack
 
 from gpuload.backends.base import Backend, Block
-from gpuload.backends.dali import graph, probe
-from gpuload.cut import Piece, mp4
-from gpuload.errors import BackendError, BadVideoError, raise_if_out_of_memory
+from gpuload.backends.dali import graph, memory, probe
+from gpuload.backends.dali.diagnosis import require_dali, summary
+from gpuload.cut import Piece, StepLimits, mp4
+from gpuload.errors import BadVideoError, raise_if_out_of_memory
 from gpuload.index import StreamInfo, VideoIndex
 
-_RUN_PIXELS = 256 * 1920 * 1080
-"""Frames are full-size until they are scaled, so pieces share a run only up to 1.6 GB of them."""
+MISMATCH = "does not match the CPU's"
 
+_MAX_SAMPLES = 64
+_GPU_THREADS = 8
+"""Samples that decode at once. They mostly wait for the GPU, which has up to 7 decoder engines."""
+_PIXEL_FORMATS = ("yuv420p", "yuv420p10le", "yuv422p", "yuv444p")
+"""Those that are given a trial."""
 _NVDEC_SIDES = {"h264": (48, 4096), "hevc": (144, 8192), "vp9": (144, 8192)}
 """The shortest and longest side that the GPU's decoder is given. It fails outside its limits."""
 
@@ -25,31 +29,23 @@ _NVDEC_SIDES = {"h264": (48, 4096), "hevc": (144, 8192), "vp9": (144, 8192)}
 class DaliBackend(Backend):
     name = "dali"
 
-    def __init__(self, device: torch.device, *, max_samples: int, threads: int) -> None:
-        if device.type not in ("cpu", "cuda"):
-            raise BackendError(f"DALI runs on 'cuda' or 'cpu', not on {device.type!r}")
-        try:
-            importlib.import_module("nvidia.dali")
-        except (ImportError, OSError) as error:
-            extra = "cuda13" if str(torch.version.cuda).startswith("13") else "cuda12"
-            raise BackendError(
-                f"DALI cannot be imported ({error}; on Linux, install gpuload's `{extra}` extra)"
-            ) from error
+    def __init__(self, device: torch.device, *, max_bytes: int, threads: int) -> None:
+        require_dali(device)
         self._device = device
-        self._max_samples = max_samples
-        self._threads = max(1, threads)
+        self._max_bytes = max_bytes
+        self._threads = max(threads, _GPU_THREADS if device.type == "cuda" else 1)
         self._lock = threading.Lock()
         self._pipeline: Any = None
         self._colors: dict[probe.Kind, probe.Matrix] = {}
         self._verdicts: dict[probe.Kind, str | None] = {}
 
-    def refusal(self, index: VideoIndex) -> str | None:
+    def refusal(self, index: VideoIndex, scaled_pixels: int) -> str | None:
         stream = index.stream
         if reason := mp4.refusal(index):
             return reason
         if self._device.type == "cpu" and stream.codec != "vp9":
             return f"the codec is {stream.codec}, which DALI decodes only with device='cuda'"
-        if stream.pixel_format not in ("yuv420p", "yuvj420p"):
+        if (kind := probe.Kind.of(stream)).pixel_format not in _PIXEL_FORMATS:
             return f"the pixel format is {stream.pixel_format}"
         if stream.interlaced:
             return "it is interlaced"
@@ -59,7 +55,9 @@ class DaliBackend(Backend):
         fits = low <= stream.width <= high and low <= stream.height <= high
         if self._device.type == "cuda" and not fits:
             return f"it is {stream.codec} with a side outside {low} to {high} pixels"
-        if (kind := _kind(stream)) not in self._verdicts:
+        if self.step_limits(stream, scaled_pixels).most < 1:
+            return f"its frames are too large for max_decode_bytes={self._max_bytes:,}"
+        if kind not in self._verdicts:
             self._verdicts[kind] = self._probe(kind)
         return self._verdicts[kind]
 
@@ -67,35 +65,39 @@ class DaliBackend(Backend):
         def run(piece: Piece, color: probe.Matrix) -> torch.Tensor:
             return self._run([piece], [graph.sample_inputs(piece, color)])
 
+        trial = f"a trial decode of its kind ({kind.codec}, {kind.pixel_format})"
         try:
             color = probe.color_correction(kind, run)
-        except (RuntimeError, av.FFmpegError) as error:
-            return f"a trial decode of {kind.codec} failed ({_summary(error)})"
+        except (RuntimeError, BadVideoError, av.FFmpegError) as error:
+            raise_if_out_of_memory(error)
+            return f"{trial} fails ({summary(error)})"
         finally:
             self.release()
         if color is None:
-            return f"a trial decode of {kind.codec} with its colour tags gave wrong pixels"
+            return f"{trial} {MISMATCH} (`gpuload doctor` makes a report of this)"
         self._colors[kind] = color
         return None
 
+    def step_limits(self, stream: StreamInfo, scaled_pixels: int) -> StepLimits:
+        return memory.step_limits(self._max_bytes, stream, scaled_pixels)
+
+    def peak_bytes(self, stream: StreamInfo, rows: int, steps: int, scaled_pixels: int) -> int:
+        samples = rows + steps // self.step_limits(stream, scaled_pixels).preferred
+        needed = memory.run_bytes(samples, steps, stream.height * stream.width, scaled_pixels)
+        return min(needed, self._max_bytes)
+
     def group(self, pieces: Sequence[Piece]) -> list[list[Piece]]:
-        groups: list[list[Piece]] = []
-        pixels = 0
-        for piece in pieces:
-            pixels += piece.source_pixels
-            if not groups or len(groups[-1]) == self._max_samples or pixels > _RUN_PIXELS:
-                groups.append([])
-                pixels = piece.source_pixels
-            groups[-1].append(piece)
-        return groups
+        return memory.group(pieces, self._max_bytes, _MAX_SAMPLES)
 
     def decode(self, pieces: Sequence[Piece]) -> Generator[Block]:
-        inputs = [graph.sample_inputs(p, self._colors[_kind(p.file.stream)]) for p in pieces]
+        inputs = [
+            graph.sample_inputs(p, self._colors[probe.Kind.of(p.file.stream)]) for p in pieces
+        ]
         try:
             video = self._run(pieces, inputs)
         except RuntimeError as error:
             raise_if_out_of_memory(error)
-            reason = f"DALI could not decode it ({_summary(error)}). Try backend='pyav'."
+            reason = f"DALI could not decode it ({summary(error)})."
             raise BadVideoError(reason) from error
         yield Block(pieces, video)
 
@@ -106,7 +108,7 @@ class DaliBackend(Backend):
                 pipeline = graph.build_pipeline(
                     "mixed" if self._device.type == "cuda" else "cpu",
                     device_id=self._device.index if self._device.type == "cuda" else None,
-                    max_samples=self._max_samples,
+                    max_samples=_MAX_SAMPLES,
                     threads=self._threads,
                 )
             # Given no CUDA stream, run() returns only when its outputs are ready.
@@ -116,17 +118,8 @@ class DaliBackend(Backend):
             expected = [len(piece.frames), piece.file.stream.height, piece.file.stream.width, 3]
             if shape != expected:
                 raise RuntimeError(f"it gave frames of shape {shape}, not {expected}")
+        # When torch lets go of this, DALI waits in a thread of its own before reusing the memory.
         return from_dlpack(video.as_tensor())
 
     def release(self) -> None:
         self._pipeline = None  # With no lock: the garbage collector may call this during a run.
-
-
-def _kind(stream: StreamInfo) -> probe.Kind:
-    return probe.Kind(stream.codec, stream.colorspace, stream.full_range)
-
-
-def _summary(error: Exception) -> str:
-    """DALI's messages wrap the cause in a Python traceback and a C++ one."""
-    text = str(error).rpartition("encountered:")[2].partition("C++ context")[0]
-    return " ".join(text.partition("Stacktrace")[0].split())[:300]

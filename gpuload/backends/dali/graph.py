@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from gpuload.cut import Piece
 from gpuload.cut.mp4 import cut_as_mp4
+from gpuload.errors import BadVideoError
+from gpuload.index.settings import changes_settings
 
 Inputs = dict[str, NDArray[Any]]
 
@@ -55,6 +57,9 @@ def sample_inputs(piece: Piece, color: NDArray[np.float32]) -> Inputs:
     """Cut a piece, and return its value for each of the graph's sources."""
     view, stream = piece.view, piece.file.stream
     movie = cut_as_mp4(piece.file.index(), piece.frames)
+    if any(changes_settings(stream, packet) for packet in movie.packets):
+        # The GPU's decoder is set up once for a sample, and would give wrong pixels.
+        raise BadVideoError("its size or settings change part way, which DALI cannot follow.")
     # A region that starts after it ends is flipped.
     y = view.y.in_source(stream.height)[:: -1 if view.flip_y else 1]
     x = view.x.in_source(stream.width)[:: -1 if view.flip_x else 1]

@@ -1,0 +1,172 @@
+"""``gpuload doctor``: what is installed, and whether each backend decodes rightly here."""
+
+import platform
+import tempfile
+import time
+from collections.abc import Iterator
+from functools import partial
+from importlib import metadata
+from pathlib import Path
+
+import av
+import click
+import numpy as np
+import torch
+
+from gpuload import pattern
+from gpuload.backends import BackendName
+from gpuload.backends.dali.backend import MISMATCH
+from gpuload.backends.dali.diagnosis import driver_cuda_version
+from gpuload.clips import Clip
+from gpuload.errors import BackendError, ClipError
+from gpuload.loader import VideoLoader
+from gpuload.loader.workers import default_threads
+
+_PACKAGES = (
+    "gpuload",
+    "torch",
+    "numpy",
+    "av",
+    "decord",
+    "nvidia-dali-cuda120",
+    "nvidia-dali-cuda130",
+)
+_DEFAULT_REPORT = Path("gpuload-report.md")
+_WRONG = "WRONG"
+_SPANS_S = [(0.0, 2.4), (0.5, 0.6), (1.1, 2.0), (0.3, 1.2)]
+_SPEED_S = 2.0
+
+
+@click.command(
+    "doctor", epilog="\b\nExamples:\n  gpuload doctor\n  gpuload doctor --report report.md"
+)
+@click.option(
+    "--report",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    help=f"Where to write the report. With a GPU, the default is {_DEFAULT_REPORT}.",
+)
+def command(report: Path | None) -> None:
+    """Check every backend on generated videos, and time it.
+
+    The exit status is 1 if a backend gives wrong frames. One that cannot run is only reported.
+    """
+    lines = []
+    with tempfile.TemporaryDirectory(prefix="gpuload-doctor-") as folder:
+        for section in (_versions(), _devices(), _verdicts(Path(folder))):
+            for line in section:
+                click.echo(line)
+                lines.append(line)
+    if report := report or (_DEFAULT_REPORT if torch.cuda.is_available() else None):
+        report.write_text("\n".join(lines) + "\n", encoding="utf-8")
+        click.echo(f"\nThe report is in {report}.")
+    if any(_WRONG in line for line in lines):
+        raise click.ClickException("A backend gave wrong frames. Please report this output.")
+
+
+def _versions() -> Iterator[str]:
+    yield "## Versions\n"
+    yield f"- Python {platform.python_version()} on {platform.platform()}"
+    for package in _PACKAGES:
+        try:
+            yield f"- {package} {metadata.version(package)}"
+        except metadata.PackageNotFoundError:
+            yield f"- {package} is not installed"
+    yield f"- FFmpeg {av.ffmpeg_version_info}, inside PyAV"
+
+
+def _devices() -> Iterator[str]:
+    yield "\n## Devices\n"
+    yield f"- {default_threads()} CPU cores"
+    driver = driver_cuda_version()
+    yield f"- driver: {'CUDA {}.{}'.format(*driver) if driver else 'none'}"
+    yield f"- torch: {f'CUDA {torch.version.cuda}' if torch.version.cuda else 'not a CUDA build'}"
+    for number in range(torch.cuda.device_count()):
+        gpu = torch.cuda.get_device_properties(number)
+        yield f"- cuda:{number}: {gpu.name}, {gpu.total_memory / 2**30:.0f} GiB"
+    if not torch.cuda.is_available():
+        yield "- torch sees no GPU, so nothing below is a check of one"
+
+
+def _verdicts(folder: Path) -> Iterator[str]:
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    videos = {codec: folder / f"{codec}.mp4" for codec in pattern.ENCODERS}
+    for codec, path in videos.items():
+        pattern.write_pattern(path, codec)
+    full_hd = videos["h264, 1080p, BT.709"] = folder / "1080p.mp4"
+    pattern.write_pattern(full_hd, "h264", size=(1080, 1920), colorspace=1)
+
+    backends: tuple[BackendName, ...] = ("dali", "decord", "pyav")
+    for backend in backends:
+        yield f"\n## {backend}, for batches on {device}\n"
+        try:
+            for title, path in videos.items():
+                verdict = _verdict(path, backend, device)
+                yield f"- {title}: {verdict}"
+                if path == full_hd and verdict.startswith("right"):
+                    yield f"- speed on that: {_speed(path, backend, device):,.0f} frames/s"
+        except BackendError as error:
+            yield f"- {error}"
+
+
+def _verdict(path: Path, backend: BackendName, device: str) -> str:
+    """Compare a ragged batch of random crops with a start-to-end decode that torch scales."""
+    clips = [Clip(path, *span) for span in _SPANS_S]
+    loader = VideoLoader(
+        clips,
+        fps=4,
+        short_side=100,
+        size=64,
+        crop="random",
+        flip=0.5,
+        batch_size=len(clips),
+        backend=backend,
+        device=device,
+        index_dir=False,
+    )
+    try:
+        len(loader)
+    except ClipError as error:
+        return f"{_WRONG if MISMATCH in error.reason else 'not taken'}: {error.reason}"
+    try:
+        (batch,) = loader
+    except ClipError as error:
+        return f"{_WRONG}: {error.reason}"
+
+    source, scale = _scaled_frames(path, 100)
+    expected = torch.zeros(batch.video.shape)
+    for row, length in enumerate(batch.lengths.tolist()):
+        left, top = (batch.boxes[row, :2] * scale).round().long().tolist()
+        frames = (batch.times_s[row, :length] * pattern.FPS).round().long()
+        crop = source[frames, :, top : top + 64, left : left + 64]
+        expected[row, :length] = crop.flip(3) if batch.flipped[row] else crop
+    difference = pattern.difference(batch.video, expected)
+    verdict = "right" if difference <= pattern.TOLERANCE else _WRONG
+    return f"{verdict} (the worst frame differs by {difference:.1f} of 255)"
+
+
+def _scaled_frames(path: Path, height: int) -> tuple[torch.Tensor, float]:
+    with av.open(str(path)) as container:
+        stream = container.streams.video[0]
+        scale = height / stream.height
+        resize = partial(
+            torch.nn.functional.interpolate,
+            size=(height, round(stream.width * scale)),
+            mode="bilinear",
+            antialias=True,
+        )
+        pictures = (np.asarray(f.to_ndarray(format="rgb24")) for f in container.decode(stream))
+        return torch.cat([resize(torch.tensor(p).permute(2, 0, 1)[None]) for p in pictures]), scale
+
+
+def _speed(path: Path, backend: BackendName, device: str) -> float:
+    """At 224 x 224. The trial video is far simpler to decode than a camera's."""
+    loader = VideoLoader(
+        [path] * 10_000, size=224, batch_size=4, backend=backend, device=device, index_dir=False
+    )
+    len(loader)
+    start = time.perf_counter()
+    for batch in loader:
+        batch.video[0, 0, 0, 0, 0].item()  # Waits until the frames are on the device.
+        if (seconds := time.perf_counter() - start) > _SPEED_S:
+            break
+    return loader.stats().frames / seconds
