@@ -1,7 +1,8 @@
 """The peer: a ``Dataset`` on decord, as people write it, for ``DataLoader``."""
 
 import math
-from collections.abc import Sequence
+import shutil
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,8 @@ from workloads import FPS, SHORT_SIDE, SIZE
 from gpuload import Clip
 
 Sample = tuple[torch.Tensor, int]
+
+_SHARED = Path("/dev/shm")
 
 
 class DecordDataset(Dataset[Sample]):
@@ -42,16 +45,27 @@ class DecordDataset(Dataset[Sample]):
         end_s = clip.end_s or len(reader) / reader.get_avg_fps()
         times_s = clip.start_s + np.arange(math.ceil((end_s - clip.start_s - 1e-3) * FPS)) / FPS
         with decord.bridge.use_torch():
-            frames = reader.get_batch(((times_s + 1e-3) * reader.get_avg_fps()).astype(int))
+            frames = reader.get_batch(((times_s + 1e-3 + 1e-9) * reader.get_avg_fps()).astype(int))
         top, left = round((height - SIZE) / 2), round((width - SIZE) / 2)
         return frames[:, top : top + SIZE, left : left + SIZE].permute(0, 3, 1, 2), clip.label
 
 
+def has_shared_memory() -> bool:
+    """Docker gives a container 64 MB unless told otherwise, which crashes ``DataLoader``."""
+    return not _SHARED.exists() or shutil.disk_usage(_SHARED).free >= 2 << 30
+
+
 def decord_loader(
     clips: Sequence[Clip], *, keep_open: bool, batch_size: int, workers: int
-) -> DataLoader[Sample]:
+) -> Iterator[list[torch.Tensor]]:
     dataset = DecordDataset(clips, keep_open=keep_open)
-    return DataLoader(dataset, batch_size, num_workers=workers, collate_fn=_pad)
+    collate = _pad if has_shared_memory() else _pad_as_arrays
+    for batch in DataLoader(dataset, batch_size, num_workers=workers, collate_fn=collate):
+        yield [torch.as_tensor(part) for part in batch]
+
+
+def _pad_as_arrays(samples: list[Sample]) -> list[Any]:
+    return [part.numpy() for part in _pad(samples)]
 
 
 def _pad(samples: list[Sample]) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
@@ -62,7 +76,7 @@ def _pad(samples: list[Sample]) -> tuple[torch.Tensor, torch.Tensor, torch.Tenso
 
 
 def _scaled_size(path: Path) -> tuple[int, int]:
-    with av.open(str(path)) as container:
+    with av.open(str(path), metadata_errors="ignore") as container:
         stream = container.streams.video[0]
         scale = SHORT_SIDE / min(stream.height, stream.width)
         return round(stream.height * scale), round(stream.width * scale)

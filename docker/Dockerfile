@@ -1,0 +1,39 @@
+# From the repository's root: docker build -f docker/Dockerfile -t gpuload .
+ARG BASE=nvidia/cuda:13.0.1-base-ubuntu24.04
+FROM ${BASE}
+
+# FFmpeg is for torchcodec alone. Versions are left open, as they differ with the base.
+# hadolint ignore=DL3008
+RUN apt-get update \
+    && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
+        ca-certificates ffmpeg python3 python3-venv \
+    && rm -rf /var/lib/apt/lists/* \
+    && python3 -m venv /opt/venv \
+    && useradd --create-home --uid 10001 gpuload
+
+# Without "video", the container gets no libnvcuvid, and so no GPU decoder.
+ENV PATH=/opt/venv/bin:$PATH \
+    NVIDIA_DRIVER_CAPABILITIES=compute,utility,video \
+    PYTHONUNBUFFERED=1
+
+# The dependencies are installed around an empty package, so a change of source keeps this layer.
+WORKDIR /app
+COPY pyproject.toml ./
+RUN mkdir gpuload \
+    && touch README.md gpuload/__init__.py \
+    && pip install --no-cache-dir torch==2.14.1 torchcodec==1.0.0 --editable ".[bench,cuda13,test]"
+
+COPY README.md ./
+COPY gpuload gpuload
+COPY benchmarks benchmarks
+COPY examples examples
+COPY tests tests
+
+# /work is for generated videos and reports. It is open to all, so that `--user` works too.
+RUN mkdir /videos && install -d -m 1777 /work
+ENV GPULOAD_BENCH_DATA=/work/data \
+    GPULOAD_BENCH_VIDEOS=/videos \
+    GPULOAD_INDEX_DIR=/work/indexes
+WORKDIR /work
+USER 10001
+CMD ["python", "/app/benchmarks/throughput.py"]
