@@ -11,6 +11,8 @@ from gpuload.encode import write_video
 
 FPS = 10
 FRAMES = 24
+SIZE = (200, 264)
+"""Above the GPU decoder's least size, and like 1080p not a whole number of macroblocks."""
 TOLERANCE = 3.0
 """How far two right decodes of a frame may differ, as a mean over its pixels, of 255."""
 
@@ -30,8 +32,7 @@ def write_pattern(
     path: Path,
     codec: str,
     *,
-    # Above the GPU decoder's least size, and like 1080p not a whole number of macroblocks.
-    size: tuple[int, int] = (200, 264),
+    size: tuple[int, int] = SIZE,
     pixel_format: str = "yuv420p",
     colorspace: int = 2,
     full_range: bool = False,
@@ -51,12 +52,14 @@ def write_pattern(
 
 
 def _frames(height: int, width: int) -> Iterator[NDArray[np.uint8]]:
-    """Each has its own hue, and slopes that differ across and down."""
-    slopes = np.linspace(-30, 30, width)[:, None] + np.linspace(-15, 15, height)[:, None, None]
-    ground = (128 + slopes).astype(np.int16)
+    """Each has its own hue, over slopes of grey and moving waves of colour."""
+    across, down = np.linspace(-1, 1, width)[:, None], np.linspace(-1, 1, height)[:, None, None]
+    phases = np.arange(3) * 2 * np.pi / 3
     for number in range(FRAMES):
-        hue = 65 * np.cos(number * _GOLDEN_ANGLE + np.arange(3) * 2 * np.pi / 3)
-        yield (ground + hue.astype(np.int16)).astype(np.uint8)
+        hue = 128 + 50 * np.cos(number * _GOLDEN_ANGLE + phases)
+        columns = 20 * across + 15 * np.cos(7 * across + number / 3 + phases)
+        rows = 12 * down + 25 * np.cos(9 * down - number / 4 + phases)
+        yield ((hue + columns).astype(np.int16) + rows.astype(np.int16)).astype(np.uint8)
 
 
 def difference(a: torch.Tensor, b: torch.Tensor) -> float:

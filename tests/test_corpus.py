@@ -14,14 +14,23 @@ ORDINARY = [name for name, answer in EXPECTED.items() if answer["kind"] == "ordi
 BROKEN = [name for name, answer in EXPECTED.items() if answer["kind"] == "broken"]
 
 
-@pytest.mark.parametrize("backend", ["auto", "pyav"])
+@pytest.mark.parametrize(
+    ("backend", "device"),
+    [
+        ("auto", "cpu"),
+        ("pyav", "cpu"),
+        pytest.param("auto", "cuda", marks=pytest.mark.needs("cuda")),
+    ],
+)
 @pytest.mark.parametrize("name", ORDINARY)
-def test_ordinary_files_are_exact(name, backend):
+def test_ordinary_files_are_exact(name, backend, device):
     answer = EXPECTED[name]
     frames, times_s = answer["frames"], answer["times_s"]
     starts = range(len(frames) - 1, -1, -11)
     clips = [CORPUS / name, *(Clip(CORPUS / name, times_s[start]) for start in starts)]
-    whole, *tails = VideoLoader(clips, backend=backend, device="cpu")
+    whole, *tails = (
+        batch.to("cpu") for batch in VideoLoader(clips, backend=backend, device=device)
+    )
 
     assert numbers(whole) == [frames]
     assert whole.sizes.tolist() == [[answer["height"], answer["width"]]]

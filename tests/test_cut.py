@@ -129,9 +129,23 @@ def test_the_mp4_given_to_decord_and_dali_decodes_bit_for_bit(moving):
     rng = np.random.default_rng(0)
     for count in (1, 2, 3, 5, 8, 13, 40):
         wanted = np.sort(rng.choice(len(frames), count, replace=False))
-        movie = cut_as_mp4(index, wanted)
+        movie = cut_as_mp4(index, wanted, bookend=count % 2 == 1)
         with av.open(io.BytesIO(movie.data)) as container:
             decoded = [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
         assert len(decoded) == len(movie.packets)
         pixels = torch.from_numpy(np.stack(decoded)[movie.wanted]).permute(0, 3, 1, 2)
         assert pixels.equal(frames[wanted])
+        assert count % 2 == 0 or np.array_equal(decoded[0], decoded[-1])
+
+
+@pytest.mark.parametrize("moving", ["h264", "hevc", "vp9"], indirect=True)
+@pytest.mark.needs("dali", "cuda")
+def test_the_gpu_decodes_sparse_cuts_as_it_does_the_whole(moving):
+    def load(**options):
+        clips = [moving[0]] * 10
+        return VideoLoader(clips, temporal="random", backend="dali", device="cuda", **options)
+
+    whole = next(iter(load())).video[0]
+    for count in (1, 2, 9):
+        for batch in load(num_frames=count):
+            assert batch.video[0].equal(whole[(batch.times_s[0] * FPS).round().long()])

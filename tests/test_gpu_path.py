@@ -2,6 +2,8 @@
 
 import ctypes
 import shutil
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import av
@@ -9,11 +11,11 @@ import numpy as np
 import pytest
 import torch
 from click.testing import CliRunner
-from videos import HEIGHT, WIDTH, join, numbers, record, remux, ruin
+from videos import HEIGHT, WIDTH, difference, join, numbers, record, remux, ruin
 
 from gpuload import Clip, ClipError, VideoLoader
 from gpuload.backends import routing, scaler
-from gpuload.backends.dali import DaliBackend, diagnosis, graph, memory
+from gpuload.backends.dali import DaliBackend, diagnosis, graph, memory, sizes
 from gpuload.batch import Lane
 from gpuload.cli import main
 from gpuload.index import build_index
@@ -162,6 +164,7 @@ def test_other_pixel_formats_are_right_wherever_the_trial_sends_them(
 FAULTS = {
     "frames out of order": lambda inputs: {"repeats": inputs["repeats"][::-1].copy()},
     "a frame late": lambda inputs: {"frames": np.where(inputs["frames"] == 1, 2, inputs["frames"])},
+    "shifted": lambda inputs: {"roi_start": inputs["roi_start"] - np.float32([8, 0])},
     "no flip": lambda inputs: {"roi_start": inputs["roi_end"], "roi_end": inputs["roi_start"]},
     "the wrong range": lambda inputs: {"color": inputs["color"] * np.float32(219 / 255)},
     "the wrong matrix": lambda inputs: {
@@ -222,11 +225,60 @@ def test_auto_falls_back_from_a_gpu_that_is_really_unusable(barcodes):
     assert "libnvcuvid is missing" in reason
 
 
+def test_a_frame_lost_in_silence_is_noticed(device, barcodes, monkeypatch):
+    loader = VideoLoader([Clip(barcodes("vp9"), 0.2, 0.6)], backend="dali", device=device)
+    len(loader)
+    inputs = graph.sample_inputs
+
+    def stale_end(*arguments):  # After a loss, the last place holds something else.
+        good = inputs(*arguments)
+        return good | {"frames": good["frames"][:-1]}
+
+    monkeypatch.setattr(graph, "sample_inputs", stale_end)
+    with pytest.raises(ClipError, match="lost a frame"):
+        list(loader)
+
+
+@pytest.mark.parametrize("heights", [(1080, 1088), (1088, 1080)])
+def test_sizes_that_dali_confuses_are_not_both_admitted(monkeypatch, heights):
+    monkeypatch.setattr(sizes, "_admitted", {})
+    gpu, other_gpu = torch.device("cuda", 0), torch.device("cuda", 1)
+    first, second = ((height, 1920) for height in heights)
+    assert [sizes.admit(gpu, "h264", size) for size in (first, second, first)] == [
+        True,
+        False,
+        True,
+    ]
+    assert sizes.admit(other_gpu, "h264", second)
+    assert sizes.admit(gpu, "hevc", second)
+    assert all(sizes.admit(gpu, "h264", (256, width)) for width in (340, 342, 456))
+
+
+@needs_gpu
+def test_sizes_that_differ_by_padding_both_come_out_right(barcodes):
+    for height in (368, 360):
+        clips = [Clip(barcodes(height=height, width=640), 0, 0.2)]
+        (ours,), (cpu,) = (VideoLoader(clips, device=device) for device in ("cuda", "cpu"))
+        assert difference(ours.video.cpu(), cpu.video) < 3.5
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+@pytest.mark.parametrize("backend", ["auto", "pyav"])
+def test_a_rank_touches_only_its_own_gpu(barcodes, backend):
+    code = f"""
+import sys, torch, gpuload
+torch.cuda.set_device(1)
+(batch,) = gpuload.VideoLoader([sys.argv[1]], backend={backend!r})
+assert batch.video.device.index == 1 and not torch._C._cuda_hasPrimaryContext(0)
+"""
+    assert subprocess.run([sys.executable, "-c", code, barcodes()], timeout=300).returncode == 0
+
+
 def test_no_decoder_engine_is_put_in_words():
     error = RuntimeError(
         'Assert on "caps.bIsSupported" failed: Codec configuration not supported on this GPU.'
     )
-    assert "no decoder engine for it; use a GPU" in diagnosis.summary(error)
+    assert "no decoder engine for it; use a GPU" in diagnosis.trial_summary(error)
 
 
 @needs_gpu

@@ -25,7 +25,8 @@ def builds(monkeypatch):
     paths = []
 
     def counted(path, *arguments):
-        paths.append(path)
+        if path.stem != "trial":  # With a GPU, DALI is tried on clips of the loader's own.
+            paths.append(path)
         return build_index(path, *arguments)
 
     monkeypatch.setattr(store, "build_index", counted)

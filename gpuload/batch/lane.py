@@ -1,7 +1,7 @@
 """The way that frames reach the device, beside the training's own work."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
@@ -26,12 +26,19 @@ class Lane:
 
     def staging(self, shape: Sequence[int]) -> Tensor:
         """Host memory to upload from. Torch reuses it only when the upload has ended."""
-        pinned = self._stream is not None
-        return torch.empty(shape, dtype=torch.uint8, device="cpu", pin_memory=pinned)
+        with self.aside():
+            pinned = self._stream is not None
+            return torch.empty(shape, dtype=torch.uint8, device="cpu", pin_memory=pinned)
 
-    def aside(self) -> AbstractContextManager[object]:
+    @contextmanager
+    def aside(self) -> Iterator[None]:
         """Within this, the calling thread's torch operations run on the loader's stream."""
-        return nullcontext() if self._stream is None else torch.cuda.stream(self._stream)
+        if self._stream is None:
+            yield
+            return
+        # A new thread is on cuda:0. Restoring its stream there would make a context on that GPU.
+        with torch.cuda.device(self.device), torch.cuda.stream(self._stream):
+            yield
 
     def mark(self) -> Mark:
         """Return the point that the loader's stream has been given work up to."""

@@ -104,7 +104,7 @@ def _verdicts(folder: Path) -> Iterator[str]:
                 yield f"- {title}: {verdict}"
                 if path == full_hd and verdict.startswith("right"):
                     yield f"- speed on that: {_speed(path, backend, device):,.0f} frames/s"
-        except BackendError as error:
+        except (BackendError, MemoryError) as error:
             yield f"- {error}"
 
 

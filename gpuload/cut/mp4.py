@@ -46,8 +46,11 @@ def refusal(index: VideoIndex) -> str | None:
     return None
 
 
-def cut_as_mp4(index: VideoIndex, frames: Integers) -> Mp4:
-    """Join the runs that hold ``frames``, from a file that has no :func:`refusal`."""
+def cut_as_mp4(index: VideoIndex, frames: Integers, *, bookend: bool = False) -> Mp4:
+    """Join the runs that hold ``frames``, from a file that has no :func:`refusal`.
+
+    With ``bookend``, the last picture is the same as the first.
+    """
     stream = index.stream
     packets: list[memoryview] = []
     ranks: list[int] = []
@@ -57,6 +60,9 @@ def cut_as_mp4(index: VideoIndex, frames: Integers) -> Mp4:
         ranks += [rank[picture] for picture in run.order]
         wanted += [rank[picture] for picture in run.wanted]
         packets += run.packets
+    if bookend and len(packets) > 1:
+        ranks.append(len(packets))
+        packets.append(packets[0])
 
     sizes = [len(packet) for packet in packets]
     head = _box(b"ftyp", b"isom", bytes(4), b"isom")

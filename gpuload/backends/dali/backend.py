@@ -8,9 +8,10 @@ import av
 import torch
 from torch.utils.dlpack import from_dlpack
 
+from gpuload import pattern
 from gpuload.backends.base import Backend, Block
-from gpuload.backends.dali import graph, memory, probe
-from gpuload.backends.dali.diagnosis import require_dali, summary
+from gpuload.backends.dali import graph, memory, probe, sizes
+from gpuload.backends.dali.diagnosis import require_dali, summary, trial_summary
 from gpuload.cut import Piece, StepLimits, mp4
 from gpuload.errors import BadVideoError, raise_if_out_of_memory
 from gpuload.index import StreamInfo, VideoIndex
@@ -57,6 +58,13 @@ class DaliBackend(Backend):
             return f"it is {stream.codec} with a side outside {low} to {high} pixels"
         if self.step_limits(stream, scaled_pixels).most < 1:
             return f"its frames are too large for max_decode_bytes={self._max_bytes:,}"
+        shown = (pattern.SIZE, (stream.height, stream.width))
+        if self._device.type == "cuda" and not all(
+            sizes.admit(self._device, stream.codec, size) for size in shown
+        ):
+            return (
+                "its size differs only by padding from another's, which DALI would confuse it with"
+            )
         if kind not in self._verdicts:
             self._verdicts[kind] = self._probe(kind)
         return self._verdicts[kind]
@@ -70,7 +78,7 @@ class DaliBackend(Backend):
             color = probe.color_correction(kind, run)
         except (RuntimeError, BadVideoError, av.FFmpegError) as error:
             raise_if_out_of_memory(error)
-            return f"{trial} fails ({summary(error)})"
+            return f"{trial} fails ({trial_summary(error)})"
         finally:
             self.release()
         if color is None:
@@ -112,12 +120,15 @@ class DaliBackend(Backend):
                     threads=self._threads,
                 )
             # Given no CUDA stream, run() returns only when its outputs are ready.
-            video, shapes = pipeline.run(**{name: [x[name] for x in inputs] for name in inputs[0]})
+            video, shapes, drift = pipeline.run(
+                **{name: [x[name] for x in inputs] for name in inputs[0]}
+            )
             self._pipeline = pipeline
         for piece, shape in zip(pieces, shapes.as_array().tolist(), strict=True):
-            expected = [len(piece.frames), piece.file.stream.height, piece.file.stream.width, 3]
-            if shape != expected:
-                raise RuntimeError(f"it gave frames of shape {shape}, not {expected}")
+            if shape[1:] != (expected := [piece.file.stream.height, piece.file.stream.width, 3]):
+                raise RuntimeError(f"it gave frames of shape {shape[1:]}, not {expected}")
+        if drift.as_array().max() > 1:
+            raise RuntimeError("it lost a frame")
         # When torch lets go of this, DALI waits in a thread of its own before reusing the memory.
         return from_dlpack(video.as_tensor())
 

@@ -8,7 +8,9 @@ import torch
 
 from gpuload.errors import BackendError
 
-_NO_ENGINE = re.compile("not supported on this GPU|CUDA_ERROR_NO_DEVICE|CUDA_ERROR_NOT_SUPPORTED")
+_NO_ENGINE = re.compile(
+    "not supported on this GPU|Failed to create video decoder|CUDA_ERROR_(NO_DEVICE|NOT_SUPPORTED)"
+)
 
 
 def require_dali(device: torch.device) -> None:
@@ -56,12 +58,17 @@ def _library(name: str) -> ctypes.CDLL | None:
         return None
 
 
-def summary(error: Exception) -> str:
-    """The cause, without the Python traceback and the C++ one that DALI wraps it in."""
+def trial_summary(error: Exception) -> str:
+    """Why a clip that is known to be good failed."""
     if _NO_ENGINE.search(str(error)):
         return (
             "the GPU has no decoder engine for it; use a GPU or MIG slice that has one, "
             "or re-encode it as 8-bit 4:2:0 H.264"
         )
+    return summary(error)
+
+
+def summary(error: Exception) -> str:
+    """The cause, without the Python traceback and the C++ one that DALI wraps it in."""
     text = str(error).rpartition("encountered:")[2].partition("C++ context")[0]
     return " ".join(text.partition("Stacktrace")[0].split())[:300]

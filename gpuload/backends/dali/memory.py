@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from gpuload.cut import Piece, StepLimits
 from gpuload.index import StreamInfo
 
-_DECODER_FRAMES = 8
-"""What one sample's decoder holds besides its output."""
+_DECODER_FRAMES = 10
+"""Besides a sample's wanted frames: 8 in its decoder, and the two ends of its cut."""
 _SCALED_COPIES = 5
 """One for each operator after the decoder."""
 _SAMPLES_AT_ONCE = 4
