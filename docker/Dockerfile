@@ -29,11 +29,11 @@ COPY benchmarks benchmarks
 COPY examples examples
 COPY tests tests
 
-# /work is for generated videos and reports. It is open to all, so that `--user` works too.
-RUN mkdir /videos && install -d -m 1777 /work
-ENV GPULOAD_BENCH_DATA=/work/data \
+# /scratch is for generated videos and reports. It is open to all, so that `--user` works too.
+RUN mkdir /videos && install -d -m 1777 /scratch
+ENV GPULOAD_BENCH_DATA=/scratch/data \
     GPULOAD_BENCH_VIDEOS=/videos \
-    GPULOAD_INDEX_DIR=/work/indexes
-WORKDIR /work
+    GPULOAD_INDEX_DIR=/scratch/indexes
+WORKDIR /scratch
 USER 10001
 CMD ["python", "/app/benchmarks/throughput.py"]
