@@ -14,18 +14,18 @@ from av.video.reformatter import ColorRange
 from gpuload.errors import BadVideoError
 from gpuload.index.bitstream import Entry, entry_of
 from gpuload.index.container import (
+    MAX_FRAME_PIXELS,
     check_frame_size,
     demux,
     fingerprint,
     open_file,
     open_video,
+    read_at,
 )
 from gpuload.index.mp4_tables import read_tables
 from gpuload.index.scan import scan_packets
 from gpuload.index.timeline import Clock, build_timeline
 from gpuload.index.types import MISSING, SILENT, Orientation, PacketTable, StreamInfo, VideoIndex
-
-MAX_FRAME_PIXELS = 8192 * 8192
 
 _SAMPLED_KEYFRAMES = 4
 
@@ -164,11 +164,6 @@ def _sample_entries(file: BinaryIO, info: StreamInfo, table: PacketTable) -> dic
     keyframes = np.flatnonzero(table.keyframe)
     spread = np.linspace(0, len(keyframes) - 1, min(_SAMPLED_KEYFRAMES, len(keyframes)), dtype=int)
     return {
-        number: entry_of(info, _read_packet(file, table, number))
+        number: entry_of(info, read_at(file, table.positions[number], table.sizes[number]))
         for number in keyframes[spread].tolist()
     }
-
-
-def _read_packet(file: BinaryIO, table: PacketTable, number: int) -> bytes:
-    file.seek(table.positions[number])
-    return file.read(table.sizes[number])

@@ -17,8 +17,7 @@ from gpuload.index.types import StreamInfo
 
 CHANGED = "the file changed after it was indexed. Make a new loader."
 
-_PROBED_PIXELS = 1 << 26
-"""Opening a container decodes a trial frame. This keeps it from allocating for a huge one."""
+MAX_FRAME_PIXELS = 8192 * 8192
 
 _MARK_NO_DAMAGE = ("hevc", "mjpeg")
 """These decoders never flag a frame as damaged, so they are told to fail instead."""
@@ -36,6 +35,11 @@ def open_file(path: Path) -> BinaryIO:
     if not status.st_size:
         raise BadVideoError("the file is empty. Replace or remove it.")
     return path.open("rb", buffering=0)
+
+
+def read_at(file: BinaryIO, position: int, count: int) -> bytes:
+    file.seek(position)
+    return file.read(count)
 
 
 def fingerprint(status: os.stat_result) -> tuple[int, int]:
@@ -61,7 +65,8 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
             file,
             "r",
             container_options=options,
-            options={"max_pixels": str(_PROBED_PIXELS)},
+            # Opening decodes a trial frame. This keeps it from allocating for a huge one.
+            options={"max_pixels": str(MAX_FRAME_PIXELS)},
             metadata_errors="ignore",
         ) as container,
     ):

@@ -10,6 +10,8 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
+from gpuload.index.container import read_at
+
 _HEAD_BYTES = 16
 
 _SEGMENT, _CLUSTER = 0x18538067, 0x1F43B675
@@ -34,17 +36,12 @@ def first_break(file: BinaryIO, format_name: str) -> Break | None:
     return check(file, file.seek(0, 2)) if check else None
 
 
-def _read(file: BinaryIO, position: int, count: int) -> bytes:
-    file.seek(position)
-    return file.read(count)
-
-
 def _walk(
     file: BinaryIO, position: int, end: int, size: int, step: Callable[[bytes], int | None]
 ) -> Break | None:
     """Go from header to header. ``step`` says how far the next one is, or that this is none."""
     while position < min(end, size):
-        head = _read(file, position, _HEAD_BYTES)
+        head = read_at(file, position, _HEAD_BYTES)
         distance = step(head.ljust(_HEAD_BYTES, b"\0"))
         if not distance:
             return Break(position, clean=len(head) < _HEAD_BYTES)
@@ -74,8 +71,8 @@ def _matroska(file: BinaryIO, size: int) -> Break | None:
             return header
         return header + body if kind in _MATROSKA_ELEMENTS and body is not None else None
 
-    start = step(_read(file, 0, _HEAD_BYTES).ljust(_HEAD_BYTES, b"\0")) or 0
-    kind, header, body = _element(_read(file, start, _HEAD_BYTES).ljust(_HEAD_BYTES, b"\0"))
+    start = step(read_at(file, 0, _HEAD_BYTES).ljust(_HEAD_BYTES, b"\0")) or 0
+    kind, header, body = _element(read_at(file, start, _HEAD_BYTES).ljust(_HEAD_BYTES, b"\0"))
     return _walk(
         file, start, start + header + body if kind == _SEGMENT and body else size, size, step
     )
@@ -85,8 +82,8 @@ def _flv(file: BinaryIO, size: int) -> Break | None:
     def step(head: bytes) -> int | None:  # The size of the tag before, and then a tag.
         return 15 + int.from_bytes(head[5:8]) if head[4] & 31 in (8, 9, 15, 18) else None
 
-    stated = _read(file, 0, 2048).partition(b"\0\x08filesize\0")[2][:8].ljust(8, b"\0")
-    walked = _walk(file, int.from_bytes(_read(file, 5, 4)), size - 4, size, step)
+    stated = read_at(file, 0, 2048).partition(b"\0\x08filesize\0")[2][:8].ljust(8, b"\0")
+    walked = _walk(file, int.from_bytes(read_at(file, 5, 4)), size - 4, size, step)
     return walked or (Break(size, clean=True) if size < struct.unpack(">d", stated)[0] else None)
 
 
@@ -103,18 +100,18 @@ def _mp4(file: BinaryIO, size: int) -> Break | None:
     # Without fragments, the tables list every packet, and cameras put all sorts after the boxes.
     if found is None or b"moof" not in names:
         return None
-    in_packets = found.clean and _read(file, found.position + 4, 4) == b"mdat"
+    in_packets = found.clean and read_at(file, found.position + 4, 4) == b"mdat"
     return Break(size, clean=True) if in_packets else found
 
 
 def _transport_stream(file: BinaryIO, size: int) -> Break | None:
-    head = _read(file, 0, 2048)
+    head = read_at(file, 0, 2048)
     for unit in (188, 192, 204):
         start = next((n for n in range(unit) if set(head[n::unit]) == {0x47}), None)
         if start is None:
             continue
         for position in range(start, size, unit << 12):
-            marks = np.frombuffer(_read(file, position, unit << 12), np.uint8)[::unit]
+            marks = np.frombuffer(read_at(file, position, unit << 12), np.uint8)[::unit]
             if len(wrong := np.flatnonzero(marks != 0x47)):
                 return Break(position + int(wrong[0]) * unit, clean=False)
         # A 192-byte packet has 4 bytes before its mark.
@@ -130,8 +127,8 @@ def _program_stream(file: BinaryIO, size: int) -> Break | None:
             return 14 + (head[13] & 7) if head[4] & 0x40 else 12
         return 4 if head[3] == 0xB9 else 6 + int.from_bytes(head[4:6])
 
-    start = _read(file, 0, 4096).find(b"\0\0\1\xba")
-    if start < 0 or _read(file, 0, 4) == b"RIFF":
+    start = read_at(file, 0, 4096).find(b"\0\0\1\xba")
+    if start < 0 or read_at(file, 0, 4) == b"RIFF":
         return None
     found = _walk(file, start, size, size, step)
     return found and found._replace(clean=False)  # A picture runs on through many packets.
@@ -144,19 +141,19 @@ def _avi(file: BinaryIO, size: int) -> Break | None:
         length = int.from_bytes(head[4:8], "little")
         return 8 + length + length % 2 if _is_name(head[:4]) else None
 
-    stated = int.from_bytes(_read(file, 4, 4), "little")
+    stated = int.from_bytes(read_at(file, 4, 4), "little")
     return _walk(file, 0, size if stated == 0xFFFFFFFF else max(size, 8 + stated), size, step)
 
 
 def _asf(file: BinaryIO, size: int) -> Break | None:
-    properties = _read(file, 0, 1 << 16).partition(_ASF_FILE_PROPERTIES)[2]
+    properties = read_at(file, 0, 1 << 16).partition(_ASF_FILE_PROPERTIES)[2]
     broadcast = int.from_bytes(properties[72:73]) & 1
     whole = broadcast or size >= int.from_bytes(properties[24:32], "little")
     return None if whole else Break(size, clean=False)
 
 
 def _gif(file: BinaryIO, size: int) -> Break | None:
-    has_trailer = b"\0;" in _read(file, max(size - 256, 0), 256)
+    has_trailer = b"\0;" in read_at(file, max(size - 256, 0), 256)
     return None if has_trailer else Break(size, clean=False)
 
 

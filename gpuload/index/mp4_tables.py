@@ -10,6 +10,7 @@ from typing import BinaryIO
 import av
 import numpy as np
 
+from gpuload.index.container import read_at
 from gpuload.index.types import Damage, Integers, PacketTable
 
 _Span = tuple[int, int]
@@ -76,8 +77,7 @@ def _boxes(file: BinaryIO, span: _Span) -> Iterator[tuple[bytes, _Span]]:
     """Yield the name and body of each box in ``span``, up to the first that does not fit."""
     position, end = span
     while position + 8 <= end:
-        file.seek(position)
-        header = file.read(16)
+        header = read_at(file, position, 16)
         size, body = int.from_bytes(header[:4]) or end - position, position + 8
         if size == 1:
             size, body = int.from_bytes(header[8:]), position + 16
@@ -88,8 +88,7 @@ def _boxes(file: BinaryIO, span: _Span) -> Iterator[tuple[bytes, _Span]]:
 
 
 def _words(file: BinaryIO, span: _Span) -> Integers:
-    file.seek(span[0])
-    data = file.read(span[1] - span[0])
+    data = read_at(file, span[0], span[1] - span[0])
     return np.frombuffer(data, ">i4", len(data) // 4).astype(np.int64)
 
 

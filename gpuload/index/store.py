@@ -13,8 +13,8 @@ import platformdirs
 
 from gpuload.errors import BadVideoError
 from gpuload.index import storage
-from gpuload.index.build import MAX_FRAME_PIXELS, build_index
-from gpuload.index.container import CHANGED, check_frame_size, fingerprint
+from gpuload.index.build import build_index
+from gpuload.index.container import CHANGED, MAX_FRAME_PIXELS, check_frame_size, fingerprint
 from gpuload.index.types import StreamInfo, VideoIndex
 
 _MEMORY_BYTES = 32 << 20

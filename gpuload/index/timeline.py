@@ -95,9 +95,8 @@ def _estimated_times(table: PacketTable, clock: Clock, shown: Integers) -> NDArr
         stamps_s = table.pts[shown[anchors]] * clock.tick_s
         if len(stamps_s) > 1 and (np.diff(stamps_s) > 0).all():
             drift_s = stamps_s - counted_s[anchors]
-            if np.ptp(drift_s) <= _GUESSED_WITHIN_FRAMES * clock.frame_s:
-                break
-            counted_s += np.interp(counted_s, counted_s[anchors], drift_s - drift_s[0])
+            if np.ptp(drift_s) > _GUESSED_WITHIN_FRAMES * clock.frame_s:
+                counted_s += np.interp(counted_s, counted_s[anchors], drift_s - drift_s[0])
             break
     return counted_s
 

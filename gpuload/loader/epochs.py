@@ -82,11 +82,10 @@ class Epochs:
     def describe(self) -> Description:
         prepared, deal = self._prepared, self._schedule.deal()
         frames = int(prepared.extents[deal.batches.order, 0].sum())
-        places = int(deal.shapes[:, 0] @ deal.shapes[:, 1])
+        places = deal.shapes[:, 0] * deal.shapes[:, 1]
         largest = self._largest_batch_bytes(deal)
         rows, _, height, width = deal.shapes.max(axis=0, initial=0).tolist()
-        steps = int((deal.shapes[:, 0] * deal.shapes[:, 1]).max(initial=0))
-        decode_bytes = prepared.router.peak_bytes(rows, steps, height * width)
+        decode_bytes = prepared.router.peak_bytes(rows, int(places.max(initial=0)), height * width)
         # The loop still holds a batch while it waits for the next, which is converted from uint8.
         itemsize = self._settings.pixels.dtype.itemsize
         ahead = (self._settings.prefetch + (itemsize > 1)) * (largest // itemsize)
@@ -95,7 +94,7 @@ class Epochs:
             batches=self._schedule.steps,
             device=prepared.lane.device,
             frames=frames,
-            padding_share=1 - frames / places if places else 0.0,
+            padding_share=1 - frames / int(places.sum()) if len(places) else 0.0,
             largest_batch_bytes=largest,
             decode_bytes=decode_bytes,
             peak_bytes=decode_bytes + ahead + 2 * largest,

@@ -55,10 +55,9 @@ class Schedule:
                 "init_process_group() (len() counts as a use), or give it rank and world_size."
             )
 
-    def deal(self, epoch: int | None = None) -> Deal:
-        """Plan an epoch, by default the next."""
-        epoch = self._next.epoch if epoch is None else epoch
-        latest = self._latest
+    def deal(self) -> Deal:
+        """Plan the next epoch."""
+        epoch, latest = self._next.epoch, self._latest
         if latest is None or latest[0] != epoch:
             world_size = self.ranks.world_size
             plan = deal(self.batching, self._extents, self.steps, world_size, self._seed, epoch)
