@@ -23,6 +23,7 @@ from gpuload.index.container import (
     read_at,
 )
 from gpuload.index.mp4_tables import read_tables
+from gpuload.index.proxy_tag import read_tag
 from gpuload.index.scan import scan_packets
 from gpuload.index.timeline import Clock, build_timeline
 from gpuload.index.types import MISSING, SILENT, Orientation, PacketTable, StreamInfo, VideoIndex
@@ -143,6 +144,7 @@ def _stream_info(stream: av.VideoStream, frame: av.VideoFrame) -> StreamInfo:
         transfer=frame.color_trc,
         interlaced=frame.interlaced_frame,
         orientation=_orientation(frame),
+        proxy_fps=read_tag(stream.container.metadata.get("comment", "")),
     )
 
 

@@ -43,6 +43,8 @@ class StreamInfo:
     """An ``AVColorTransferCharacteristic``, as ``colorspace`` is an ``AVColorSpace``."""
     interlaced: bool
     orientation: Orientation
+    proxy_fps: float | None = None
+    """In a proxy, the most frames a second that it holds."""
 
     @property
     def hdr(self) -> bool:
