@@ -11,7 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from gpuload import ClipSet
-from gpuload.cli import demo, synthetic
+from gpuload.cli import synthetic
+from gpuload.cli.commands import demo
 from gpuload.cli.training import accuracy, train
 from gpuload.nn import RecurrentAttention
 

@@ -1,12 +1,14 @@
 """The ``gpuload`` command."""
 
+import pkgutil
 import warnings
+from importlib import import_module
 from typing import Any
 
 import click
 
-from gpuload.cli import demo, doctor
-from gpuload.errors import ClipError
+from gpuload.cli import commands
+from gpuload.errors import BackendError, ClipError
 
 
 class _Commands(click.Group):
@@ -19,7 +21,7 @@ class _Commands(click.Group):
                 return super().invoke(ctx)
             except BrokenPipeError:  # As in `gpuload demo | head -1`, which click ends quietly.
                 raise
-            except (ClipError, OSError) as error:
+            except (BackendError, ClipError, OSError, ValueError) as error:
                 raise click.ClickException(str(error)) from error
 
 
@@ -29,7 +31,10 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
 
 @click.group(
     cls=_Commands,
-    commands=[demo.command, doctor.command],
+    commands=[
+        import_module(f"{commands.__name__}.{module.name}").command
+        for module in pkgutil.iter_modules(commands.__path__)
+    ],
     context_settings={"show_default": True, "help_option_names": ["-h", "--help"]},
     epilog="Example: gpuload demo",
 )
