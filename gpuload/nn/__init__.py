@@ -1,5 +1,18 @@
-"""A recurrent attention model for padded batches of clips."""
+"""A recurrent attention model for padded batches of clips, and the tools to write your own."""
 
 from gpuload.nn.attention import RecurrentAttention
+from gpuload.nn.masks import key_padding_mask, last_valid, masked_loss, masked_mean
+from gpuload.nn.packing import map_packed, pack
+from gpuload.nn.steps import map_frames, scan
 
-__all__ = ["RecurrentAttention"]
+__all__ = [
+    "RecurrentAttention",
+    "key_padding_mask",
+    "last_valid",
+    "map_frames",
+    "map_packed",
+    "masked_loss",
+    "masked_mean",
+    "pack",
+    "scan",
+]

@@ -1,0 +1,78 @@
+"""Reading a padded batch through its mask. Nothing here makes the host wait for a GPU."""
+
+import torch
+from torch import Tensor
+
+from gpuload import checks
+
+
+def last_valid(x: Tensor, mask: Tensor) -> Tensor:
+    """Each row of ``[B, T, ...]`` at its last real frame: ``[B, ...]``. Zero if it has none."""
+    check_mask(mask, x)
+    mask = send(mask, x.device)
+    last = (mask * torch.arange(mask.shape[1], device=x.device)).amax(1)
+    return zero_padding(x[torch.arange(len(x), device=x.device), last], mask.any(1))
+
+
+def masked_mean(x: Tensor, mask: Tensor) -> Tensor:
+    """Each row's mean over its real frames: ``[B, T, ...]`` to ``[B, ...]``. Zero if it has none.
+
+    Integers and bools give float32.
+    """
+    check_mask(mask, x)
+    mask = send(mask, x.device)
+    totals = zero_padding(x, mask).sum(1, dtype=exact_dtype(x.dtype))
+    means = totals / _align(mask.sum(1).clamp(min=1), totals)
+    return means.to(x.dtype) if x.is_floating_point() else means
+
+
+def masked_loss(losses: Tensor, mask: Tensor) -> Tensor:
+    """The mean of ``[B, T, ...]`` over all real frames, or zero if there are none.
+
+    Every frame weighs the same. For every clip to weigh the same, use :func:`masked_mean`.
+    """
+    check_mask(mask, losses, "losses", ', as from a loss with reduction="none"')
+    mask = send(mask, losses.device)
+    total = zero_padding(losses, mask).sum(dtype=exact_dtype(losses.dtype))
+    return total / (mask.sum() * losses.shape[2:].numel()).clamp(min=1)
+
+
+def key_padding_mask(mask: Tensor) -> Tensor:
+    """The mask as ``nn.Transformer`` and ``nn.MultiheadAttention`` want it: True on padding.
+
+    A row with no real frame keeps its first position, as attention over nothing gives NaN.
+    """
+    check_mask(mask)
+    padding = ~mask
+    padding[:, 0] &= mask.any(1)
+    return padding
+
+
+def check_mask(mask: Tensor, x: Tensor | None = None, name: str = "x", hint: str = "") -> None:
+    kind = mask.dtype if isinstance(mask, Tensor) else type(mask)
+    checks.require(kind == torch.bool, "mask's dtype", kind, "torch.bool, True on real frames")
+    shape = list(mask.shape)
+    checks.require(len(shape) == 2 and all(shape), "mask's shape", shape, "[B, T], and not empty")
+    if x is not None:
+        checks.require(isinstance(x, Tensor), name, type(x), "a tensor")
+        expected = f"[{shape[0]}, {shape[1]}, ...] for this mask{hint}"
+        checks.require(x.shape[:2] == mask.shape, f"{name}'s shape", list(x.shape), expected)
+
+
+def zero_padding(x: Tensor, mask: Tensor) -> Tensor:
+    """Not a product, because a caller's padding may hold NaN."""
+    return x.masked_fill(_align(~mask, x), 0)
+
+
+def exact_dtype(dtype: torch.dtype) -> torch.dtype:
+    """Float32 or better. Half precision overflows in a sum, and misses pixels in a location."""
+    return torch.promote_types(dtype, torch.float32)
+
+
+def send(tensor: Tensor, device: torch.device) -> Tensor:
+    """Copy without waiting for a GPU, where that is safe: a copy to the host must be waited for."""
+    return tensor.to(device, non_blocking=device.type == "cuda")
+
+
+def _align(leading: Tensor, x: Tensor) -> Tensor:
+    return leading.reshape(*leading.shape, *[1] * (x.ndim - leading.ndim))

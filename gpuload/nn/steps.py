@@ -1,0 +1,77 @@
+"""Running a module on the real frames of a padded batch: all at once, or step by step."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gpuload.nn.masks import check_mask, send
+from gpuload.nn.packing import lay_out
+from gpuload.nn.small_batches import call_on_frames, check_rows, map_tensors
+
+
+def map_frames(module: Callable[[Tensor], Any], x: Tensor, mask: Tensor) -> Any:
+    """Run a module once, on the real frames of ``[B, T, ...]``, so BatchNorm sees no padding.
+
+    Returns ``[B, T, ...]``, zero where padded, or a tuple or dict of such if the module gives one.
+    """
+    check_mask(mask, x)
+    rows, times = send(mask.cpu().nonzero(), x.device).unbind(1)
+    result = call_on_frames(module, x[rows, times])
+    return map_tensors(lambda values: _spread(values, rows, times, mask), result)
+
+
+def scan(
+    cell: Callable[[Tensor, Any], Any], x: Tensor, mask: Tensor, state: Any = None
+) -> tuple[Tensor, Any]:
+    """Run ``state = cell(frame, state)`` over each row's real frames, in order.
+
+    Args:
+        cell: Such as ``nn.GRUCell`` or ``nn.LSTMCell``. It gets only the rows that still have a
+            frame, in an order of their own, so whatever belongs to a row must be in the state.
+        x: ``[B, T, ...]``.
+        mask: Bool ``[B, T]``, True on real frames.
+        state: ``[B, ...]``, or a tuple of such tensors. ``None`` is passed to the first call.
+
+    Returns:
+        The state after each frame, or its first item if it is a tuple, as ``[B, T, ...]`` and zero
+        where padded; and each row's final state. A row with no real frame keeps ``state``, or zero.
+    """
+    check_mask(mask, x)
+    check_rows("state", state, len(x))
+    rows, times, counts, order = lay_out(mask, x.device)
+    start = map_tensors(lambda tensor: tensor[order], state)
+
+    sizes = counts.tolist() or [0]
+    state, outputs, finished = _rows(start, 0, sizes[0]), [], []
+    for frames, going_on in zip(x[rows, times].split(sizes), [*sizes[1:], -1], strict=True):
+        state = call_on_frames(cell, frames, state)
+        outputs.append(_first_tensor(state))
+        if going_on < len(frames):
+            finished.append(_rows(state, max(going_on, 0), None))
+            state = _rows(state, 0, going_on)
+
+    if start is None:
+        idle = map_tensors(lambda s: s.new_zeros(len(x) - sizes[0], *s.shape[1:]), finished[0])
+    else:
+        idle = _rows(start, sizes[0], None)
+    places = order.argsort()
+    final = map_tensors(lambda *parts: torch.cat(parts)[places], *finished[::-1], idle)
+    return _spread(torch.cat(outputs), rows, times, mask), final
+
+
+def _rows(state: Any, start: int, stop: int | None) -> Any:
+    return map_tensors(lambda tensor: tensor[start:stop], state)
+
+
+def _first_tensor(state: Any) -> Tensor:
+    if isinstance(state, Tensor):
+        return state
+    return _first_tensor(next(iter(state.values() if isinstance(state, Mapping) else state)))
+
+
+def _spread(values: Tensor, rows: Tensor, times: Tensor, mask: Tensor) -> Tensor:
+    padded = values.new_zeros(*mask.shape, *values.shape[1:])
+    padded[send(rows, values.device), send(times, values.device)] = values
+    return padded
