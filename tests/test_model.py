@@ -132,9 +132,15 @@ def test_the_sensor_sees_nested_patches_around_x_and_y():
     frames = torch.rand(3, 3, 20, 40)
     centres = [(10, 15), (40, 0), (21, 7)]
     locations = torch.tensor(centres) / torch.tensor([20, 10]) - 1
-    glimpses = GlimpseSensor(4, 3)(frames, locations, torch.tensor([[20, 40]] * 3), torch.float32)
+    glimpses = GlimpseSensor(4, 3)(
+        frames[:, None],
+        torch.arange(3),
+        torch.zeros(3).long(),
+        locations,
+        torch.tensor([[20, 40]] * 3),
+    )
     for glimpse, frame, (x, y) in zip(glimpses, pad(frames, [8] * 4), centres, strict=True):
-        for patch, half in zip(glimpse, (2, 4, 8), strict=True):
+        for patch, half in zip(glimpse.split(3), (2, 4, 8), strict=True):
             pixels = frame[:, y + 8 - half : y + 8 + half, x + 8 - half : x + 8 + half]
             torch.testing.assert_close(patch, avg_pool2d(pixels, half // 2))
 
@@ -159,7 +165,7 @@ def test_wrong_inputs_are_named(change, message):
 @pytest.mark.parametrize(
     ("num_classes", "labels", "message"),
     [
-        (3, None, "integer class ids, got None"),
+        (3, None, "integer class ids, .* got None"),
         (3, LABELS.float(), "integer class ids"),
         (3, {"verb": LABELS}, "make num_classes a mapping"),
         (2, LABELS, "holds class 2, but the model has classes 0 to 1"),

@@ -1,14 +1,21 @@
-"""The recurrent attention model of Mnih et al. (2014), taking one glimpse of each frame."""
+"""The recurrent attention model of Mnih et al. (2014), for clips."""
 
 from collections.abc import Mapping
+from types import MethodType
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from gpuload import checks
 from gpuload.nn.glimpse import GlimpseEncoder, GlimpseSensor
+from gpuload.nn.masks import check_mask, exact_dtype, send
 from gpuload.nn.output import AttentionOutput
+from gpuload.nn.steps import scan
+
+_State = tuple[Tensor, Tensor]
+"""The last frame's glimpses as (x, y, log-probability, baseline), and the hidden state."""
 
 
 class RecurrentAttention(nn.Module):
@@ -20,6 +27,11 @@ class RecurrentAttention(nn.Module):
         scales: Patches in a glimpse. Each is twice as wide as the last, and half as sharp.
         hidden_size: The size of the recurrent state.
         location_std: How far training explores around each chosen location. The picture is 2 wide.
+        glimpses: How many it takes of each frame.
+        encoder: A module from patches, ``[N, scales * 3, glimpse_size, glimpse_size]`` with the
+            sharpest first, to ``[N, hidden_size]``. ``None`` is two linear layers.
+        truncate_frames: Backpropagate through only this many of each clip's last frames. The
+            earlier ones are still watched, but nothing is kept of them for the backward pass.
     """
 
     def __init__(
@@ -30,6 +42,9 @@ class RecurrentAttention(nn.Module):
         scales: int = 4,
         hidden_size: int = 256,
         location_std: float = 0.3,
+        glimpses: int = 1,
+        encoder: nn.Module | None = None,
+        truncate_frames: int | None = None,
     ) -> None:
         super().__init__()
         # Sorted, so that a checkpoint fits whatever order the heads were given in.
@@ -42,11 +57,21 @@ class RecurrentAttention(nn.Module):
         checks.integer("hidden_size", hidden_size, minimum=1)
         valid = checks.is_number(location_std) and location_std > 0
         checks.require(valid, "location_std", location_std, "a number above 0")
+        checks.integer("glimpses", glimpses, minimum=1)
+        valid = encoder is None or isinstance(encoder, nn.Module)
+        checks.require(valid, "encoder", encoder, "an nn.Module, or None")
+        checks.integer("truncate_frames", truncate_frames, minimum=1, optional=True)
 
         self._head_names = list(heads)
         self._location_std = location_std
+        self._glimpses = glimpses
+        self._truncate_frames = truncate_frames
         self._sensor = GlimpseSensor(glimpse_size, scales)
-        self._encoder = GlimpseEncoder(glimpse_size, scales, hidden_size)
+        # The layers' names are the keys of users' checkpoints, and so must never change.
+        self._encoder = (
+            GlimpseEncoder(glimpse_size, scales, hidden_size) if encoder is None else encoder
+        )
+        self._where = nn.Linear(2, hidden_size)
         self._core = nn.GRUCell(hidden_size, hidden_size)
         self._baseline = nn.Linear(hidden_size, 1)
         self._heads = nn.ModuleList(nn.Linear(hidden_size, count) for count in counts)
@@ -69,65 +94,105 @@ class RecurrentAttention(nn.Module):
             video: ``[B, T, 3, H, W]``, uint8 or float.
             mask: Bool ``[B, T]``, True on real frames.
             sizes: ``[B, 2]``, each row's real height and width. ``None`` is ``H`` and ``W``.
-            noise: ``[B, T, 1, 2]``, the exploration in units of ``location_std``. ``None`` draws
-                it from a standard normal in training mode, and uses none in evaluation mode.
+            noise: ``[B, T, glimpses, 2]``, the exploration in units of ``location_std``. ``None``
+                draws it from a standard normal in training mode, and uses none in evaluation.
         """
-        _check_shapes(video, mask, sizes, noise)
-        rows, steps = mask.shape
-        weight = self._locator.weight
-        exact = torch.promote_types(weight.dtype, torch.float32)  # Half precision misses pixels.
-        if sizes is None:
-            sizes = torch.tensor(video.shape[3:], device=video.device).expand(rows, 2)
+        _check_shapes(video, mask, sizes, noise, self._glimpses)
+        (rows, steps), device, weight = mask.shape, video.device, self._locator.weight
+        exact = exact_dtype(weight.dtype)
+        mask = mask.cpu()  # The one wait for a GPU: the host must know which clips have ended.
+        sizes = send(_read_sizes(sizes, video), device)
         if noise is None:
             draw = torch.randn if self.training else torch.zeros
-            noise = draw(rows, steps, 1, 2, dtype=exact, device=video.device)
+            noise = draw(rows, steps, self._glimpses, 2, dtype=exact, device=device)
+        offsets = self._location_std * send(noise, device).to(exact)
+        if not mask.any():  # A blank frame may stand in, and must not be padding that holds NaN.
+            video, offsets = video.new_zeros(()).expand_as(video), torch.zeros_like(offsets)
 
-        state = weight.new_zeros(rows, self._core.hidden_size)
-        location = weight.new_zeros(rows, 2, dtype=exact)
-        history = []
-        for frames, real, offset in zip(
-            video.unbind(1), mask[:, :, None].unbind(1), noise[:, :, 0].unbind(1), strict=True
-        ):
-            mean = location + self._locator(state)
-            # REINFORCE needs the sample as a constant, and its probability before it is clamped.
-            sample = (mean + self._location_std * offset.where(real, 0)).detach().to(exact)
-            log_prob = -((sample - mean) / self._location_std).square().sum(1) / 2
-            location = sample.clamp(-1, 1).where(real, location)
-            history.append((location * real, log_prob, self._baseline(state.detach())[:, 0]))
+        def watch(model: RecurrentAttention, numbers: Tensor, state: _State) -> _State:
+            frame = numbers // steps, numbers % steps
+            return model._watch(video, frame, sizes[frame[0]], offsets[frame], state)
 
-            # where(), not a product, because a caller's padding may hold NaN.
-            glimpse = self._sensor(frames, location, sizes, exact).where(
-                real[..., None, None, None], 0
-            )
-            state = self._core(self._encoder(glimpse, location), state).where(real, state)
+        # As a method, so that scan() finds any BatchNorm in the encoder.
+        cell = MethodType(watch, self)
+        numbers = torch.arange(rows * steps, device=device).view(rows, steps)
+        state = (
+            offsets.new_zeros(rows, self._glimpses, 4),
+            weight.new_zeros(rows, self._core.hidden_size),
+        )
+        records = offsets.new_zeros(())
+        # Counted back from each clip's own end, so that the other rows change nothing.
+        early = mask & (mask.flip(1).cumsum(1).flip(1) > (self._truncate_frames or steps))
+        if early.any():
+            with torch.no_grad():
+                records, state = scan(cell, numbers, early, state)
+            torch.clear_autocast_cache()  # Or it would reuse weights cast with no gradient.
+        late = mask & ~early
+        late_records, (_, hidden) = scan(cell, numbers, late, state)
+        records = records + late_records
 
-        locations, log_probs, baselines = (torch.stack(x, 1) for x in zip(*history, strict=True))
-        logits = [head(state) for head in self._heads]
+        logits = [head(hidden) for head in self._heads]
         return AttentionOutput(
             dict(zip(self._head_names, logits, strict=True)) if self._head_names else logits[0],
-            locations[:, :, None],
-            mask,
-            log_probs,
-            baselines,
+            records[..., :2].detach(),
+            send(late, device),
+            records[..., 2],
+            records[..., 3],
         )
 
+    def _watch(
+        self,
+        video: Tensor,
+        frame: tuple[Tensor, Tensor],
+        sizes: Tensor,
+        offsets: Tensor,
+        state: _State,
+    ) -> _State:
+        """Take all the glimpses of one frame, in each clip that still has one."""
+        record, hidden = state
+        location, records = record[:, -1, :2].detach(), []
+        for offset in offsets.unbind(1):
+            mean = location + self._locator(hidden)
+            # REINFORCE needs the sample as a constant, and its probability before it is clamped.
+            sample = (mean + offset).detach()
+            log_prob = (sample - mean).square().sum(1, keepdim=True) / (-2 * self._location_std**2)
+            location = sample.clamp(-1, 1)
+            baseline = self._baseline(hidden.detach()).to(location.dtype)
+            records.append(torch.cat([location, log_prob, baseline], 1))
 
-def _check_shapes(video: Tensor, mask: Tensor, sizes: Tensor | None, noise: Tensor | None) -> None:
+            dtype = self._where.weight.dtype
+            what = self._encoder(self._sensor(video, *frame, location, sizes).to(dtype))
+            found = list(what.shape) if isinstance(what, Tensor) else type(what)
+            expected = f"[N, hidden_size], here {list(hidden.shape)}"
+            checks.require(found == list(hidden.shape), "the encoder's result", found, expected)
+            hidden = self._core(functional.relu(what + self._where(location.to(dtype))), hidden)
+        return torch.stack(records, 1), hidden
+
+
+def _check_shapes(
+    video: Tensor, mask: Tensor, sizes: Tensor | None, noise: Tensor | None, glimpses: int
+) -> None:
     valid = video.ndim == 5 and video.shape[2] == 3 and video.numel() > 0
     checks.require(valid, "video's shape", list(video.shape), "[B, T, 3, H, W], and not empty")
     valid = video.dtype == torch.uint8 or video.is_floating_point()
     checks.require(valid, "video's dtype", video.dtype, "torch.uint8 or a float")
-    checks.require(mask.dtype == torch.bool, "mask's dtype", mask.dtype, "torch.bool")
+    check_mask(mask)
     rows, steps = video.shape[:2]
     for name, tensor, shape in (
         ("mask", mask, [rows, steps]),
         ("sizes", sizes, [rows, 2]),
-        ("noise", noise, [rows, steps, 1, 2]),
+        ("noise", noise, [rows, steps, glimpses, 2]),
     ):
         if tensor is not None:
             found = list(tensor.shape)
             checks.require(found == shape, f"{name}'s shape", found, f"{shape} for this video")
-    if sizes is not None:
-        fits = bool((sizes <= sizes.new_tensor(video.shape[3:])).all())
-        expected = f"(height, width) pairs within the video's {list(video.shape[3:])}"
-        checks.require(fits, "sizes", sizes, expected)
+
+
+def _read_sizes(sizes: Tensor | None, video: Tensor) -> Tensor:
+    whole = torch.tensor(video.shape[3:], device="cpu")
+    if sizes is None:
+        return whole.repeat(len(video), 1)
+    sizes = sizes.cpu()
+    expected = f"(height, width) pairs within the video's {whole.tolist()}"
+    checks.require(bool(((sizes >= 0) & (sizes <= whole)).all()), "sizes", sizes, expected)
+    return sizes
