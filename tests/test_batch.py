@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from gpuload import Batch, Clip, VideoLoader
+from gpuload import Batch, Clip, VideoLoader, collate
 
 
 @pytest.fixture
@@ -18,7 +18,50 @@ def test_it_unpacks_and_indexes_as_three_fields(clips):
     assert mask is batch.mask is batch[1]
     assert labels is batch.labels is batch[-1]
     assert batch.errors == []
-    assert "[2, 3, 3, 144, 192]" in repr(batch)
+
+
+def test_it_prints_its_shapes_and_no_pixels(clips):
+    missing = Clip("missing.mp4", label={"verb": 0})
+    loader = VideoLoader([*clips, missing], batch_size=3, device="cpu", on_error="skip")
+    with pytest.warns(UserWarning, match="Skipping"):
+        (batch,) = loader
+    assert repr(batch) == (
+        "Batch(video=uint8[2, 3, 3, 144, 192] on cpu, lengths=1..3, 4 of 6 frames real, "
+        "labels={verb: int64[2]}, 1 skipped)"
+    )
+    assert "4 of 6 frames real" in repr(batch.to("meta"))
+
+
+def test_reports_count_in_the_singular(clips):
+    loader = VideoLoader(clips[:1])
+    list(loader)
+    assert str(loader.describe()).startswith("1 clip, 1 frame, 1 batch on ")
+    assert str(loader.stats()).startswith("1 batch, 1 clip, 1 frame; 0 clips skipped")
+
+
+def test_the_pixel_mask_and_the_unpadded_clips_are_the_real_pixels():
+    shapes = [(2, 3, 4, 7), (3, 3, 6, 2), (1, 3, 1, 1)]
+    videos = [torch.rand(shape) + 1 for shape in shapes]
+    batch = collate(videos)
+    torch.testing.assert_close(batch.unpadded(), videos, rtol=0, atol=0)
+    assert batch.unpadded()[0].data_ptr() == batch.video.data_ptr()
+    real = batch.mask[:, :, None, None] & batch.pixel_mask()[:, None]
+    assert torch.equal(real, batch.video[:, :, 0] != 0)
+    assert batch.to("meta").pixel_mask().shape == (3, 6, 7)
+
+
+def test_unpadded_clips_are_what_each_gives_alone(barcodes):
+    clips = [Clip(barcodes(), 0, 0.2), Clip(barcodes(height=192, width=144), 0, 0.3)]
+    options = {"short_side": 48, "backend": "pyav"}
+    (batch,) = VideoLoader(clips, batch_size=2, pad_to_multiple_of=4, **options)
+    alone = [video[0] for video, _, _ in VideoLoader(clips, **options)]
+    torch.testing.assert_close(batch.unpadded(), alone, rtol=0, atol=0)
+
+
+def test_a_filler_row_has_no_real_pixel(clips):
+    (batch,) = VideoLoader(clips[:1], rank=1, world_size=2)
+    assert not batch.pixel_mask().any()
+    assert [len(clip) for clip in batch.unpadded()] == [0]
 
 
 def test_to_moves_only_what_a_model_needs(clips):

@@ -5,6 +5,7 @@ from gpuload.batch.batch import Batch
 from gpuload.batch.canvas import Canvas
 from gpuload.batch.collate import collate
 from gpuload.batch.lane import Lane
+from gpuload.batch.padded import Padded
 from gpuload.batch.pixels import PixelFormat
 
-__all__ = ["Batch", "Canvas", "Lane", "PixelFormat", "assemble", "collate", "filler"]
+__all__ = ["Batch", "Canvas", "Lane", "Padded", "PixelFormat", "assemble", "collate", "filler"]

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from gpuload.batch.batch import Batch, Labels, map_labels, no_label
+from gpuload.batch.batch import Batch
 from gpuload.batch.lane import send
+from gpuload.batch.padded import Labels, map_labels, no_label
 from gpuload.batch.pixels import PixelFormat
 from gpuload.plan import PlannedClip
 

@@ -1,32 +1,18 @@
 """What the training loop gets."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import InitVar, dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Self
 
 import torch
 from torch import Tensor
 
+from gpuload.batch.padded import Labels, Padded, map_labels
 from gpuload.errors import ClipError
-
-Labels = Tensor | dict[str, Tensor] | None
-
-
-def no_label(dtype: torch.dtype) -> int:
-    """What stands where there is no label. Torch's losses ignore a class of -100."""
-    return -100 if dtype == torch.int64 else 0
-
-
-def map_labels(labels: Labels, function: Callable[[Tensor], Tensor]) -> Labels:
-    if isinstance(labels, dict):
-        return {head: function(values) for head, values in labels.items()}
-    return None if labels is None else function(labels)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class Batch:
+class Batch(Padded):
     """Padded clips. Unpacks and indexes as ``video, mask, labels``. No buffer is reused."""
 
     video: Tensor
@@ -61,31 +47,30 @@ class Batch:
                 "must have the same number of rows."
             )
 
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.video, self.mask, self.labels))
+    def pixel_mask(self) -> Tensor:
+        """Bool ``[B, H, W]``, True within each row's real picture. A filler row has none.
 
-    def __len__(self) -> int:
-        """3, as for a tuple. The number of clips is ``len(batch.video)``."""
-        return 3
+        It holds for every real frame. ``mask[:, :, None, None] & pixel_mask()[:, None]`` is the
+        mask of both, ``[B, T, H, W]``.
+        """
+        y, x = (torch.arange(side, device=self.sizes.device) for side in self.video.shape[-2:])
+        rows = (y < self.sizes[:, :1]) & self.mask.any(1, keepdim=True)
+        return rows[:, :, None] & (x < self.sizes[:, 1:])[:, None]
 
-    def __getitem__(self, item: int | slice) -> Any:
-        return (self.video, self.mask, self.labels)[item]
+    def unpadded(self) -> list[Tensor]:
+        """Each row's real ``[frames, 3, height, width]``, as a view. A filler row has no frames."""
+        rows = zip(self.video, self.lengths.tolist(), self.sizes.tolist(), strict=True)
+        return [row[:length, :, :height, :width] for row, length, (height, width) in rows]
 
-    def to(self, device: torch.device | str | int, non_blocking: bool = False) -> Batch:
-        """Return a batch with ``video``, ``mask``, ``labels`` and ``sizes`` on ``device``."""
-        if isinstance(device, torch.dtype):
-            raise TypeError("Batch.to() takes a device. For a dtype, use VideoLoader(dtype=...).")
-        return self._map(lambda tensor: tensor.to(device, non_blocking=non_blocking))
+    def _frames(self) -> Tensor:
+        return self.video
 
-    def pin_memory(self) -> Batch:
-        """Return a batch whose fields that :meth:`to` moves are in page-locked memory."""
-        return self._map(lambda tensor: tensor.pin_memory() if tensor.is_cpu else tensor)
-
-    def _map(self, move: Callable[[Tensor], Tensor]) -> Batch:
+    def _map(self, move: Callable[[Tensor], Tensor]) -> Self:
         labels = map_labels(self.labels, move)
         video, mask, sizes = move(self.video), move(self.mask), move(self.sizes)
         return replace(self, video=video, mask=mask, labels=labels, sizes=sizes)
 
     def __repr__(self) -> str:
-        video = f"{list(self.video.shape)} {self.video.dtype} on {self.video.device}"
-        return f"Batch(video={video}, {int(self.lengths.sum())} real frames)"
+        parts = self._summary("video", labels=self.labels)
+        parts += [f"{len(self.errors)} skipped"] * bool(self.errors)
+        return f"Batch({', '.join(parts)})"

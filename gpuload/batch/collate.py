@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gpuload.batch.batch import Batch, Labels, no_label
+from gpuload.batch.batch import Batch
+from gpuload.batch.padded import Labels, no_label
 
 
 def collate(samples: Sequence[Any]) -> Batch:

@@ -1,142 +1,97 @@
-"""Running a video loader's stages: once to prepare, and then for each epoch."""
+"""Running any loader's epochs: reading ahead, counting, and stopping."""
 
 import time
 import weakref
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import torch
 
-from gpuload.backends import BackendName, Router
-from gpuload.batch import Batch, PixelFormat, assemble, filler
-from gpuload.clips import ClipSet
-from gpuload.index import IndexStore
-from gpuload.loader.devices import settle_device
-from gpuload.loader.failures import FailurePolicy
-from gpuload.loader.jobs import BatchJob, Outcome
-from gpuload.loader.prepare import announce, prepare
-from gpuload.loader.read_ahead import ReadAhead
+from gpuload import checks
+from gpuload.batch import Padded
+from gpuload.loader.read_ahead import Job, ReadAhead
 from gpuload.loader.reports import Description, Stats, waiting
 from gpuload.loader.schedule import Schedule
-from gpuload.loader.workers import default_threads
-from gpuload.plan import Deal, Planner
+from gpuload.loader.workers import Workers, default_threads
+
+Made = TypeVar("Made")
+"""What the threads make of one batch."""
 
 
 @dataclass(frozen=True, slots=True)
-class Settings:
-    """A loader's options, checked."""
+class Delivery:
+    """The options that say how batches reach the loop."""
 
-    clips: ClipSet
-    planner: Planner
-    pixels: PixelFormat
-    failures: FailurePolicy
-    backend: BackendName
     device: torch.device | None
     num_workers: int | None
     prefetch: int
-    index_dir: Path | None
-    max_frame_pixels: int
-    max_batch_bytes: int
-    max_decode_bytes: int
-    transform: Callable[[Batch], Any] | None
+    transform: Callable[[Any], Any] | None
+
+    def __post_init__(self) -> None:
+        checks.integer("num_workers", self.num_workers, minimum=0, optional=True)
+        checks.integer("prefetch", self.prefetch, minimum=0)
+        valid = self.transform is None or callable(self.transform)
+        checks.require(valid, "transform", self.transform, "a function of a Batch, or None")
 
 
-class Epochs:
-    """Making one indexes the files, and settles the device, the backends and the rank."""
+class Epochs(ABC, Generic[Made]):
+    """Making one opens the files, and settles the device and the schedule."""
 
-    def __init__(self, settings: Settings, schedule: Schedule, stats: Stats) -> None:
-        self._settings, self._schedule, self._stats = settings, schedule, stats
-        self._threads = default_threads() if settings.num_workers is None else settings.num_workers
-        self._running: weakref.WeakSet[ReadAhead] = weakref.WeakSet()
-        with waiting(stats, "index"):
-            device = settle_device(settings.device)
-            store = IndexStore(settings.index_dir, settings.max_frame_pixels)
-            router = Router(
-                settings.backend,
-                device,
-                max_decode_bytes=settings.max_decode_bytes,
-                threads=self._threads,
-            )
-            prepared = prepare(
-                settings.clips, settings.planner, store, router, device, self._threads
-            )
-        errors = [prepared.errors[position] for position in sorted(prepared.errors)]
-        settings.failures.before_epochs(errors, len(settings.clips))
-        self._prepared = prepared
-        with waiting(stats, "plan"):
-            schedule.settle(prepared.extents)
-            self._largest_batch_bytes(schedule.deal())
-        announce(prepared, settings.planner, store)
+    def __init__(self, delivery: Delivery, schedule: Schedule, stats: Stats) -> None:
+        self._delivery, self._schedule, self._stats = delivery, schedule, stats
+        self._threads = default_threads() if delivery.num_workers is None else delivery.num_workers
+        self._running: weakref.WeakSet[ReadAhead[Made]] = weakref.WeakSet()
 
-    def mean_batch_size(self) -> float:
-        schedule = self._schedule
-        batches = schedule.steps * schedule.ranks.world_size
-        if schedule.batching.drop_last:
-            return float(schedule.batching.rows)
-        return max(len(self._settings.clips) - len(self._prepared.errors), 1) / batches
-
+    @abstractmethod
     def describe(self) -> Description:
-        prepared, deal = self._prepared, self._schedule.deal()
-        frames = int(prepared.extents[deal.batches.order, 0].sum())
-        places = deal.shapes[:, 0] * deal.shapes[:, 1]
-        largest = self._largest_batch_bytes(deal)
-        rows, _, height, width = deal.shapes.max(axis=0, initial=0).tolist()
-        decode_bytes = prepared.router.peak_bytes(rows, int(places.max(initial=0)), height * width)
-        # The loop still holds a batch while it waits for the next, which is converted from uint8.
-        itemsize = self._settings.pixels.dtype.itemsize
-        ahead = (self._settings.prefetch + (itemsize > 1)) * (largest // itemsize)
-        return Description(
-            clips=len(self._settings.clips),
-            batches=self._schedule.steps,
-            device=prepared.lane.device,
-            frames=frames,
-            padding_share=1 - frames / int(places.sum()) if len(places) else 0.0,
-            largest_batch_bytes=largest,
-            decode_bytes=decode_bytes,
-            peak_bytes=decode_bytes + ahead + 2 * largest,
-            reasons=prepared.router.reasons(),
-            overlong=prepared.overlong,
-            clamped=prepared.clamped,
-            unreadable=len(prepared.errors),
-        )
+        """Say what the next epoch will do."""
+
+    @abstractmethod
+    def _job(self, epoch: int, workers: Workers, positions: list[int]) -> Job[Made]:
+        """Start making the batch of these rows. There are none if they have run out."""
+
+    @abstractmethod
+    def _batch(self, made: Made) -> Padded:
+        """Finish a batch, in the loop's thread."""
+
+    def _check_plan(self) -> None:
+        """Raise if the next epoch must not start."""
+
+    def _count_failures(self, made: Made, failed: int) -> int:
+        """Add a batch's to those that the epoch has had, and raise if they are too many."""
+        return failed
+
+    def _release(self) -> None:
+        """Free what the jobs of an epoch have used."""
 
     def run(self) -> Iterator[Any]:
         """Yield the next epoch's batches."""
-        settings, schedule, prepared = self._settings, self._schedule, self._prepared
+        schedule = self._schedule
         with waiting(self._stats, "plan"):
-            self._largest_batch_bytes(schedule.deal())
+            self._check_plan()
             position, batches = schedule.begin()
         read_ahead = ReadAhead(
-            partial(
-                BatchJob,
-                settings.clips,
-                settings.planner,
-                prepared,
-                schedule.batching,
-                position.epoch,
-            ),
+            partial(self._job, position.epoch),
             batches,
-            prepared.router.release,
+            self._release,
             self._stats,
             threads=self._threads,
-            prefetch=settings.prefetch,
+            prefetch=self._delivery.prefetch,
         )
         self._running.add(read_ahead)
         failed = 0
         with closing(read_ahead):
             while position.delivered < schedule.steps:
-                outcome = read_ahead.take()
+                made = read_ahead.take()
                 if position.delivered + 1 == schedule.steps:
                     read_ahead.close()  # Trainers stop at len(), and never exhaust an iterator.
-                new = [error for n, error in outcome.errors.items() if n not in prepared.errors]
-                failed += len(new)
-                settings.failures.during_epoch(new, failed, schedule.ranks.world_size)
-                batch = self._deliverable(outcome)
-                del outcome  # Or its uint8 frames would stay beside the float ones.
+                failed = self._count_failures(made, failed)
+                batch = self._deliverable(made)
+                del made  # Or its uint8 frames would stay beside the float ones.
                 schedule.advance(position)
                 start = time.perf_counter()
                 try:
@@ -150,38 +105,14 @@ class Epochs:
         for read_ahead in list(self._running):
             read_ahead.close()
 
-    def _deliverable(self, outcome: Outcome) -> Any:
-        settings, stats, extents = self._settings, self._stats, self._prepared.extents
+    def _deliverable(self, made: Made) -> Any:
+        stats = self._stats
         with waiting(stats, "batch"):
-            if outcome.video is None:
-                size = extents[extents[:, 0].argmax(), 1:].clip(1).tolist()
-                label = settings.clips[0].label
-                batch = filler(label, size, settings.pixels.dtype, self._prepared.lane.device)
-            else:
-                batch = assemble(outcome.rows, outcome.video, settings.pixels)
-        batch.errors = list(outcome.errors.values())
+            batch = self._batch(made)
         stats.batches += 1
-        stats.clips += len(outcome.rows)
+        stats.clips += int(batch.lengths.count_nonzero())
         stats.frames += int(batch.lengths.sum())
-        stats.skipped += len(batch.errors)
-        if settings.transform is None:
+        if self._delivery.transform is None:
             return batch
         with waiting(stats, "transform"):
-            return settings.transform(batch)
-
-    def _largest_batch_bytes(self, deal: Deal) -> int:
-        """Raises if that is more than the limit."""
-        limit = self._settings.max_batch_bytes
-        sizes = deal.shapes.prod(axis=1, dtype=float) * 3 * self._settings.pixels.dtype.itemsize
-        if sizes.max(initial=0) <= limit:
-            return int(sizes.max(initial=0))
-        worst = int(sizes.argmax())
-        rows, steps, height, width = deal.shapes[worst].tolist()
-        members = deal.batches[worst]
-        longest = int(members[self._prepared.extents[members, 0].argmax()])
-        raise ValueError(
-            f"A batch of shape {[rows, steps, 3, height, width]} takes {sizes[worst]:,.0f} bytes, "
-            f"more than max_batch_bytes={limit:,}. Its longest clip is number {longest}, in "
-            f"{self._settings.clips[longest].path}. Set or lower frame_budget or size, "
-            "or raise max_batch_bytes."
-        )
+            return self._delivery.transform(batch)

@@ -5,20 +5,32 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError
 from functools import partial
+from typing import Generic, Protocol, TypeVar
 
-from gpuload.loader.jobs import BatchJob, Outcome
 from gpuload.loader.reports import Stats, share_wait, waiting
 from gpuload.loader.workers import Workers, in_worker
 
 _CLOSED = "The loader was closed during this epoch. Start a new loop."
 
+Made = TypeVar("Made", covariant=True)
 
-class ReadAhead:
+
+class Job(Protocol[Made]):
+    """The work of making one batch, which the threads have been given."""
+
+    def wait(self) -> dict[str, float]:
+        """Wait for the threads, and return the seconds that they spent in each stage."""
+
+    def outcome(self) -> Made:
+        """Return what they made."""
+
+
+class ReadAhead(Generic[Made]):
     """Gives batches in order, with ``prefetch`` more under way."""
 
     def __init__(
         self,
-        start: Callable[[Workers, list[int]], BatchJob],
+        start: Callable[[Workers, list[int]], Job[Made]],
         batches: Iterable[list[int]],
         release: Callable[[], None],
         stats: Stats,
@@ -33,7 +45,7 @@ class ReadAhead:
         self._planner = Workers(min(threads, 1))
         self._jobs = self._planner.run_ahead(partial(start, self._decoders), batches, prefetch)
 
-    def take(self) -> Outcome:
+    def take(self) -> Made:
         """Wait for the next batch."""
         self._require_open()
         try:

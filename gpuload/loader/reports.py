@@ -43,12 +43,12 @@ class Description:
 
     def __str__(self) -> str:
         lines = [
-            f"{self.clips:,} clips, {self.frames:,} frames, "
-            f"{self.batches:,} batches on {self.device}",
+            f"{_count(self.clips, 'clip')}, {_count(self.frames, 'frame')}, "
+            f"{_count(self.batches, 'batch', 'es')} on {self.device}",
             f"{self.padding_share:.1%} padding; "
             f"the largest batch takes {self.largest_batch_bytes / 1e6:,.1f} MB",
-            f"up to {self.peak_bytes / 1e6:,.1f} MB on {self.device} at once, "
-            f"{self.decode_bytes / 1e6:,.1f} MB of it for DALI",
+            f"up to {self.peak_bytes / 1e6:,.1f} MB on {self.device} at once"
+            + f", {self.decode_bytes / 1e6:,.1f} MB of it for DALI" * bool(self.decode_bytes),
         ]
         notes = {
             "too long, and shortened": self.overlong,
@@ -88,10 +88,14 @@ class Stats:
     def __str__(self) -> str:
         stages = ", ".join(f"{name} {s:.2f} s" for name, s in self.waited_by_stage_s.items())
         return (
-            f"{self.batches:,} batches, {self.clips:,} clips, {self.frames:,} frames; "
-            f"{self.skipped:,} clips skipped\n"
+            f"{_count(self.batches, 'batch', 'es')}, {_count(self.clips, 'clip')}, "
+            f"{_count(self.frames, 'frame')}; {_count(self.skipped, 'clip')} skipped\n"
             f"waited {self.waited_s:.2f} s for data, {self.waited_share:.0%} of the time: {stages}"
         )
+
+
+def _count(number: int, noun: str, plural: str = "s") -> str:
+    return f"{number:,} {noun}{plural * (number != 1)}"
 
 
 @contextmanager

@@ -55,6 +55,12 @@ class Schedule:
                 "init_process_group() (len() counts as a use), or give it rank and world_size."
             )
 
+    def mean_batch_size(self) -> float:
+        if self.batching.drop_last:
+            return float(self.batching.rows)
+        readable = int(np.count_nonzero(self._extents[:, 0]))
+        return max(readable, 1) / (self.steps * self.ranks.world_size)
+
     def deal(self) -> Deal:
         """Plan the next epoch."""
         epoch, latest = self._next.epoch, self._latest

@@ -1,12 +1,11 @@
 """The loader that users hold."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from copy import deepcopy
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields
-from functools import cached_property
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, get_args
 
 import torch
 
@@ -17,18 +16,19 @@ from gpuload.clips import Clip, ClipSet
 from gpuload.index import MAX_FRAME_PIXELS
 from gpuload.index.store import default_directory
 from gpuload.loader import state
+from gpuload.loader.base import Loader
 from gpuload.loader.devices import parse_device
-from gpuload.loader.epochs import Epochs, Settings
+from gpuload.loader.epochs import Delivery
 from gpuload.loader.failures import FailurePolicy, OnError
 from gpuload.loader.ranks import parse_ranks
-from gpuload.loader.reports import Description, Stats
 from gpuload.loader.schedule import Schedule
+from gpuload.loader.video_epochs import Settings, VideoEpochs
 from gpuload.plan import Batching, Geometry, Planner, Sampling
 from gpuload.plan.geometry import DEFAULT_CROP_RATIO, DEFAULT_CROP_SCALE, CropMode
 from gpuload.plan.sampling import Overlong, Temporal
 
 
-class VideoLoader:
+class VideoLoader(Loader):
     """Yields padded :class:`Batch` objects of variable-length clips, one epoch for each loop.
 
     Construction opens no file. Files are indexed, and the device and rank are settled, at the
@@ -75,9 +75,6 @@ class VideoLoader:
         transform: Called on each batch in the caller's thread. The loop gets its result.
     """
 
-    batch_sampler = None
-    """Lightning looks for this beside :attr:`sampler`."""
-
     def __init__(
         self,
         clips: Iterable[Clip | str | os.PathLike[str]],
@@ -123,95 +120,29 @@ class VideoLoader:
         sampling = Sampling(fps, num_frames, max_frames, overlong, temporal, batching.longest)
         geometry = Geometry(short_side, size, crop, crop_scale, crop_ratio, flip)
         checks.one_of("backend", backend, get_args(BackendName))
-        checks.integer("num_workers", num_workers, minimum=0, optional=True)
-        checks.integer("prefetch", prefetch, minimum=0)
         valid = index_dir is None or index_dir is False or isinstance(index_dir, str | os.PathLike)
         checks.require(valid, "index_dir", index_dir, "a path, None or False")
         checks.integer("max_frame_pixels", max_frame_pixels, minimum=1)
         checks.integer("max_batch_bytes", max_batch_bytes, minimum=1)
         checks.integer("max_decode_bytes", max_decode_bytes, minimum=1)
-        valid = transform is None or callable(transform)
-        checks.require(valid, "transform", transform, "a function of a Batch, or None")
-        self._schedule = Schedule(batching, seed, parse_ranks(rank, world_size))
+        schedule = Schedule(batching, seed, parse_ranks(rank, world_size))
         self._settings = Settings(
             clips=clips if isinstance(clips, ClipSet) else ClipSet(clips),
             planner=Planner(sampling, geometry, seed),
             pixels=PixelFormat(dtype, mean, std),
             failures=FailurePolicy(on_error, max_error_share),
             backend=backend,
-            device=parse_device(device),
-            num_workers=num_workers,
-            prefetch=prefetch,
+            delivery=Delivery(parse_device(device), num_workers, prefetch, transform),
             index_dir=None if index_dir is False else Path(index_dir or default_directory()),
             max_frame_pixels=max_frame_pixels,
             max_batch_bytes=max_batch_bytes,
             max_decode_bytes=max_decode_bytes,
-            transform=transform,
         )
         if not self._settings.clips:
             raise ValueError("clips is empty. Give at least one clip or path.")
-        self._stats = Stats()
-        self._epochs: Epochs | None = None
+        super().__init__(schedule, partial(VideoEpochs, self._settings))
 
-    def __len__(self) -> int:
-        """The number of batches that this rank takes, in every epoch."""
-        self._prepare()
-        return self._schedule.steps
-
-    def __iter__(self) -> Iterator[Any]:
-        """Return an iterator, which takes the next epoch at its first ``next()``."""
-        return self._prepare().run()
-
-    @property
-    def mean_batch_size(self) -> float:
-        """Divide a loss that is summed over clips by this, and every clip weighs the same."""
-        return self._prepare().mean_batch_size()
-
-    @property
-    def sampler(self) -> Self:
-        """The loader itself, for code that calls ``loader.sampler.set_epoch()``."""
-        return self
-
-    def set_epoch(self, epoch: int) -> None:
-        """Set the epoch that the next loop takes. Without this, loops count up from 0.
-
-        Setting the epoch of a restored state keeps the restored position.
-        """
-        self._schedule.set_epoch(epoch)
-
-    def state_dict(self) -> dict[str, Any]:
-        """Return how far the loop has got, as a few JSON values. It is the same on every rank."""
-        return self._schedule.save(self._identity)
-
-    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Make the next loop go on from a state that has the same clips and options."""
-        self._schedule.restore(state_dict, self._identity)
-
-    def describe(self) -> Description:
-        """Say what the next epoch will do, without decoding it."""
-        return self._prepare().describe()
-
-    def stats(self) -> Stats:
-        """Say what has been delivered so far, and how long the loop waited for it."""
-        return deepcopy(self._stats)
-
-    def close(self) -> None:
-        """Stop the threads of every unfinished iterator. A new loop may still be started."""
-        if self._epochs is not None:
-            self._epochs.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A copy, or the loader in another process, settles its own device, backends and rank."""
-        return self.__dict__ | {"_epochs": None, "_stats": Stats()}
-
-    @cached_property
-    def _identity(self) -> state.Identity:
+    def _identify(self) -> state.Identity:
         planner = self._settings.planner
         parts = (planner.sampling, planner.geometry, self._settings.pixels, self._schedule.batching)
         options = {
@@ -221,9 +152,3 @@ class VideoLoader:
             options["size"] = size[0]
         del options["budget"]  # It follows from frame_budget.
         return state.identify(options | {"seed": planner.seed}, self._settings.clips)
-
-    def _prepare(self) -> Epochs:
-        if self._epochs is None:
-            self._epochs = Epochs(self._settings, self._schedule, self._stats)
-        self._schedule.require_same_ranks()
-        return self._epochs

@@ -26,6 +26,12 @@ class Deal:
         batch = self.steps[step, rank]
         return [] if batch == _FILLER else self.batches[batch].tolist()
 
+    def frames(self, lengths: Integers) -> tuple[int, float]:
+        """The epoch's real frames, and the share of its ``B x T`` places that are padding."""
+        real = int(lengths[self.batches.order].sum(dtype=np.int64))
+        places = int(self.shapes[:, 0] @ self.shapes[:, 1])
+        return real, 1 - real / places if places else 0.0
+
 
 def deal(
     batching: Batching, extents: Integers, steps: int, world_size: int, seed: int, epoch: int
