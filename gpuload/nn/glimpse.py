@@ -35,19 +35,60 @@ class GlimpseSensor(nn.Module):
         corners = (centers - widest / 2).round().long()
         lines = corners[:, :, None] + torch.arange(widest, device=video.device)  # Rows, columns.
         inside = (lines >= 0) & (lines < sizes[:, :, None])
-        y, x = (lines * inside).unbind(1)
-        rows, times = rows[:, None, None], times[:, None, None]
-        pixels = video[rows, times, :, y[:, :, None], x[:, None]].permute(0, 3, 1, 2)
-        inside = inside[:, 0, None, :, None] & inside[:, 1, None, None, :]
-        pixels = (pixels * inside).to(locations.dtype)
+        # Strips of an overlapping view would make a gradient many times the video's size.
+        read = _read_strips if video.is_cpu and not video.requires_grad else _read_pixels
+        pixels = read(video, rows, times, lines)
+        if video.dtype == torch.uint8:
+            inside = inside.to(torch.uint8)
+            pixels *= inside[:, 0, None, :, None] * inside[:, 1, None, None, :]
+        else:  # A product is far faster, but float padding may hold NaN.
+            pixels = pixels.where(inside[:, 0, None, :, None] & inside[:, 1, None, None, :], 0)
 
         patches = []
         for scale in range(self.scales):
             span = self.size << scale
             middle = slice((widest - span) // 2, (widest - span) // 2 + span)
-            patches.append(functional.avg_pool2d(pixels[:, :, middle, middle], 1 << scale))
-        glimpse = torch.cat(patches, dim=1)
-        return glimpse / 255 if video.dtype == torch.uint8 else glimpse
+            patches.append(_shrink(pixels[:, :, middle, middle], scale, locations.dtype))
+        return torch.cat(patches, dim=1)
+
+
+def _read_pixels(video: Tensor, rows: Tensor, times: Tensor, lines: Tensor) -> Tensor:
+    """Return ``[N, 3, width, width]``, with any value where a line is outside the video."""
+    y = lines[:, 0, :, None].clamp(0, video.shape[3] - 1)
+    x = lines[:, 1, None, :].clamp(0, video.shape[4] - 1)
+    return video[rows[:, None, None], times[:, None, None], :, y, x].permute(0, 3, 1, 2)
+
+
+def _read_strips(video: Tensor, rows: Tensor, times: Tensor, lines: Tensor) -> Tensor:
+    """As ``_read_pixels``, but copying whole rows of pixels, which a CPU does many times faster."""
+    wanted, (height, width), strides = lines.shape[2], video.shape[3:], video.stride()
+    length = min(wanted, width)
+    left = lines[:, 1, 0].clamp(0, width - length)
+    corners = rows * strides[0] + times * strides[1] + left * strides[4]
+    planes = corners[:, None] + torch.arange(3, device="cpu") * strides[2]
+    starts = planes[:, :, None] + lines[:, :1].clamp(0, height - 1) * strides[3]
+    last = sum((size - 1) * stride for size, stride in zip(video.shape, strides, strict=True))
+    every_strip = video.as_strided((last - (length - 1) * strides[4] + 1, length), (1, strides[4]))
+    strips = every_strip.index_select(0, starts.flatten())
+
+    # A strip that hung over an edge was moved inside the video. This moves its pixels back.
+    margin = functional.pad(strips.flatten(), (wanted, wanted))
+    starts = torch.arange(starts.numel(), device="cpu").view_as(starts) * length
+    starts += (wanted + lines[:, 1, 0] - left).clamp(0, wanted + length)[:, None, None]
+    return margin.unfold(0, wanted, 1).index_select(0, starts.flatten()).view(*starts.shape, wanted)
+
+
+def _shrink(pixels: Tensor, halvings: int, dtype: torch.dtype) -> Tensor:
+    """Average squares of pixels. Sums of neighbours take a fraction of ``avg_pool2d``'s time."""
+    white = 255 if pixels.dtype == torch.uint8 else 1
+    pixels = pixels.to(torch.int16 if white == 255 and halvings < 8 else dtype)
+    for _ in range(halvings):
+        pixels = pixels[:, :, 0::2] + pixels[:, :, 1::2]
+    pixels = pixels.to(dtype)
+    for _ in range(halvings):
+        pixels = pixels[..., 0::2] + pixels[..., 1::2]
+    area: int = 4**halvings
+    return pixels / (white * area)
 
 
 class GlimpseEncoder(nn.Module):
