@@ -99,3 +99,18 @@ def test_half_precision_trainers_leave_times_and_boxes_exact(barcodes):
         torch.testing.assert_close(
             [half.times_s, half.boxes], [batch.times_s, batch.boxes], rtol=0, atol=0
         )
+
+
+@pytest.mark.parametrize("options", [{"batch_size": 4}, {"frame_budget": 8}], ids=str)
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_grouping_by_aspect_parts_portraits_from_landscapes(barcodes, options, shuffle):
+    clips = [Clip(barcodes(), 0, 0.2), Clip(barcodes(height=192, width=144), 0, 0.2)] * 4
+    loader = VideoLoader(clips, short_side=48, group_by_aspect=True, shuffle=shuffle, **options)
+    batches = list(loader)
+    assert sorted(sorted(b.indices.tolist()) for b in batches) == [[0, 2, 4, 6], [1, 3, 5, 7]]
+    assert all(batch.pixel_mask().all() for batch in batches)
+
+
+def test_grouping_by_aspect_contradicts_a_size(clips):
+    with pytest.raises(ValueError, match="no use with size=32"):
+        VideoLoader(clips, size=32, group_by_aspect=True)

@@ -16,11 +16,11 @@ from gpuload.plan import Batching
 IDENTITY = Identity({}, {"number": 0})
 
 
-def schedule(lengths, rank=0, world_size=1, seed=0, **options):
+def schedule(lengths, rank=0, world_size=1, seed=0, sizes=None, **options):
     defaults = {"batch_size": None, "frame_budget": None, "shuffle": True, "drop_last": False}
     defaults |= {"group_by_length": False, "pad_to_multiple_of": 1}
     made = Schedule(Batching(**defaults | options), seed, Ranks(rank, world_size))
-    made.settle(np.array(lengths)[:, None])
+    made.settle(np.column_stack([lengths, sizes or [(1, 1)] * len(lengths)]))
     return made
 
 
@@ -44,7 +44,12 @@ def settings_and_lengths(draw):
         "seed": draw(st.integers(0, 9)),
     }
     longest = budget - budget % multiple if budget else 50
-    return options, draw(st.lists(st.integers(1, longest), min_size=1, max_size=60))
+    lengths = draw(st.lists(st.integers(1, longest), min_size=1, max_size=60))
+    if draw(st.booleans()):
+        sides = st.sampled_from([90, 120, 125, 160, 500])
+        sizes = st.lists(st.tuples(sides, sides), min_size=len(lengths), max_size=len(lengths))
+        options |= {"group_by_aspect": True, "sizes": draw(sizes)}
+    return options, lengths
 
 
 @settings(max_examples=400)
@@ -68,7 +73,7 @@ def test_every_clip_once_within_both_caps_in_equal_steps(drawn):
             assert len(set(taken)) == len(taken) > len(lengths) - options["batch_size"] * world
         else:
             assert sorted(taken) == list(range(len(lengths)))
-        if not (options["shuffle"] or options["group_by_length"]):
+        if not (options["shuffle"] or options["group_by_length"] or "sizes" in options):
             assert taken == sorted(taken)
         if [] in batches:  # Only when no batch can be split.
             assert max(map(len, batches)) == 1
@@ -140,3 +145,36 @@ def test_ranks_get_batches_of_like_cost_at_each_step(kitchens, options):
     shares = [epoch(schedule(kitchens, rank, 4, **options)) for rank in range(4)]
     costs = np.array([[len(batch) * kitchens[batch].max() for batch in share] for share in shares])
     assert costs.mean(0).sum() / costs.max(0).sum() > 0.93
+
+
+def pixel_padding(extents, batches):
+    places = sum(len(batch) * extents[batch].max(0).prod() for batch in batches)
+    return 1 - extents.prod(1).sum() / places
+
+
+@pytest.mark.parametrize(
+    "options", [{"frame_budget": 2048}, {"batch_size": 32, "group_by_length": True}], ids=str
+)
+def test_grouping_by_aspect_pads_few_pixels_and_few_frames(kitchens, options):
+    shapes = [(224, 398), (398, 224), (224, 299), (224, 224), (720, 1280)]
+    sizes = [shapes[n] for n in np.random.default_rng(0).integers(5, size=len(kitchens))]
+    extents = np.column_stack([kitchens, sizes])
+    assert pixel_padding(extents, epoch(schedule(kitchens, sizes=sizes, **options))) > 0.6
+    made = schedule(kitchens, sizes=sizes, group_by_aspect=True, **options)
+    first, second = epoch(made), epoch(made)
+    assert pixel_padding(extents, first) < 0.2
+    assert len(set(map(frozenset, first)) & set(map(frozenset, second))) < len(first) / 5
+
+
+def test_pictures_of_every_aspect_are_grouped_and_still_mixed():
+    long_sides = np.random.default_rng(0).integers(224, 448, 5000).tolist()
+    sizes = [(224, side)[:: 1 if n % 2 else -1] for n, side in enumerate(long_sides)]
+    made = schedule([1] * 5000, sizes=sizes, group_by_aspect=True, batch_size=32)
+    first, second = epoch(made), epoch(made)
+    assert pixel_padding(np.column_stack([[1] * 5000, sizes]), first) < 0.03
+    assert not set(map(frozenset, first)) & set(map(frozenset, second))
+
+
+def test_grouping_one_shape_changes_nothing(kitchens):
+    plans = (schedule(kitchens, frame_budget=512, group_by_aspect=on) for on in (False, True))
+    assert epoch(next(plans)) == epoch(next(plans))

@@ -35,6 +35,7 @@ class Schedule:
         self._seed = seed
         self._named = ranks is not None
         self._extents: Integers = np.zeros((0, 1), np.int64)
+        self._groups: Integers | None = None
         self._latest: tuple[int, Deal] | None = None
         self._next = Position(0)
         """Where the next iterator starts."""
@@ -45,7 +46,8 @@ class Schedule:
         """Take each clip's length and other extents, and this process's rank."""
         self.ranks = self.ranks if self._named else current_ranks()
         self._extents, self._latest = extents, None
-        self.steps = self.batching.steps(extents[:, 0], self.ranks.world_size)
+        self._groups = self.batching.groups(extents)
+        self.steps = self.batching.steps(extents[:, 0], self._groups, self.ranks.world_size)
 
     def require_same_ranks(self) -> None:
         if not self._named and (now := current_ranks()) != self.ranks:
@@ -65,8 +67,9 @@ class Schedule:
         """Plan the next epoch."""
         epoch, latest = self._next.epoch, self._latest
         if latest is None or latest[0] != epoch:
-            world_size = self.ranks.world_size
-            plan = deal(self.batching, self._extents, self.steps, world_size, self._seed, epoch)
+            latest = self._latest = None  # Or two plans would be in memory at once.
+            shares = self.steps, self.ranks.world_size
+            plan = deal(self.batching, self._extents, self._groups, *shares, self._seed, epoch)
             latest = self._latest = epoch, plan
         return latest[1]
 

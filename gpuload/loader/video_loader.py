@@ -54,6 +54,7 @@ class VideoLoader(Loader):
         batch_size: The most clips in a batch. With no ``frame_budget`` either, a batch has 1.
         frame_budget: The most frames in a batch, ``B x T``, padding included.
         group_by_length: Batch clips of like length together. A shuffled budget always does.
+        group_by_aspect: With ``size=None``, batch pictures of like shape together.
         pad_to_multiple_of: Round ``T`` up to a multiple of this.
         shuffle: Take the clips in a new order each epoch.
         drop_last: Leave out the clips that cannot fill a batch on every rank.
@@ -96,6 +97,7 @@ class VideoLoader(Loader):
         batch_size: int | None = None,
         frame_budget: int | None = None,
         group_by_length: bool = False,
+        group_by_aspect: bool = False,
         pad_to_multiple_of: int = 1,
         shuffle: bool = False,
         drop_last: bool = False,
@@ -115,10 +117,21 @@ class VideoLoader(Loader):
         transform: Callable[[Batch], Any] | None = None,
     ) -> None:
         batching = Batching(
-            batch_size, frame_budget, shuffle, drop_last, group_by_length, pad_to_multiple_of
+            batch_size,
+            frame_budget,
+            shuffle,
+            drop_last,
+            group_by_length,
+            pad_to_multiple_of,
+            group_by_aspect,
         )
         sampling = Sampling(fps, num_frames, max_frames, overlong, temporal, batching.longest)
         geometry = Geometry(short_side, size, crop, crop_scale, crop_ratio, flip)
+        if group_by_aspect and size is not None:
+            raise ValueError(
+                f"group_by_aspect=True has no use with size={size}, which makes all pictures "
+                "alike. Give short_side in place of size, or leave group_by_aspect out."
+            )
         checks.one_of("backend", backend, get_args(BackendName))
         valid = index_dir is None or index_dir is False or isinstance(index_dir, str | os.PathLike)
         checks.require(valid, "index_dir", index_dir, "a path, None or False")

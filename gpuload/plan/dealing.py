@@ -34,11 +34,17 @@ class Deal:
 
 
 def deal(
-    batching: Batching, extents: Integers, steps: int, world_size: int, seed: int, epoch: int
+    batching: Batching,
+    extents: Integers,
+    groups: Integers | None,
+    steps: int,
+    world_size: int,
+    seed: int,
+    epoch: int,
 ) -> Deal:
     """``extents`` has a row for each clip, which starts with its length."""
     rng = generator(seed, epoch, Stream.ORDER, 0)
-    batches = batching.batches(extents[:, 0], steps * world_size, rng)
+    batches = batching.batches(extents[:, 0], groups, steps * world_size, rng)
     shapes = batches.shapes(extents)
     shapes[:, 1] = batching.padded(shapes[:, 1])
     order = np.arange(len(batches))
