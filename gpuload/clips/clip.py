@@ -1,5 +1,6 @@
 """One labelled span of one video."""
 
+import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,6 +9,9 @@ from typing import Any
 
 from gpuload.checks import is_number, require
 from gpuload.clips.labels import plain_label
+
+_PATHS = (Path, str, os.PathLike)
+_set = object.__setattr__
 
 
 @dataclass(frozen=True, slots=True, init=False)
@@ -35,17 +39,27 @@ class Clip:
         label: Any = None,
         meta: Mapping[str, Any] | None = None,
     ) -> None:
-        if not isinstance(path, str | os.PathLike):
+        # Annotation files make clips by the hundred thousand, so the usual types are tried first,
+        # and no message is built before it is needed.
+        if not isinstance(path, _PATHS):
             raise TypeError(f"A clip's path must be a str or a Path, got {path!r}.")
-        require("\0" not in os.fspath(path), "A clip's path", path, "free of NUL characters")
-        require(is_number(start_s) and start_s >= 0, f"{path}: start_s", start_s, "0 s or more")
-        if end_s is not None:
-            valid = is_number(end_s) and end_s > start_s
-            require(valid, f"{path}: end_s", end_s, f"None or later than start_s={start_s}")
-        if os.fspath(path).startswith("~/"):
-            path = os.path.expanduser(path)
-        object.__setattr__(self, "path", path if isinstance(path, Path) else Path(path))
-        object.__setattr__(self, "start_s", float(start_s))
-        object.__setattr__(self, "end_s", None if end_s is None else float(end_s))
-        object.__setattr__(self, "label", plain_label(label, f"{path}: label"))
-        object.__setattr__(self, "meta", meta)
+        name = os.fspath(path)
+        require("\0" not in name, "A clip's path", path, "free of NUL characters")
+        try:
+            require(_is_time(start_s) and start_s >= 0, "start_s", start_s, "0 s or more")
+            if end_s is not None and not (_is_time(end_s) and end_s > start_s):
+                require(False, "end_s", end_s, f"None or later than start_s={start_s}")
+            label = plain_label(label)
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from None
+        if name.startswith("~/"):
+            path = os.path.expanduser(name)
+        _set(self, "path", path if isinstance(path, Path) else Path(path))
+        _set(self, "start_s", float(start_s))
+        _set(self, "end_s", None if end_s is None else float(end_s))
+        _set(self, "label", label)
+        _set(self, "meta", meta)
+
+
+def _is_time(value: object) -> bool:
+    return math.isfinite(value) if type(value) is float else is_number(value)

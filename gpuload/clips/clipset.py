@@ -3,60 +3,186 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import Any, overload
 
+from gpuload.clips.classes import Classes, GivenClasses, by_head, checked, count, merged, of_labels
 from gpuload.clips.clip import Clip
 from gpuload.clips.folder import read_folder
-from gpuload.clips.labels import kind_of
+from gpuload.clips.labels import kind_of, require_one_kind
+from gpuload.clips.manifest import write_manifest
+from gpuload.clips.readers import Missing, read_file
+from gpuload.clips.splitting import hold_out
+from gpuload.clips.windowing import cut_windows
+from gpuload.clips.windows import Tail
+from gpuload.clips.wording import counted
+
+AnyPath = str | os.PathLike[str]
 
 
 class ClipSet(Sequence[Clip]):
-    """An immutable sequence of :class:`Clip`. A path stands for its whole file, unlabelled."""
+    """An immutable sequence of :class:`Clip`. A path stands for its whole file, unlabelled.
 
-    def __init__(self, clips: Iterable[Clip | str | os.PathLike[str]]) -> None:
+    Slices, :meth:`filter`, :meth:`split` and :meth:`windows` keep all the classes. ``a + b``
+    joins two sets, and raises if their classes disagree.
+    """
+
+    def __init__(self, clips: Iterable[Clip | AnyPath]) -> None:
         if isinstance(clips, str | os.PathLike | Clip):
             raise TypeError(
-                f"clips must be a sequence of clips or paths, got {clips!r}. "
-                "Put one video in a list, or read a folder with ClipSet.from_folder()."
+                f"clips must be a sequence of clips or paths, got {clips!r}. Put one video in a "
+                "list, or use ClipSet.from_folder() or ClipSet.from_file()."
             )
         self._clips = tuple(clip if isinstance(clip, Clip) else Clip(clip) for clip in clips)
-        _require_one_kind(self._clips)
+        require_one_kind(self._clips)
         if isinstance(clips, ClipSet):
             self._classes = clips._classes
 
     @classmethod
-    def from_folder(cls, root: str | os.PathLike[str]) -> ClipSet:
+    def from_folder(
+        cls, root: AnyPath, images: bool = False, *, classes: GivenClasses | None = None
+    ) -> ClipSet:
         """Read ``root/class name/video.mp4``, at any depth, one whole-file clip for each video.
 
         Ids follow the sorted folder names, unless all the names are numbers, which are then the
-        ids. Videos that lie directly in ``root`` give unlabelled clips.
+        ids, or ``classes`` gives them. Videos that lie directly in ``root`` give unlabelled clips.
+        With ``images``, still pictures count too.
         """
-        clips, classes = read_folder(Path(root).expanduser())
-        clipset = cls(clips)
-        clipset._classes = classes
+        return cls._of(*read_folder(Path(root).expanduser(), images, checked(classes)))
+
+    @classmethod
+    def from_file(
+        cls,
+        path: AnyPath,
+        *,
+        root: AnyPath | None = None,
+        format: str | None = None,
+        subset: str | None = None,
+        columns: Mapping[str, str | Sequence[str] | None] | None = None,
+        classes: GivenClasses | None = None,
+        missing: Missing = "raise",
+    ) -> ClipSet:
+        """Read a dataset's annotation file, a table or list of your own, or what ``save`` wrote.
+
+        Args:
+            root: The folder that holds the videos. By default, the file's own.
+            format: Overrides the guess: ``"manifest"``, ``"epic100"``, ``"epic55"``,
+                ``"kinetics"``, ``"ucf101"``, ``"hmdb51"``, ``"ssv2"``, ``"charades"``,
+                ``"charades_multilabel"``, ``"activitynet"``, ``"videofolder"``, ``"dali"``,
+                ``"path_label"`` or ``"table"``.
+            subset: Such as ``"train"``. Needed if the file mixes several.
+            columns: Which of a table's columns are the ``"path"``, ``"start"``, ``"end"`` or
+                ``"duration"``, ``"label"`` and ``"subset"``. ``None`` means that there is none,
+                and a list of label columns gives one head for each.
+            classes: The training set's ``.classes``, or a list of names, for ids that agree.
+            missing: For videos that are not there: ``"raise"`` one ``FileNotFoundError``,
+                ``"skip"`` their clips with one warning, or ``"keep"`` them.
+        """
+        return cls._read(path, root, format, subset, columns, checked(classes), missing)
+
+    @classmethod
+    def from_epic(
+        cls,
+        csv: AnyPath,
+        *,
+        root: AnyPath | None = None,
+        classes: GivenClasses | None = None,
+        missing: Missing = "raise",
+    ) -> ClipSet:
+        """Read EPIC-Kitchens 100 or 55, with the options of :meth:`from_file`.
+
+        Labels are ``{"verb": id, "noun": id}``, or ``None`` in a test file. The other columns are
+        in each clip's ``meta``.
+        """
+        return cls._read(csv, root, "epic100", None, None, checked(classes), missing)
+
+    @classmethod
+    def _read(cls, *options: Any) -> ClipSet:
+        clips, classes, notes = read_file(*options)
+        for note in notes:
+            warnings.warn(note, stacklevel=3)
+        return cls._of(clips, classes)
+
+    @classmethod
+    def _of(cls, clips: Iterable[Clip], classes: Classes) -> ClipSet:
+        """For clips whose labels are known to be of one kind."""
+        clipset = cls(())
+        clipset._clips, clipset._classes = tuple(clips), classes
         return clipset
+
+    def _with_paths(self, paths: Mapping[Path, Path]) -> ClipSet:
+        """The same clips and classes, in other files. ``paths`` has every clip's path."""
+        moved = (Clip(paths[c.path], c.start_s, c.end_s, c.label, c.meta) for c in self)
+        return self._of(moved, self._classes)
 
     @property
     def classes(self) -> dict[Any, Any]:
-        """Class id to name, for each head if labels are mappings. Empty without int labels."""
+        """Class id to name, for each head if labels are mappings. Empty if there are none."""
         return {k: dict(v) if isinstance(v, dict) else v for k, v in self._classes.items()}
 
     @property
     def num_classes(self) -> int | dict[str, int]:
         """The largest class id + 1, for each head if labels are mappings."""
-        if any(isinstance(key, str) for key in self._classes):
-            return {head: max(ids, default=-1) + 1 for head, ids in self._classes.items()}
-        return int(max(self._classes, default=-1)) + 1
+        counts = {h: count(names) for h, names in by_head(self._classes).items() if h is not None}
+        return counts or count(self._classes)
 
     @cached_property
-    def _classes(self) -> dict[Any, Any]:
-        labels = [clip.label for clip in self._clips]
-        if labels and isinstance(labels[0], dict):
-            return {head: _numbered([label[head] for label in labels]) for head in labels[0]}
-        return _numbered(labels)
+    def _classes(self) -> Classes:
+        return of_labels([clip.label for clip in self._clips])
+
+    def filter(self, predicate: Callable[[Clip], object]) -> ClipSet:
+        """The clips for which ``predicate(clip)`` is true."""
+        return self._of((clip for clip in self if predicate(clip)), self._classes)
+
+    def split(self, share: float, *, seed: int = 0) -> tuple[ClipSet, ClipSet]:
+        """Return ``(rest, held_out)``, the second with about ``share`` of the clips.
+
+        All the clips of a video are on one side, and each side has a video at least.
+        """
+        held = hold_out(self._clips, share, seed)
+        rest = self._of(compress(self, (not flag for flag in held)), self._classes)
+        return rest, self._of(compress(self, held), self._classes)
+
+    def windows(
+        self, *, length_s: float, step_s: float | None = None, tail: Tail = "keep"
+    ) -> ClipSet:
+        """Cut each clip into windows that start every ``step_s``, by default ``length_s``.
+
+        What the last whole window leaves uncovered gets a shorter window at the next step
+        (``tail="keep"``), a whole one that ends with the clip (``"align"``) or none (``"drop"``).
+        A window has its clip's label and meta, and that clip's position as ``meta["window_of"]``.
+        Videos are indexed for their lengths, and nothing is decoded or copied.
+        """
+        step_s = length_s if step_s is None else step_s
+        return self._of(cut_windows(self._clips, length_s, step_s, tail), self._classes)
+
+    def save(self, path: AnyPath) -> None:
+        """Write a JSON manifest for :meth:`from_file`, with paths relative to it."""
+        write_manifest(Path(path).expanduser(), self._clips, self._classes)
+
+    def __add__(self, other: ClipSet) -> ClipSet:
+        if not isinstance(other, ClipSet):
+            return NotImplemented
+        clips = self._clips + other._clips
+        require_one_kind(clips)
+        try:
+            return self._of(clips, merged(self._classes, other._classes))
+        except ValueError as error:
+            raise ValueError(
+                f"The two sets' classes disagree: {error}. Read both with the same classes=."
+            ) from None
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, ClipSet):
+            return NotImplemented
+        return (self._clips, self._classes) == (other._clips, other._classes)
+
+    def __hash__(self) -> int:
+        return hash(self._clips)
 
     def __len__(self) -> int:
         return len(self._clips)
@@ -69,27 +195,18 @@ class ClipSet(Sequence[Clip]):
     @overload
     def __getitem__(self, item: slice) -> ClipSet: ...
     def __getitem__(self, item: int | slice) -> Clip | ClipSet:
-        if not isinstance(item, slice):
-            return self._clips[item]
-        part = ClipSet(self._clips[item])
-        part._classes = self._classes
-        return part
+        if isinstance(item, slice):
+            return self._of(self._clips[item], self._classes)
+        return self._clips[item]
 
     def __repr__(self) -> str:
-        files = len({clip.path for clip in self._clips})
-        return f"ClipSet({len(self)} clips, {files} files, num_classes={self.num_classes})"
-
-
-def _numbered(labels: list[Any]) -> dict[int, str]:
-    ids = {int(label) for label in labels if isinstance(label, int) and label >= 0}
-    return {label: str(label) for label in sorted(ids)}
-
-
-def _require_one_kind(clips: Sequence[Clip]) -> None:
-    first = kind_of(clips[0].label) if clips else None
-    for row, clip in enumerate(clips):
-        if kind_of(clip.label) != first:
-            raise ValueError(
-                f"Labels must all be of one kind and shape: clip 0 ({clips[0].path}) has {first}, "
-                f"but clip {row} ({clip.path}) has {kind_of(clip.label)}."
-            )
+        parts = [counted(len(self), "clip"), counted(len({clip.path for clip in self}), "file")]
+        if self and all(clip.end_s for clip in self):
+            lengths_s = [(clip.end_s or 0) - clip.start_s for clip in self]
+            extremes = dict.fromkeys(f"{round(x, 3):g}" for x in (min(lengths_s), max(lengths_s)))
+            parts.append(f"{' to '.join(extremes)} s each")
+        if self and (self[0].label is None or not self._classes):
+            parts.append("unlabelled" if self[0].label is None else kind_of(self[0].label))
+        if self._classes:
+            parts.append(f"num_classes={self.num_classes}")
+        return f"ClipSet({', '.join(parts)})"

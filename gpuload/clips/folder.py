@@ -1,42 +1,44 @@
 """Finding videos, and their classes, in a folder."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from gpuload.clips.classes import Classes, Names, by_head, count, describe_heads
 from gpuload.clips.clip import Clip
-
-_SUFFIXES = (
-    *(".3gp", ".avi", ".flv", ".gif", ".h264", ".h265", ".hevc", ".m2ts", ".m4v", ".mkv"),
-    *(".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ogv", ".ts", ".webm", ".wmv"),
-)
-_SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information")
+from gpuload.clips.listing import MEDIA_SUFFIXES, VIDEO_SUFFIXES, entries, is_folder
 
 
-def read_folder(root: Path) -> tuple[list[Clip], dict[int, str]]:
+def read_folder(root: Path, images: bool, given: Classes) -> tuple[list[Clip], Classes]:
     """Return one clip for each video under ``root``, and the class names by id."""
     if not root.is_dir():
         error = NotADirectoryError if root.exists() else FileNotFoundError
         raise error(f"{root} is not a folder. Give the folder that holds the class folders.")
-    entries = _entries(root)
-    loose = [path for path in entries if _is_video(path)]
-    folders = [path for path in entries if path.is_dir()]
-    # An empty class keeps its id, so that a split that lacks a class agrees with the others.
-    ids = _class_ids([folder.name for folder in folders])
-    clips = [
-        Clip(path, label=label)
-        for label, folder in zip(ids, folders, strict=True)
-        for path in _videos_under(folder, (root.resolve(),))
-    ]
-    if clips and loose:
+    suffixes = MEDIA_SUFFIXES if images else VIDEO_SUFFIXES
+    listed = entries(root)
+    loose = [root / entry.name for entry in listed if _is_video(entry, suffixes)]
+    videos = {
+        entry.name: list(_videos_under(root / entry.name, suffixes, (root.resolve(),)))
+        for entry in listed
+        if is_folder(entry)
+    }
+    first = next((paths[0] for paths in videos.values() if paths), None)
+    if first and loose:
         raise ValueError(
-            f"{loose[0]} is in no class folder, but {clips[0].path} is. "
+            f"{loose[0]} is in no class folder, but {first} is. "
             "Move every video into a class folder, or none."
         )
     if loose:
-        return [Clip(path) for path in loose], {}
-    if not clips:
-        raise ValueError(f"{root} holds no videos. Looked for {', '.join(_SUFFIXES)}.")
-    return clips, dict(sorted(zip(ids, (folder.name for folder in folders), strict=True)))
+        return [Clip(path) for path in loose], given
+    if not first:
+        stills = "" if images else " For still pictures, pass images=True."
+        raise ValueError(f"{root} holds no videos. Looked for {', '.join(suffixes)}.{stills}")
+    if given:
+        ids = {name: _given_id(root / name, given) for name, paths in videos.items() if paths}
+    else:  # An empty class keeps its id, so that a split that lacks a class agrees with the others.
+        ids = dict(zip(videos, _class_ids(list(videos)), strict=True))
+    clips = [Clip(path, label=ids[name]) for name, paths in videos.items() for path in paths]
+    return clips, dict(sorted(({n: name for name, n in ids.items()} | given).items()))
 
 
 def _class_ids(names: list[str]) -> list[int]:
@@ -45,22 +47,34 @@ def _class_ids(names: list[str]) -> list[int]:
     return numbers if len(set(numbers)) == len(names) else list(range(len(names)))
 
 
-def _entries(folder: Path) -> list[Path]:
-    names = sorted(path.name for path in folder.iterdir())
-    return [folder / name for name in names if name[0] != "." and name not in _SYSTEM_FOLDERS]
+def _given_id(folder: Path, given: Names) -> int:
+    if None not in (heads := by_head(given)):
+        raise ValueError(f"classes= has {describe_heads(heads)}, but a folder is a single label.")
+    name = folder.name
+    ids = [number for number, known in given.items() if known == name]
+    if not ids and name.isascii() and name.isdigit() and int(name) < count(given):
+        return int(name)
+    if len(ids) != 1:
+        raise ValueError(
+            f"{folder}: classes= has {len(ids) or 'no'} classes named {name!r}. "
+            "Rename the folder, or name it once in classes=."
+        )
+    return ids[0]
 
 
-def _is_video(path: Path) -> bool:
+def _is_video(entry: os.DirEntry[str], suffixes: tuple[str, ...]) -> bool:
     # Not is_file(): a broken link must be reported by the loader, not left out.
-    return path.suffix.lower() in _SUFFIXES and not path.is_dir()
+    return entry.name.lower().endswith(suffixes) and not is_folder(entry)
 
 
-def _videos_under(folder: Path, parents: tuple[Path, ...]) -> Iterator[Path]:
+def _videos_under(
+    folder: Path, suffixes: tuple[str, ...], parents: tuple[Path, ...]
+) -> Iterator[Path]:
     real = folder.resolve()
     if real in parents:  # A link back up the tree.
         return
-    for path in _entries(folder):
-        if _is_video(path):
-            yield path
-        elif path.is_dir():
-            yield from _videos_under(path, (*parents, real))
+    for entry in entries(folder):
+        if _is_video(entry, suffixes):
+            yield folder / entry.name
+        elif is_folder(entry):
+            yield from _videos_under(folder / entry.name, suffixes, (*parents, real))

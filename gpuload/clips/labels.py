@@ -1,9 +1,14 @@
 """What a label may be."""
 
-from collections.abc import Mapping
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from gpuload.checks import from_array, require
+
+if TYPE_CHECKING:
+    from gpuload.clips.clip import Clip
 
 _EXPECTED = (
     "an int, a float, a non-empty sequence of either, or a mapping of names to those "
@@ -11,23 +16,30 @@ _EXPECTED = (
 )
 
 
-def plain_label(label: Any, name: str) -> Any:
+def plain_label(label: Any) -> Any:
     """Return a checked copy of ``label``, with arrays and tensors as Python numbers."""
-    if label is None:
-        return None
-    if isinstance(label, Mapping):
-        require(bool(label) and all(isinstance(k, str) for k in label), name, label, _EXPECTED)
-        return {head: _plain_value(value, f"{name}[{head!r}]") for head, value in label.items()}
-    return _plain_value(label, name)
+    if label is None or (type(label) is int and _is_scalar(label)):
+        return label
+    if not isinstance(label, dict) and not isinstance(label, Mapping):  # The second is slow.
+        return _plain_value(label, None)
+    heads = {head: _plain_value(v, head) for head, v in label.items() if isinstance(head, str)}
+    require(0 < len(heads) == len(label), "label", label, _EXPECTED)
+    return heads
 
 
-def _plain_value(value: Any, name: str) -> Any:
+def _plain_value(value: Any, head: str | None) -> Any:
+    if type(value) is int and _is_scalar(value):
+        return value
     value = from_array(value)
-    if isinstance(value, list | tuple):
+    if not isinstance(value, list | tuple):
+        valid = _is_scalar(value)
+    elif not (valid := set(map(type, value)) == {float}):
         items = [from_array(item) for item in value]
-        require(bool(items) and all(map(_is_scalar, items)), name, value, _EXPECTED)
-        return items if isinstance(value, list) else tuple(items)
-    require(_is_scalar(value), name, value, _EXPECTED)
+        valid = bool(items) and all(map(_is_scalar, items))
+        value = items if isinstance(value, list) else tuple(items)
+    require(valid, "label" if head is None else f"label[{head!r}]", value, _EXPECTED)
+    if isinstance(value, list | tuple):  # A plain tuple is shared, not copied.
+        return list(value) if isinstance(value, list) else tuple(value)
     return value
 
 
@@ -44,3 +56,13 @@ def kind_of(label: Any) -> str:
     if isinstance(label, list | tuple):
         return f"{len(label)} {'floats' if any(isinstance(x, float) for x in label) else 'ints'}"
     return "a float" if isinstance(label, float) else "an int"
+
+
+def require_one_kind(clips: Sequence[Clip]) -> None:
+    first = kind_of(clips[0].label) if clips else None
+    for row, clip in enumerate(clips):
+        if kind_of(clip.label) != first:
+            raise ValueError(
+                f"Labels must all be of one kind and shape: clip 0 ({clips[0].path}) has {first}, "
+                f"but clip {row} ({clip.path}) has {kind_of(clip.label)}."
+            )

@@ -1,0 +1,92 @@
+"""Class ids and their names: ``{id: name}``, or one such mapping for each head."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from gpuload.checks import from_array, is_integer, require
+
+Names = dict[int, str]
+Classes = dict[Any, Any]
+Head = str | None
+"""``None`` stands for a label that is not a mapping."""
+
+GivenClasses = Mapping[Any, Any] | Sequence[str]
+
+_EXPECTED = "another ClipSet's .classes, a mapping of ids to names, or a list of names"
+
+
+def by_head(classes: Classes) -> dict[Head, Names]:
+    has_heads = any(isinstance(key, str) for key in classes)
+    return classes if has_heads else {None: classes} if classes else {}
+
+
+def from_heads(heads: dict[Head, Names]) -> Classes:
+    ordered = {head: dict(sorted(names.items())) for head, names in heads.items()}
+    return ordered.get(None, ordered)
+
+
+def count(names: Names) -> int:
+    return max(names, default=-1) + 1
+
+
+def unnamed(labels: Iterable[Any]) -> Names:
+    """Each id among ``labels``, named by its own number."""
+    ids = {int(label) for label in labels if isinstance(label, int) and label >= 0}
+    return {label: str(label) for label in sorted(ids)}
+
+
+def of_labels(labels: Sequence[Any]) -> Classes:
+    if labels and isinstance(labels[0], dict):
+        return {head: unnamed(label[head] for label in labels) for head in labels[0]}
+    return unnamed(labels)
+
+
+def checked(given: GivenClasses | None) -> Classes:
+    """A plain copy of the ``classes`` option."""
+    if given is None:
+        return {}
+    if isinstance(given, Mapping) and all(
+        isinstance(head, str) and isinstance(names, Mapping | list | tuple)
+        for head, names in given.items()
+    ):
+        return from_heads({head: _checked_names(names) for head, names in given.items()})
+    return from_heads({None: _checked_names(given)})
+
+
+def _checked_names(given: Any) -> Names:
+    given = from_array(given)
+    require(isinstance(given, Mapping | list | tuple), "classes", given, _EXPECTED)
+    pairs = list(given.items() if isinstance(given, Mapping) else enumerate(given))
+    for number, name in pairs:
+        valid = is_integer(number) and number >= 0 and isinstance(name, str)
+        require(valid, "classes", {number: name}, _EXPECTED)
+    return {int(number): str(name) for number, name in pairs}
+
+
+def merged(first: Classes, second: Classes) -> Classes:
+    """All the classes of both. Raises if they give an id two names, or a name two ids."""
+    ours, theirs = by_head(first), by_head(second)
+    if ours and theirs and ours.keys() != theirs.keys():
+        raise ValueError(f"one has {describe_heads(ours)} and the other {describe_heads(theirs)}")
+    return from_heads(
+        {h: _merged_names(ours.get(h, {}), theirs.get(h, {}), h) for h in ours or theirs}
+    )
+
+
+def _merged_names(first: Names, second: Names, head: Head) -> Names:
+    names, ids = dict(first), {name: number for number, name in first.items()}
+    what = f"{head} class" if head else "class"
+    for number, name in second.items():
+        known = names.setdefault(number, name)
+        if name != first.get(number) and name in ids:
+            raise ValueError(f"the {what} {name!r} is {ids[name]} in one and {number} in the other")
+        if known == str(number):  # It had no name.
+            names[number] = name
+        elif name not in (known, str(number)):
+            raise ValueError(f"{what} {number} is {known!r} in one and {name!r} in the other")
+    return names
+
+
+def describe_heads(heads: Iterable[Head]) -> str:
+    named = sorted(head for head in heads if head is not None)
+    return f"the label heads {', '.join(named)}" if named else "a single label"

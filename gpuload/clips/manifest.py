@@ -1,0 +1,124 @@
+"""Writing a set of clips to a file. ``readers/formats/manifest.py`` reads it.
+
+Format 1 is a JSON object: ``format`` and ``format_version``; ``root``, the folder that paths
+start from, relative to the manifest's; ``classes``; and ``clips``, one to a line, each with a
+``path`` and whichever of ``start_s``, ``end_s``, ``label`` and ``meta`` it has. JSON has no
+tuples, so ``tuples`` is true if the label is one, or lists the heads that are.
+"""
+
+import json
+import os
+import uuid
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpuload.clips.classes import Classes
+from gpuload.clips.clip import Clip
+from gpuload.clips.limits import MAX_BYTES, MAX_DEPTH
+from gpuload.clips.listing import MEDIA_SUFFIXES, plain_folder
+
+FORMAT = "gpuload-clips"
+FORMAT_VERSION = 1
+
+_OTHER_FORMATS = (
+    *(".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".xls", ".xlsx", ".parquet", ".yaml", ".yml"),
+    *(".pkl", ".pt", ".gz", ".zip", *MEDIA_SUFFIXES),
+)
+_SCALARS = (str, int, float, bool, type(None))
+
+
+def write_manifest(path: Path, clips: Sequence[Clip], classes: Classes) -> None:
+    if path.suffix.lower() in _OTHER_FORMATS:
+        raise ValueError(
+            f"{path}: a manifest is JSON, which {path.suffix} would belie. "
+            f"Save it as {path.with_suffix('.json').name}."
+        )
+    root, names = _relative({clip.path for clip in clips}, path.parent)
+    lines = []
+    for position, clip in enumerate(clips):
+        try:
+            lines.append(json.dumps(_entry(clip, names[clip.path])))
+        except ValueError as error:
+            raise ValueError(
+                f"Clip {position} ({clip.path}) cannot be saved: {error}, which would not come "
+                "back whole. Keep to text, numbers, None, lists, and dicts with text keys."
+            ) from None
+    head = {"format": FORMAT, "format_version": FORMAT_VERSION, "root": root, "classes": classes}
+    text = json.dumps(head)[:-1] + ', "clips": [\n' + ",\n".join(lines) + "\n]}\n"
+    if len(text) > MAX_BYTES:
+        raise ValueError(
+            f"{path} would have {len(text) >> 20} MiB, and gpuload reads up to {MAX_BYTES >> 20}. "
+            "Save the clips in several slices."
+        )
+    _write_atomically(path, text.encode())
+
+
+def _entry(clip: Clip, name: str) -> dict[str, Any]:
+    label = clip.label
+    tuples: object = isinstance(label, tuple)
+    if isinstance(label, dict):
+        tuples = [head for head, value in label.items() if isinstance(value, tuple)]
+    if not isinstance(clip.meta, Mapping | None):
+        raise ValueError(f"its meta is a {type(clip.meta).__name__}, not a mapping")
+    fields = {
+        "path": name,
+        "start_s": clip.start_s or None,
+        "end_s": clip.end_s,
+        "label": label,
+        "tuples": tuples or None,
+        "meta": _plain(clip.meta, MAX_DEPTH - 3),
+    }
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def _plain(value: Any, levels: int) -> Any:
+    if isinstance(value, np.number | np.bool_ | np.str_):
+        value = value.item()
+    if type(value) in _SCALARS:
+        return value
+    if not levels:
+        raise ValueError("its meta is nested too deeply")
+    if type(value) is list:
+        return [_plain(item, levels - 1) for item in value]
+    if not isinstance(value, Mapping):
+        raise ValueError(f"its meta holds a {type(value).__name__}")
+    if odd := [key for key in value if not isinstance(key, str)]:
+        raise ValueError(f"its meta has the key {odd[0]!r}")
+    return {k: v if type(v) is str else _plain(v, levels - 1) for k, v in value.items()}
+
+
+def _relative(paths: set[Path], home: Path) -> tuple[str, dict[Path, str]]:
+    """The root as seen from ``home``, and each path as seen from the root."""
+    parts = {path: os.path.split(path) for path in paths}
+    folders = {f: os.path.abspath(plain_folder(f)) for f in {f for f, _ in parts.values()}}
+    base = os.path.abspath(plain_folder(str(home)))
+    try:
+        top = os.path.commonpath(list(folders.values()) or [base])
+        top = base if Path(top).is_relative_to(base) else top
+        root = os.path.relpath(top, base)
+    except ValueError:  # On several drives, between which there is no relative path.
+        return ".", {p: Path(folders[f], name).as_posix() for p, (f, name) in parts.items()}
+    if os.path.realpath(os.path.join(base, root)) != os.path.realpath(top):  # Through a link.
+        root = os.path.relpath(top, os.path.realpath(base))
+    inner = {folder: Path(full).relative_to(top) for folder, full in folders.items()}
+    return Path(root).as_posix(), {p: (inner[f] / n).as_posix() for p, (f, n) in parts.items()}
+
+
+def _write_atomically(path: Path, data: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())  # Unlike an index, a manifest cannot be built again.
+        partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        with suppress(OSError):
+            partial.unlink()

@@ -1,0 +1,5 @@
+"""From an annotation file to clips. A format only gives rows: all the other steps are shared."""
+
+from gpuload.clips.readers.reading import Missing, read_file
+
+__all__ = ["Missing", "read_file"]

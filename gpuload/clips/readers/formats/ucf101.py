@@ -1,0 +1,57 @@
+"""UCF101. Its ids start at 1, and the class is the folder, which a file's name may misspell."""
+
+import re
+
+from gpuload.clips.classes import Names
+from gpuload.clips.readers.document import Document
+from gpuload.clips.readers.lists import Line
+from gpuload.clips.readers.rows import Annotations, At, Row
+from gpuload.clips.readers.values import whole
+
+_LIST_NAME = re.compile(r"(train|test)list\d+", re.IGNORECASE)
+_VIDEO = re.compile(r"([^/\\]+)[/\\]+v_\w+_g\d+_c\d+\.\w+$")
+_CLASS = re.compile(r"^\W*(\d{1,6})\W+(\w+)", re.MULTILINE)
+
+
+def fits(document: Document) -> bool:
+    if not document.lines or not _VIDEO.search(document.lines[0].path):
+        return False
+    if _LIST_NAME.search(document.path.name):
+        return True
+    # Other tools list the same videos with ids from 0, which must stay as they are.
+    first, ids = document.lines[0], {name: n for n, name in _class_file(document).items()}
+    return _folder(first) in ids and first.fields in ([], [str(ids[_folder(first)] + 1)])
+
+
+def read(document: Document) -> Annotations:
+    listed = _class_file(document)
+    names, rows = dict(listed), []
+    with At(document.path) as at:
+        for line in document.lines:
+            at.place, name = line.number, _folder(line)
+            if not name or len(line.fields) > 1:
+                raise ValueError("must be like 'Archery/v_Archery_g08_c01.avi 3', or have no id.")
+            if line.fields:
+                number = whole(line.fields[0], "the class id") - 1
+                if number < 0 or (listed or names).setdefault(number, name) != name:
+                    where = "classInd.txt" if listed else "the lines above"
+                    raise ValueError(
+                        f"{name} cannot be class {number + 1}, by {where} and counting from 1. "
+                        "If the ids start at 0, give format='path_label'."
+                    )
+            rows.append(Row(line.number, line.path, label=name))
+    if rows and not names and not document.classes:
+        raise document.error("needs classInd.txt beside it, or classes=, for its class ids.")
+    return Annotations(rows, names, search=True)
+
+
+def _folder(line: Line) -> str:
+    return ["", *re.split(r"[/\\]+", line.path)][-2]
+
+
+def _class_file(document: Document) -> Names:
+    file = document.beside("classInd.txt")
+    names = {int(n) - 1: name for n, name in _CLASS.findall(file.text)} if file else {}
+    if file and -1 in names:
+        raise file.error("has a class 0, but UCF101 counts from 1. Use the original file.")
+    return names

@@ -1,0 +1,57 @@
+"""Lists with no header: on each line a path, and then fields."""
+
+import re
+from itertools import dropwhile
+from typing import NamedTuple
+
+from gpuload.clips.listing import MEDIA_SUFFIXES
+from gpuload.clips.readers.tables import split_line
+
+_QUOTED = re.compile(r"""(["'])(.+?)\1(?=[\s,;]|$)""")
+_SUFFIX = re.compile(f"(?:{'|'.join(map(re.escape, MEDIA_SUFFIXES))})(?=[\\s,;]|$)", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?\d[\d.,:]*")
+
+
+class Line(NamedTuple):
+    number: int
+    path: str
+    fields: list[str]
+    is_row: bool
+    """It has a video's suffix or a number, as a title does not."""
+    spaced: bool = True
+    """Its fields are parted by spaces or tabs, not by commas or semicolons."""
+
+
+def parse_list(text: str) -> list[Line]:
+    """Without empty lines, and without any title or header above the first row."""
+    stripped = enumerate(map(str.strip, text.split("\n")), 1)
+    lines = [_parse(number, line) for number, line in stripped if line.strip(",; \t")]
+    if not any(_SUFFIX.search(line.path) for line in lines[:50]):
+        return lines
+    lines = [line for line in lines if line.path[0] != "#" or _SUFFIX.search(line.path)]
+    return list(dropwhile(lambda line: not line.is_row, lines))
+
+
+def _parse(number: int, line: str) -> Line:
+    """A path may hold spaces, so it ends at its closing quote or its suffix, if it has either."""
+    if quoted := _QUOTED.match(line):
+        return _line(number, quoted[2], line[quoted.end() :], bool(_SUFFIX.search(quoted[2])))
+    if suffixes := list(_SUFFIX.finditer(line)):
+        end = suffixes[-1].end()
+        return _line(number, line[:end], line[end:], True)
+    words = line.split()
+    kept = len(words)
+    while kept > 1 and _NUMBER.fullmatch(words[kept - 1]):
+        kept -= 1
+    path = line.rsplit(None, len(words) - kept)[0]
+    return Line(number, path, words[kept:], kept == 1 < len(words))
+
+
+def _line(number: int, path: str, rest: str, has_suffix: bool) -> Line:
+    delimiter = rest.lstrip(" ")[:1]
+    if spaced := delimiter not in (",", ";"):
+        fields = [word.strip("\"'") for word in rest.split()]
+    else:
+        fields = [field for field in split_line(rest, delimiter) if field]
+    is_row = has_suffix or any(map(_NUMBER.fullmatch, fields))
+    return Line(number, path, fields, is_row, spaced)
