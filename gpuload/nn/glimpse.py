@@ -49,7 +49,7 @@ class GlimpseSensor(nn.Module):
             span = self.size << scale
             middle = slice((widest - span) // 2, (widest - span) // 2 + span)
             patches.append(_shrink(pixels[:, :, middle, middle], scale, locations.dtype))
-        return torch.cat(patches, dim=1)
+        return torch.cat(patches, dim=1).contiguous()
 
 
 def _read_pixels(video: Tensor, rows: Tensor, times: Tensor, lines: Tensor) -> Tensor:
