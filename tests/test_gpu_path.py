@@ -328,7 +328,11 @@ def test_the_doctor_reports_each_backend(tmp_path):
 
 def test_the_doctor_fails_on_a_mismatch(tmp_path, monkeypatch):
     scale = scaler.Scaler.__call__
-    monkeypatch.setattr(scaler.Scaler, "__call__", lambda self, frame: scale(self, frame)[:, ::-1])
+
+    def mirrored(self, frame):
+        return ([band[..., ::-1] for band in bands] for bands in scale(self, frame))
+
+    monkeypatch.setattr(scaler.Scaler, "__call__", mirrored)
     status, report = doctor(tmp_path)
     assert status == 1
     assert report.partition("## pyav")[2].count("WRONG") == 4

@@ -1,23 +1,30 @@
 """What every backend does, and the two forms in which it can deliver pixels."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
+from dataclasses import replace
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from gpuload.cut import Piece, StepLimits
+from gpuload.cut import Piece, StepLimits, Stretch
 from gpuload.index import StreamInfo, VideoIndex
+from gpuload.plan import PlannedClip
+
+Bands = Sequence[NDArray[np.uint8]]
+"""Views of a decoder's own memory, each ``[frames, channels, H, W]``: R, G and B in turn."""
+
+Decoded = TypeVar("Decoded")
 
 
-class Picture(NamedTuple):
-    """The window of ``piece.frames[number]`` on the host: ``[H, W, 3]``, not yet flipped."""
+class Pictures(NamedTuple):
+    """The windows of ``piece.frames`` from number ``first`` on, on the host, not yet flipped."""
 
     piece: Piece
-    number: int
-    pixels: NDArray[np.uint8]
+    first: int
+    bands: Bands
 
 
 class Block(NamedTuple):
@@ -41,8 +48,12 @@ class Backend(ABC):
         """Divide one batch's pieces among calls to :meth:`decode`, which may run at once."""
 
     @abstractmethod
-    def decode(self, pieces: Sequence[Piece]) -> Generator[Picture | Block]:
+    def decode(self, pieces: Sequence[Piece]) -> Generator[Pictures | Block]:
         """Yield all of the pieces' pixels, or raise. Until the last, none is trusted."""
+
+    def sharing_key(self, row: PlannedClip) -> Hashable:
+        """Rows of one file can be decoded in one pass if their keys are equal."""
+        return row.position
 
     def step_limits(self, stream: StreamInfo, scaled_pixels: int) -> StepLimits:
         return StepLimits()
@@ -55,18 +66,34 @@ class Backend(ABC):
         """Free threads and memory. They are taken again if :meth:`decode` is called."""
 
 
-class HostBackend(Backend):
-    """A backend that decodes one piece at a time on the CPU."""
+class HostBackend(Backend, Generic[Decoded]):
+    """A backend that decodes one stretch at a time on the CPU, once for all of its pieces."""
 
     @abstractmethod
-    def pictures(self, piece: Piece) -> Iterator[NDArray[np.uint8]]:
-        """Yield the ``Picture.pixels`` of each of ``piece.frames``, in order."""
+    def pictures(self, piece: Piece) -> Iterator[Decoded]:
+        """Decode each of ``piece.frames``, in order."""
+
+    @abstractmethod
+    def cropper(self, piece: Piece) -> Callable[[Decoded], Iterator[Bands]]:
+        """Return what takes each of the piece's pictures. It may hold some back until the last."""
 
     def group(self, pieces: Sequence[Piece]) -> list[list[Piece]]:
-        # Largest first, so that the threads finish a batch together.
-        return [[piece] for piece in sorted(pieces, key=lambda piece: -piece.source_pixels)]
+        # The longest clips first, so that the threads finish a batch together. A clip's own
+        # pieces stay in order, so that the disk need not seek between them.
+        groups: dict[Stretch, list[Piece]] = {}
+        for piece in sorted(pieces, key=lambda piece: -piece.stretch.whole_pixels):
+            groups.setdefault(piece.stretch, []).append(piece)
+        return list(groups.values())
 
-    def decode(self, pieces: Sequence[Piece]) -> Generator[Picture]:
-        for piece in pieces:
-            for number, pixels in enumerate(self.pictures(piece)):
-                yield Picture(piece, number, pixels)
+    def decode(self, pieces: Sequence[Piece]) -> Generator[Pictures]:
+        takers: dict[int, list[int]] = {}
+        for number, piece in enumerate(pieces):
+            for frame in piece.frames.tolist():
+                takers.setdefault(frame, []).append(number)
+        frames, croppers, done = sorted(takers), list(map(self.cropper, pieces)), [0] * len(pieces)
+        pictures = self.pictures(replace(pieces[0], frames=np.array(frames)))
+        for frame, picture in zip(frames, pictures, strict=True):
+            for number in takers[frame]:
+                for bands in croppers[number](picture):
+                    yield Pictures(pieces[number], done[number], bands)
+                    done[number] += len(bands[0])

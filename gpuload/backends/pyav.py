@@ -1,10 +1,9 @@
 """PyAV: decodes every file that can be indexed, and checks each picture against its packet."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import av
-import numpy as np
-from numpy.typing import NDArray
 
 from gpuload.backends.base import HostBackend
 from gpuload.backends.scaler import Scaler
@@ -13,28 +12,34 @@ from gpuload.errors import BadVideoError
 from gpuload.index import VideoIndex
 from gpuload.index.bitstream import Entry
 from gpuload.index.container import new_decoder, numbered_packet
+from gpuload.plan import PlannedClip
 
 
-class PyAVBackend(HostBackend):
+class PyAVBackend(HostBackend[av.VideoFrame]):
     name = "pyav"
 
     def refusal(self, index: VideoIndex, scaled_pixels: int) -> str | None:
         return None
 
-    def pictures(self, piece: Piece) -> Iterator[NDArray[np.uint8]]:
+    def sharing_key(self, row: PlannedClip) -> None:
+        return None
+
+    def pictures(self, piece: Piece) -> Iterator[av.VideoFrame]:
         decoder = new_decoder(piece.file.stream)
-        scale = Scaler(piece.view)
-        for run in cut(piece.file.index(), piece.frames, Entry.OPEN):
-            yield from map(scale, _wanted_frames(decoder, run))
+        for run in cut(piece.file.index(), piece.frames, Entry.OPEN, piece.stretch.reads):
+            yield from _wanted_frames(decoder, run)
             decoder.flush_buffers()
+
+    def cropper(self, piece: Piece) -> Scaler:
+        return Scaler(piece.view, len(piece.frames))
 
 
 def _wanted_frames(decoder: av.VideoCodecContext, run: Run) -> Iterator[av.VideoFrame]:
     wanted = iter(run.wanted)
     due, previous = next(wanted, None), -1
+    earliest = min(run.order[0], run.wanted[0])
     for frame in _frames(decoder, run):
-        picture = -1 if frame.pts is None else frame.pts
-        if picture < min(run.order[0], run.wanted[0]):
+        if (picture := frame.pts) is None or picture < earliest:
             continue  # A leading picture, whose references were left out on purpose.
         if frame.is_corrupt:
             raise BadVideoError("a frame is damaged. Replace the file.")
@@ -49,6 +54,9 @@ def _wanted_frames(decoder: av.VideoCodecContext, run: Run) -> Iterator[av.Video
 
 
 def _frames(decoder: av.VideoCodecContext, run: Run) -> Iterator[av.VideoFrame]:
-    for data, picture in zip(run.packets, run.order, strict=True):
-        yield from decoder.decode(numbered_packet(data, picture, keyframe=picture in run.keyframes))
-    yield from decoder.decode(None)
+    # Made all at once: Python is several times slower just after a decoder has filled the caches.
+    packets = [
+        numbered_packet(data, picture, keyframe=picture in run.keyframes)
+        for data, picture in zip(run.packets, run.order, strict=True)
+    ]
+    return chain.from_iterable(map(decoder.decode, [*packets, None]))

@@ -2,15 +2,16 @@
 
 import threading
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from gpuload.backends import Block, Picture
+from gpuload.backends import Block, Pictures
 from gpuload.batch.lane import Lane, Mark
-from gpuload.cut import Piece
+from gpuload.cut import Piece, View
 from gpuload.plan import PlannedClip
 
 
@@ -28,14 +29,14 @@ class Canvas:
         self._lock = threading.Lock()
         self._video: Tensor | None = None
         self._mark: Mark = None
-        self._open: dict[Piece, Tensor] = {}
-        """Where the pieces that are being decoded are painted."""
+        self._open: dict[Piece, tuple[Tensor, NDArray[np.uint8]]] = {}
+        """Where the pieces that are being decoded are painted, and that as it is stored."""
 
-    def add(self, part: Picture | Block) -> None:
+    def add(self, part: Pictures | Block) -> None:
         if isinstance(part, Block):
             self._add_block(part)
         else:
-            self._add_picture(part)
+            self._add_pictures(part)
 
     def finish(self, good: Sequence[int]) -> Tensor:
         """Return ``[B, T, 3, H, W]`` of the ``good`` rows, once all their parts have been added."""
@@ -47,14 +48,15 @@ class Canvas:
         _, steps, _, height, width = _padded_shape(rows, self._multiple)
         return torch.stack([video[row, :steps, :, :height, :width] for row in good])
 
-    def _add_picture(self, picture: Picture) -> None:
-        piece, lane = picture.piece, self._lane
-        if picture.number == 0:
+    def _add_pictures(self, pictures: Pictures) -> None:
+        piece, lane = pictures.piece, self._lane
+        if pictures.first == 0:
             place = self._place(piece)
-            self._open[piece] = lane.staging(place.shape) if lane.uploads else place
-        _paint(self._open[piece].numpy(), picture)
-        if picture.number == len(piece.frames) - 1:
-            painted = self._open.pop(piece)
+            place = lane.staging(place.shape) if lane.uploads else place
+            self._open[piece] = place, _as_stored(place.numpy(), piece.view)
+        _paint(self._open[piece][1], pictures)
+        if pictures.first + len(pictures.bands[0]) == len(piece.frames):
+            painted, _ = self._open.pop(piece)
             if lane.uploads:
                 self._paste(piece, painted)
 
@@ -90,13 +92,24 @@ class Canvas:
             return self._video
 
 
-def _paint(steps: NDArray[np.uint8], picture: Picture) -> None:
-    """Write a picture, upright, into each of its piece's steps that shows it."""
-    view = picture.piece.view
-    pixels = picture.pixels[:: -1 if view.flip_y else 1, :: -1 if view.flip_x else 1]
-    first, stop = picture.piece.repeats.searchsorted([picture.number, picture.number + 1])
-    # NumPy, because torch would start a team of threads in each of ours.
-    steps[first:stop] = pixels.transpose((2, 1, 0) if view.transpose else (2, 0, 1))
+def _as_stored(steps: NDArray[np.uint8], view: View) -> NDArray[np.uint8]:
+    """A view through which pictures as they are stored come out upright, and flipped if wanted."""
+    steps = steps.swapaxes(2, 3) if view.transpose else steps
+    return steps[:, :, :: -1 if view.flip_y else 1, :: -1 if view.flip_x else 1]
+
+
+def _paint(steps: NDArray[np.uint8], pictures: Pictures) -> None:
+    """Write each picture into the steps of its piece that show it."""
+    piece, first, bands = pictures
+    for channel, band in enumerate(bands):
+        # NumPy, because torch would start a team of threads in each of ours.
+        target = steps[:, channel : channel + band.shape[1]]
+        if len(piece.repeats) == len(piece.frames):
+            target[first : first + len(band)] = band
+            continue
+        edges = piece.repeats.searchsorted(range(first, first + len(band) + 1)).tolist()
+        for (start, stop), picture in zip(pairwise(edges), band, strict=True):
+            target[start:stop] = picture
 
 
 def _padded_shape(rows: Sequence[PlannedClip], multiple: int) -> tuple[int, ...]:

@@ -8,11 +8,13 @@ source container open, and opening a long file costs more than decoding a short 
 """
 
 import struct
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from gpuload.cut.runs import cut
+from gpuload.cut.spans import Read
 from gpuload.index import StreamInfo, VideoIndex
 from gpuload.index.bitstream import Entry
 from gpuload.index.types import Integers
@@ -46,7 +48,9 @@ def refusal(index: VideoIndex) -> str | None:
     return None
 
 
-def cut_as_mp4(index: VideoIndex, frames: Integers, *, bookend: bool = False) -> Mp4:
+def cut_as_mp4(
+    index: VideoIndex, frames: Integers, reads: Sequence[Read] = (), *, bookend: bool = False
+) -> Mp4:
     """Join the runs that hold ``frames``, from a file that has no :func:`refusal`.
 
     With ``bookend``, the last picture is the same as the first.
@@ -55,7 +59,7 @@ def cut_as_mp4(index: VideoIndex, frames: Integers, *, bookend: bool = False) ->
     packets: list[memoryview] = []
     ranks: list[int] = []
     wanted: list[int] = []
-    for run in cut(index, frames, Entry.CLEAN):
+    for run in cut(index, frames, Entry.CLEAN, reads):
         rank = {picture: len(packets) + n for n, picture in enumerate(sorted(run.order))}
         ranks += [rank[picture] for picture in run.order]
         wanted += [rank[picture] for picture in run.wanted]

@@ -14,8 +14,8 @@ from gpuload.index import VideoIndex
 from gpuload.index.container import CHANGED, demux, fingerprint, open_file, open_video
 from gpuload.index.types import MISSING
 
-_SEEK_WORTH_BYTES = 1 << 20
-"""A gap of other streams' data is read through up to this size: about one hard-disk seek."""
+SEEK_WORTH_BYTES = 2 << 20
+"""A gap of unwanted data is read through up to this size: about one hard-disk seek."""
 
 
 class PacketReader(Protocol):
@@ -41,7 +41,7 @@ class _DirectReader:
     def read(self, first: int, stop: int) -> list[memoryview]:
         starts = self._index.positions[first:stop]
         ends = starts + self._index.sizes[first:stop]
-        breaks = np.flatnonzero(starts[1:] - ends[:-1] > _SEEK_WORTH_BYTES) + 1
+        breaks = np.flatnonzero(starts[1:] - ends[:-1] > SEEK_WORTH_BYTES) + 1
         packets = []
         for a, b in pairwise([0, *breaks.tolist(), len(starts)]):
             base = int(starts[a])

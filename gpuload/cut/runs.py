@@ -2,15 +2,18 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from gpuload.cut.readers import PacketReader, open_reader
+from gpuload.cut.readers import open_reader
+from gpuload.cut.spans import Read, read_packets, spans_of
 from gpuload.index import VideoIndex
 from gpuload.index.bitstream import Entry, read_picture
-from gpuload.index.types import SILENT, Integers
+from gpuload.index.types import Integers
 
 _this_thread = threading.local()
 
@@ -27,22 +30,20 @@ class Run(NamedTuple):
     """The values of ``order`` that the container flags as keyframes."""
 
 
-def starting_keyframes(index: VideoIndex, packets: Integers) -> Integers:
-    """For each packet, the flagged keyframe that decoding must start from."""
-    nth = np.searchsorted(index.keyframes, packets, side="right") - 1
-    # A picture stored after a keyframe but shown before it may refer to the GOP before.
-    nth -= index.order[packets] < index.order[index.keyframes[nth]]
-    return index.keyframes[np.maximum(nth, 0)]
-
-
-def cut(index: VideoIndex, frames: Integers, entry: Entry) -> Iterator[Run]:
+def cut(
+    index: VideoIndex, frames: Integers, entry: Entry, reads: Sequence[Read] = ()
+) -> Iterator[Run]:
     """Read the runs that hold ``frames`` (unique, ascending), each from an ``entry`` or better."""
     start = time.perf_counter()
+    spans = spans_of(index, frames)
+    firsts, stops, edges = (column.tolist() for column in spans)
+    pictures = index.order[index.frame_packets[frames]].tolist()
     with open_reader(index) as reader:
-        for first, last, wanted in _spans(index, index.frame_packets[frames]):
-            first, packets = _read_from_entry(reader, index, first, last, entry)
-            order = index.order[first : last + 1].tolist()
-            flagged = index.keyframes[slice(*index.keyframes.searchsorted([first, last + 1]))]
+        read = partial(read_packets, reads, reader)
+        for keyframe, stop, (a, b) in zip(firsts, stops, pairwise(edges), strict=True):
+            first, packets = _read_from_entry(read, index, keyframe, stop, entry)
+            order, wanted = index.order[first:stop].tolist(), pictures[a:b]
+            flagged = index.keyframes[slice(*index.keyframes.searchsorted([first, stop]))]
             kept = _needed(index, packets, order, set(wanted))
             _this_thread.reading_s = seconds_reading() + time.perf_counter() - start
             yield Run(
@@ -59,32 +60,18 @@ def seconds_reading() -> float:
     return float(getattr(_this_thread, "reading_s", 0))
 
 
-def _spans(index: VideoIndex, packets: Integers) -> list[tuple[int, int, list[int]]]:
-    """Return the first packet, last packet and wanted pictures of each run."""
-    spans: list[tuple[int, int, list[int]]] = []
-    starts = starting_keyframes(index, packets)
-    for first, last in zip(starts.tolist(), packets.tolist(), strict=True):
-        picture = int(index.order[last])
-        while last + 1 < len(index.order) and index.order[last + 1] == SILENT:
-            last += 1  # It may be this picture's second field.
-        if spans and first <= spans[-1][1]:
-            first, end, wanted = spans.pop()
-            last = max(last, end)
-        else:
-            wanted = []
-        wanted.append(picture)
-        spans.append((first, last, wanted))
-    return spans
-
-
 def _read_from_entry(
-    reader: PacketReader, index: VideoIndex, first: int, last: int, entry: Entry
+    read: Callable[[int, int], list[memoryview]],
+    index: VideoIndex,
+    first: int,
+    stop: int,
+    entry: Entry,
 ) -> tuple[int, list[memoryview]]:
-    """Read ``first`` to ``last``, and further back while the keyframe is not what it claims."""
-    packets = reader.read(first, last + 1)
+    """Read ``[first, stop)``, and further back while the keyframe is not what it claims."""
+    packets = read(first, stop)
     while first > index.keyframes[0] and read_picture(index.stream, packets[0]).entry < entry:
         earlier = int(index.keyframes[np.searchsorted(index.keyframes, first) - 1])
-        packets[:0] = reader.read(earlier, first)
+        packets[:0] = read(earlier, first)
         first = earlier
     return first, packets
 

@@ -9,7 +9,7 @@ from gpuload.errors import BadVideoError
 from gpuload.index.types import StreamInfo
 
 _START_CODE = re.compile(b"\x00\x00\x01")
-_ZEROS = re.compile(bytes(8))  # Encoders break up any run of three.
+_ZEROS = bytes(8)  # Encoders break up any run of three.
 
 MPEG4_PLACEHOLDER_BYTES = 24
 """An MPEG-4 packet this small may be a "not coded" placeholder, with no picture of its own."""
@@ -84,8 +84,8 @@ def nal_units(data: memoryview, size_bytes: int) -> Iterator[memoryview]:
 
 def _check_slice(unit: memoryview) -> None:
     """Refuse what no H.264 or HEVC encoder writes, and a decoder might only patch up."""
-    hole = _ZEROS.search(unit)
-    if unit[0] & 128 or (hole and any(unit[hole.end() :])):
+    hole = unit.tobytes().find(_ZEROS)
+    if unit[0] & 128 or (hole >= 0 and any(unit[hole:])):
         raise BadVideoError("a packet is damaged (part of it is overwritten). Replace the file.")
 
 

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import closing
 from functools import partial
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from gpuload.batch import Canvas
 from gpuload.clips import Clip
 from gpuload.cut import Piece, seconds_reading, split
 from gpuload.errors import ClipError, blame
+from gpuload.index import VideoIndex
 from gpuload.loader.prepare import Prepared
 from gpuload.loader.workers import Workers
 from gpuload.plan import Batching, PlannedClip, Planner
@@ -46,7 +47,7 @@ class BatchJob:
         self._positions = positions
         self._errors = {n: prepared.errors[n] for n in positions if n in prepared.errors}
         self._rows: list[PlannedClip] = []
-        pieces: dict[Backend, list[Piece]] = {}
+        alike: dict[tuple[Backend, VideoIndex, Hashable], dict[int, PlannedClip]] = {}
         for position in (n for n in positions if n not in prepared.errors):
             clip = clips[position]
             file = prepared.files[clip.path]
@@ -58,9 +59,16 @@ class BatchJob:
                 continue
             row = planner.row(clip, index, position, epoch)
             backend = prepared.router.routes[file].backends[0]
-            limits = backend.step_limits(file.stream, row.crop.y.length * row.crop.x.length)
-            pieces.setdefault(backend, []).extend(split(row, file, index, len(self._rows), limits))
+            key = backend, index, backend.sharing_key(row)
+            alike.setdefault(key, {})[len(self._rows)] = row
             self._rows.append(row)
+
+        pieces: dict[Backend, list[Piece]] = {}
+        for (backend, index, _), rows in alike.items():
+            row = next(iter(rows.values()))
+            file = prepared.files[row.clip.path]
+            limits = backend.step_limits(file.stream, row.crop.y.length * row.crop.x.length)
+            pieces.setdefault(backend, []).extend(split(rows, file, index, limits))
 
         self._canvas = Canvas(self._rows, batching.pad_to_multiple_of, prepared.lane)
         painter = _Painter(self._canvas, prepared.router, workers.stopping)
@@ -73,8 +81,8 @@ class BatchJob:
     def wait(self) -> dict[str, float]:
         """Wait for the decoding, and return the seconds that the threads spent in each stage."""
         work_s = {"read": 0.0, "decode": 0.0}
-        for wait in self._waits:
-            errors, read_s, decode_s = wait()
+        while self._waits:  # With no threads, a wait holds its pieces, and they their packets.
+            errors, read_s, decode_s = self._waits.pop(0)()
             self._errors = {self._rows[n].position: e for n, e in errors.items()} | self._errors
             work_s["read"] += read_s
             work_s["decode"] += decode_s

@@ -61,7 +61,7 @@ def build_pipeline(
 def sample_inputs(piece: Piece, color: NDArray[np.float32]) -> Inputs:
     """Cut a piece, and return its value for each of the graph's sources."""
     view, stream = piece.view, piece.file.stream
-    movie = cut_as_mp4(piece.file.index(), piece.frames, bookend=True)
+    movie = cut_as_mp4(piece.file.index(), piece.frames, piece.stretch.reads, bookend=True)
     frames = np.union1d(movie.wanted, [0, len(movie.packets) - 1])
     if any(changes_settings(stream, packet) for packet in movie.packets):
         # The GPU's decoder is set up once for a sample, and would give wrong pixels.

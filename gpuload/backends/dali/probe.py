@@ -53,8 +53,8 @@ def color_correction(kind: Kind, run: Callable[[Piece, Matrix], torch.Tensor]) -
     matrices = [np.eye(3, dtype=np.float32), correction.astype(np.float32)]
     with tempfile.TemporaryDirectory(prefix="gpuload-") as folder:
         piece = _trial_piece(Path(folder), kind)
-        pictures = torch.from_numpy(np.stack(list(PyAVBackend().pictures(piece))))
-        expected = pictures[piece.repeats].permute(0, 3, 1, 2).flip(2, 3)
+        pictures = [np.concatenate(part.bands, 1) for part in PyAVBackend().decode([piece])]
+        expected = torch.from_numpy(np.concatenate(pictures))[piece.repeats].flip(2, 3)
         errors = [pattern.difference(run(piece, matrix)[0], expected) for matrix in matrices]
     return matrices[int(np.argmin(errors))] if min(errors) <= pattern.TOLERANCE else None
 
