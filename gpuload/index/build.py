@@ -25,6 +25,7 @@ from gpuload.index.container import (
 from gpuload.index.mp4_tables import read_tables
 from gpuload.index.proxy_tag import read_tag
 from gpuload.index.scan import scan_packets
+from gpuload.index.stills import index_still
 from gpuload.index.timeline import Clock, build_timeline
 from gpuload.index.types import MISSING, SILENT, Orientation, PacketTable, StreamInfo, VideoIndex
 
@@ -32,10 +33,13 @@ _SAMPLED_KEYFRAMES = 4
 
 
 def build_index(path: Path, max_frame_pixels: int = MAX_FRAME_PIXELS) -> VideoIndex:
-    """Index a file from its MP4 tables where they will do, and else by one packet scan."""
+    """Index a picture from its header, and a video from its MP4 tables or by a packet scan."""
     path = path.absolute()
     with open_file(path) as file:
         identity = fingerprint(os.fstat(file.fileno()))
+        if still := index_still(path, file, identity):
+            check_frame_size(still.stream.height, still.stream.width, max_frame_pixels)
+            return still
         with open_video(path) as (container, stream):
             head, first = _decode_first_frame(container, stream, max_frame_pixels)
             info = _stream_info(stream, first)

@@ -13,6 +13,7 @@ from av.stream import Disposition
 from av.video.reformatter import ColorRange
 
 from gpuload.errors import BadVideoError
+from gpuload.index.pictures import StillDecoder
 from gpuload.index.types import StreamInfo
 
 CHANGED = "the file changed after it was indexed. Make a new loader."
@@ -92,6 +93,8 @@ def demux(
 
 def new_decoder(stream: StreamInfo) -> av.VideoCodecContext:
     """Make a single-threaded decoder that is tied to no container."""
+    if stream.still:
+        return cast(av.VideoCodecContext, StillDecoder())
     decoder = cast(av.VideoCodecContext, av.CodecContext.create(stream.decoder, "r"))
     decoder.thread_count = 1
     decoder.extradata = stream.extradata or None

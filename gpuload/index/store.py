@@ -19,6 +19,8 @@ from gpuload.index.types import StreamInfo, VideoIndex
 
 _MEMORY_BYTES = 32 << 20
 _MEMORY_FILES = 256
+_STILL_BYTES = 1024
+_STILL_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
 
 
 def default_directory() -> Path:
@@ -50,6 +52,8 @@ class IndexStore:
                 return self._recent[path][0]
         index, size = self._load_or_build(path)
         with self._lock:
+            if size is None and index.stream.still:  # As quick to build again as to load.
+                size = _STILL_BYTES
             if size is None:
                 self._unsaved[path] = index
             elif path not in self._recent:
@@ -71,7 +75,7 @@ class IndexStore:
 
     def _load_or_build(self, path: Path) -> tuple[VideoIndex, int | None]:
         """Return the index, and its size if it is on disk."""
-        if self._directory is None:
+        if self._directory is None or path.suffix.lower() in _STILL_SUFFIXES:
             return build_index(path, self._max_frame_pixels), None
         status = path.stat()
         name = hashlib.sha256(os.fsencode(path.resolve())).hexdigest()

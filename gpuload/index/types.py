@@ -15,6 +15,8 @@ MISSING = np.iinfo(np.int64).min
 SILENT = -1
 """The display order of a packet that gives no picture of its own."""
 
+STILL_DECODER = "pillow"
+
 
 class Orientation(NamedTuple):
     """How a stored picture is turned upright: transpose first, then flip."""
@@ -45,6 +47,11 @@ class StreamInfo:
     orientation: Orientation
     proxy_fps: float | None = None
     """In a proxy, the most frames a second that it holds."""
+
+    @property
+    def still(self) -> bool:
+        """Whether the file is one picture, which is its only packet."""
+        return self.decoder == STILL_DECODER
 
     @property
     def hdr(self) -> bool:
