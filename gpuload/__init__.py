@@ -4,9 +4,19 @@ The public names are those listed here and in ``gpuload.nn``. Every other module
 """
 
 from gpuload import nn
-from gpuload.batch import Batch, collate
+from gpuload.batch import ArrayBatch, Batch, collate
 from gpuload.clips import Clip, ClipSet
 from gpuload.errors import ClipError
-from gpuload.loader import VideoLoader
+from gpuload.loader import ArrayLoader, VideoLoader
 
-__all__ = ["Batch", "Clip", "ClipError", "ClipSet", "VideoLoader", "collate", "nn"]
+__all__ = [
+    "ArrayBatch",
+    "ArrayLoader",
+    "Batch",
+    "Clip",
+    "ClipError",
+    "ClipSet",
+    "VideoLoader",
+    "collate",
+    "nn",
+]

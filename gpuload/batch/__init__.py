@@ -1,5 +1,6 @@
 """Stage 6: from decoded frames to a padded ``Batch`` with its mask, labels, dtype and device."""
 
+from gpuload.batch.array_batch import ArrayBatch
 from gpuload.batch.assemble import assemble, filler
 from gpuload.batch.batch import Batch
 from gpuload.batch.canvas import Canvas
@@ -8,4 +9,14 @@ from gpuload.batch.lane import Lane
 from gpuload.batch.padded import Padded
 from gpuload.batch.pixels import PixelFormat
 
-__all__ = ["Batch", "Canvas", "Lane", "Padded", "PixelFormat", "assemble", "collate", "filler"]
+__all__ = [
+    "ArrayBatch",
+    "Batch",
+    "Canvas",
+    "Lane",
+    "Padded",
+    "PixelFormat",
+    "assemble",
+    "collate",
+    "filler",
+]

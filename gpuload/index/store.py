@@ -11,6 +11,7 @@ from pathlib import Path
 
 import platformdirs
 
+from gpuload.clips.listing import STILL_SUFFIXES
 from gpuload.errors import BadVideoError
 from gpuload.index import storage
 from gpuload.index.build import build_index
@@ -20,7 +21,6 @@ from gpuload.index.types import StreamInfo, VideoIndex
 _MEMORY_BYTES = 32 << 20
 _MEMORY_FILES = 256
 _STILL_BYTES = 1024
-_STILL_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
 
 
 def default_directory() -> Path:
@@ -75,7 +75,7 @@ class IndexStore:
 
     def _load_or_build(self, path: Path) -> tuple[VideoIndex, int | None]:
         """Return the index, and its size if it is on disk."""
-        if self._directory is None or path.suffix.lower() in _STILL_SUFFIXES:
+        if self._directory is None or path.suffix.lower() in STILL_SUFFIXES:
             return build_index(path, self._max_frame_pixels), None
         status = path.stat()
         name = hashlib.sha256(os.fsencode(path.resolve())).hexdigest()

@@ -10,11 +10,12 @@ import torch
 _STAGES = ("index", "plan", "read", "decode", "batch", "transform")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Description:
     """What the next epoch will do. All but ``batches`` and ``device`` is for all ranks together."""
 
     clips: int
+    """Of an ``ArrayLoader``, its windows."""
     batches: int
     device: torch.device
     frames: int
@@ -22,18 +23,18 @@ class Description:
     padding_share: float
     """Of the batches' ``B x T`` places, the share that holds no real frame."""
     largest_batch_bytes: int
-    """Of its ``video``."""
-    decode_bytes: int
+    """Of its ``video`` or ``features``."""
+    decode_bytes: int = 0
     """What DALI is expected to need on ``device``. It is at most ``max_decode_bytes``."""
     peak_bytes: int
     """That and all the batches that one rank holds at once."""
-    reasons: dict[str, dict[str, int]]
+    reasons: dict[str, dict[str, int]] = field(default_factory=dict)
     """For each backend, why it was given files, and how many for each reason."""
-    overlong: int
+    overlong: int = 0
     """Clips that are shortened to ``max_frames`` or the budget."""
-    clamped: int
+    clamped: int = 0
     """Clips whose end lies past the end of their video."""
-    unreadable: int
+    unreadable: int = 0
     """Clips that ``on_error="skip"`` is already known to leave out."""
 
     @property

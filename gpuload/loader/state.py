@@ -3,17 +3,20 @@
 Format 1 is a dict of JSON values: ``format_version``; ``epoch``; ``delivered``, the batches of
 that epoch that the loop has had; ``options`` and ``clips``, which say what it belongs to; and
 ``layout``, which says what ``delivered`` counts in, or is ``None`` before the first batch.
+An ``ArrayLoader`` describes its arrays under ``clips``.
 """
 
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuload import checks
+from gpuload.arrays import Dataset
 from gpuload.clips import Clip
 from gpuload.index.types import Integers
 from gpuload.plan import Deal
@@ -22,6 +25,7 @@ FORMAT_VERSION = 1
 
 Layout = dict[str, Any]
 
+_CHUNK = 1 << 16
 _START_AFRESH = "To start the epoch afresh instead, use set_epoch() and no load_state_dict()."
 
 
@@ -30,27 +34,46 @@ class Identity(NamedTuple):
 
     options: dict[str, Any]
     clips: dict[str, Any]
+    noun: str = "clips"
 
 
 def identify(options: Mapping[str, Any], clips: Sequence[Clip]) -> Identity:
-    paths = {path: os.path.abspath(path) for path in {clip.path for clip in clips}}
+    spans = np.array([(clip.start_s, clip.end_s or -1) for clip in clips], "<f8")
+    labels = json.dumps([clip.label for clip in clips], sort_keys=True)
+    summary = {
+        "number": len(clips),
+        "paths": _paths_digest([clip.path for clip in clips]),
+        "spans": _digest([spans.tobytes()]),
+        "labels": _digest([labels.encode()]),
+    }
+    return Identity(json.loads(json.dumps(options, default=_plain)), summary)
+
+
+def identify_arrays(options: Mapping[str, Any], data: Dataset) -> Identity:
+    """The values of features and targets are not read, and so are no part of it."""
+    columns = [data.features, *(data.targets[head] for head in sorted(data.targets, key=str))]
+    frame_shapes = str([list(column.frame_shape) for column in columns]).encode()
+    tables = (data.labels[head] for head in sorted(data.labels, key=str))
+    summary = {
+        "number": len(data.features.lengths),
+        "paths": _paths_digest([path for column in columns for path in column.paths]),
+        "shapes": _digest([frame_shapes, *_int64_bytes(data.features.lengths)]),
+        "labels": _digest(x.astype(x.dtype.newbyteorder("<")).tobytes() for x in tables),
+    }
+    return Identity(json.loads(json.dumps(options, default=_plain)), summary, "arrays")
+
+
+def _paths_digest(listed: Sequence[Path]) -> str:
+    paths = {path: os.path.abspath(path) for path in set(listed)}
     try:  # Relative, so that the folder can move.
         root = os.path.commonpath([os.path.dirname(path) for path in paths.values()])
-    except ValueError:  # On several drives.
+    except ValueError:  # On several drives, or none.
         root = ""
     names = {
         path: os.fsencode(full[len(root) :].replace(os.sep, "/").lstrip("/"))
         for path, full in paths.items()
     }
-    spans = np.array([(clip.start_s, clip.end_s or -1) for clip in clips], "<f8")
-    labels = json.dumps([clip.label for clip in clips], sort_keys=True)
-    summary = {
-        "number": len(clips),
-        "paths": _digest(names[clip.path] + b"\0" for clip in clips),
-        "spans": _digest([spans.tobytes()]),
-        "labels": _digest([labels.encode()]),
-    }
-    return Identity(json.loads(json.dumps(options, default=_plain)), summary)
+    return _digest(names[path] + b"\0" for path in listed)
 
 
 def _plain(value: Any) -> Any:
@@ -58,16 +81,25 @@ def _plain(value: Any) -> Any:
 
 
 def _digest(parts: Iterable[bytes]) -> str:
-    return hashlib.sha256(b"".join(parts)).hexdigest()[:16]
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part)
+    return digest.hexdigest()[:16]
+
+
+def _int64_bytes(*arrays: Integers) -> Iterator[bytes]:
+    """A little at a time, as there may be millions of narrower integers."""
+    for array in arrays:
+        for first in range(0, len(array), _CHUNK):
+            yield array[first : first + _CHUNK].astype("<i8").tobytes()
 
 
 def layout(deal: Deal, extents: Integers) -> Layout:
-    plan = (deal.batches.order, deal.batches.edges, deal.steps)
     return {
         "steps": deal.steps.shape[0],
         "world_size": deal.steps.shape[1],
-        "extents": _digest([extents.astype("<i8").tobytes()]),
-        "plan": _digest(array.astype("<i8").tobytes() for array in plan),
+        "extents": _digest(_int64_bytes(extents)),
+        "plan": _digest(_int64_bytes(deal.batches.order, deal.batches.edges, deal.steps)),
     }
 
 
@@ -85,7 +117,11 @@ def require_same_layout(saved: Layout, now: Layout) -> None:
 
 def save(identity: Identity, epoch: int, delivered: int, layout: Layout | None) -> dict[str, Any]:
     saved = {"format_version": FORMAT_VERSION, "epoch": epoch, "delivered": delivered}
-    parts = identity._asdict() | {"layout": layout if delivered else None}
+    parts = {
+        "options": identity.options,
+        "clips": identity.clips,
+        "layout": layout if delivered else None,
+    }
     return saved | dict(json.loads(json.dumps(parts)))  # A copy that shares nothing.
 
 
@@ -105,11 +141,13 @@ def load(saved: Mapping[str, Any], identity: Identity) -> tuple[int, int, Layout
         if value != identity.options.get(name)
     ]
     if (number := saved["clips"].get("number")) != identity.clips["number"]:
-        differences.append(f"it had {number} clips and has {identity.clips['number']}")
+        differences.append(f"it had {number} {identity.noun} and has {identity.clips['number']}")
     elif parts := [
         part for part, value in identity.clips.items() if saved["clips"].get(part) != value
     ]:
-        differences.append(f"the clips' {' and '.join(parts)} differ, or are in another order")
+        differences.append(
+            f"the {identity.noun}' {' and '.join(parts)} differ, or are in another order"
+        )
     if differences:
         raise ValueError(
             f"The state is of another loader: {'; '.join(differences)}. {_START_AFRESH}"

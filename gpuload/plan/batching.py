@@ -175,7 +175,7 @@ class Batching:
         if budget is None:
             return Batches(order, np.append(np.arange(0, len(order), most), len(order)))
         edges, rows, longest = [0], 0, 0
-        for number, length in enumerate(lengths[order].tolist()):
+        for number, length in enumerate(np.ascontiguousarray(lengths[order]).data):
             rows += 1
             if length > longest:
                 longest = length

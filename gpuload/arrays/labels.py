@@ -1,0 +1,48 @@
+"""Labels of whole arrays, as tables with a row for each."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuload import checks
+
+Heads = dict[str | None, NDArray[Any]]
+"""By name, or under ``None`` if there is one table with no name."""
+
+
+def by_head(name: str, given: Any) -> dict[str | None, tuple[str, Any]]:
+    """Give each head of ``labels=`` or ``targets=``, with what the user calls it."""
+    if not isinstance(given, Mapping):
+        return {} if given is None else {None: (name, given)}
+    valid = bool(given) and all(isinstance(head, str) for head in given)
+    checks.require(valid, f"The keys of {name}", list(given)[:5], "one or more names")
+    return {head: (f"{name}[{head!r}]", values) for head, values in given.items()}
+
+
+def parse_labels(labels: Any) -> Heads:
+    """Return copies, as int64 or float32."""
+    if isinstance(labels, Sequence) and labels and all(label is None for label in labels):
+        return {}  # Of unlabelled clips.
+    if isinstance(labels, Sequence) and labels and isinstance(labels[0], Mapping):
+        for number, label in enumerate(labels):
+            valid = isinstance(label, Mapping) and label.keys() == labels[0].keys()
+            checks.require(valid, f"labels[{number}]", label, f"a mapping of {list(labels[0])}")
+        labels = {head: [label[head] for label in labels] for head in labels[0]}
+    return {head: _table(*named) for head, named in by_head("labels", labels).items()}
+
+
+def _table(name: str, values: Any) -> NDArray[Any]:
+    if isinstance(values, Sequence) and not isinstance(values, str):
+        values = [checks.from_array(value) for value in values]
+    try:
+        table = np.array(values if isinstance(values, np.ndarray) else checks.from_array(values))
+    except ValueError:
+        table = np.array(None)
+    if table.ndim == 0 or table.dtype.kind not in "biuf":
+        raise ValueError(
+            f"{name} must have a number, or numbers of one shape, for each array, got "
+            f"{values!r:.60}. Give class names an integer id, and per-frame values as targets=."
+        )
+    return table.astype(np.float32 if table.dtype.kind == "f" else np.int64, copy=False)

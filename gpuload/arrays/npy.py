@@ -1,0 +1,88 @@
+"""Reading a few frames of a ``.npy`` file."""
+
+import math
+import mmap
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import FileIO
+from pathlib import Path
+from tokenize import TokenError
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy_format
+from numpy.typing import NDArray
+
+from gpuload.index.container import CHANGED, fingerprint
+
+_HEADER_READERS = {
+    (1, 0): npy_format.read_array_header_1_0,
+    (2, 0): npy_format.read_array_header_2_0,
+}
+
+
+class NpyFile:
+    """Holds a header and no descriptor, so there can be any number of these.
+
+    Frames are read, not mapped, where they lie together. A map would add every page that it has
+    touched to the process, and kill it with SIGBUS if the file were saved anew.
+    """
+
+    __slots__ = ("_fingerprint", "_fortran", "_offset", "dtype", "path", "shape")
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        if not stat.S_ISREG(path.stat().st_mode):  # Opening a pipe would hang.
+            raise ValueError(
+                f"{path} is not a file. For a folder, give sorted(folder.glob('*.npy'))."
+            )
+        with FileIO(path) as file:
+            self._fingerprint = fingerprint(os.fstat(file.fileno()))
+            try:
+                header = _HEADER_READERS[npy_format.read_magic(file)](file)
+            except (KeyError, SyntaxError, TokenError, TypeError, ValueError) as error:
+                raise ValueError(
+                    f"{path} is not a .npy file of numbers, or its header is damaged. "
+                    "Write it with numpy.save()."
+                ) from error
+            self._offset = file.tell()
+        self.shape, self._fortran, self.dtype = header
+        size = self._offset + math.prod(self.shape) * self.dtype.itemsize
+        if self._fingerprint[0] < size and not self.dtype.hasobject:
+            raise ValueError(
+                f"{path} is truncated: it has {self._fingerprint[0]:,} bytes, and its shape "
+                f"{list(self.shape)} takes {size:,}. Write it again."
+            )
+
+    def read(self, index: tuple[int, ...], start: int, out: NDArray[Any]) -> None:
+        """Fill ``out``, which is contiguous, from ``array[index][start:]``."""
+        with self._opened() as file:
+            if self._fortran:
+                with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as pages:
+                    whole = np.ndarray(self.shape, self.dtype, pages, self._offset, order="F")
+                    out[...] = whole[index][start : start + len(out)]
+                return
+            stored = out if out.dtype == self.dtype else np.empty(out.shape, self.dtype)
+            first = start + sum(number * self.shape[1] for number in index)
+            file.seek(self._offset + first * (stored.nbytes // len(stored)))
+            left = stored.reshape(-1).view(np.uint8).data
+            while len(left):  # One read may return less than was asked.
+                if not (count := file.readinto(left)):
+                    raise ValueError(f"{self.path}: {CHANGED}")
+                left = left[count:]
+            if stored is not out:
+                out[...] = stored
+
+    @contextmanager
+    def _opened(self) -> Iterator[FileIO]:
+        with FileIO(self.path) as file:
+            if self._fortran:
+                self._require_unchanged(file)
+            yield file
+            self._require_unchanged(file)  # Afterwards, as it may change during the read.
+
+    def _require_unchanged(self, file: FileIO) -> None:
+        if fingerprint(os.fstat(file.fileno())) != self._fingerprint:
+            raise ValueError(f"{self.path}: {CHANGED}")
