@@ -11,7 +11,6 @@ from pathlib import Path
 
 import platformdirs
 
-from gpuload.clips.listing import STILL_SUFFIXES
 from gpuload.errors import BadVideoError
 from gpuload.index import storage
 from gpuload.index.build import build_index
@@ -75,7 +74,7 @@ class IndexStore:
 
     def _load_or_build(self, path: Path) -> tuple[VideoIndex, int | None]:
         """Return the index, and its size if it is on disk."""
-        if self._directory is None or path.suffix.lower() in STILL_SUFFIXES:
+        if self._directory is None:
             return build_index(path, self._max_frame_pixels), None
         status = path.stat()
         name = hashlib.sha256(os.fsencode(path.resolve())).hexdigest()
@@ -93,6 +92,8 @@ class IndexStore:
             return index, len(data)
 
         index = build_index(path, self._max_frame_pixels)
+        if index.stream.still:
+            return index, None
         data = storage.to_bytes(index, status.st_ctime_ns)
         try:
             _write_atomically(target, data)
