@@ -3,29 +3,27 @@
 Each flag has the name of the Python option that it sets.
 """
 
-import mimetypes
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import wraps
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import click
 import torch
 from click.core import ParameterSource
 
-from gpuload.backends import BackendName
+from gpuload.cli.loader_flags import LOADER_FLAGS
 from gpuload.clips import ClipSet
-from gpuload.loader.failures import OnError
-from gpuload.plan.geometry import CropMode
-from gpuload.plan.sampling import Overlong, Temporal
+from gpuload.clips.listing import MEDIA_SUFFIXES
+from gpuload.clips.readers import Missing
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 EXISTING = click.Path(exists=True, path_type=Path)
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 POSITIVE = click.IntRange(1)
+ABOVE_ZERO = click.FloatRange(0, min_open=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,41 +34,40 @@ class Source:
     root: Path | None
     format: str | None
     subset: str | None
-    columns: dict[str, str] | None
-    missing: str
+    columns: dict[str, Any] | None
+    missing: Missing
     images: bool
 
+    @property
+    def is_annotation_file(self) -> bool:
+        return not (self.path.is_dir() or self.path.suffix.lower() in MEDIA_SUFFIXES)
+
     def read(self, *, classes: dict[Any, Any] | None = None) -> ClipSet:
-        reader: Any = ClipSet
-        kind = mimetypes.guess_type(self.path)[0] or ""
-        if self.path.is_dir() or (not self.format and kind.startswith(("video/", "image/"))):
-            for name in ("root", "format", "subset", "columns"):
-                if getattr(self, name):
-                    raise ValueError(f"--{name} is for annotation files. {self.path} is not one.")
-            if not self.path.is_dir():
-                return ClipSet([self.path])
-            given = {"images": self.images, "classes": classes}
-            return ClipSet(reader.from_folder(self.path, **{k: v for k, v in given.items() if v}))
-        if self.images:
+        """Return one clip or more."""
+        given = {name: getattr(self, name) for name in ("root", "format", "subset", "columns")}
+        if self.images and not self.path.is_dir():
             raise ValueError(f"--images is for folders. {self.path} is not one.")
-        return ClipSet(
-            reader.from_file(
-                self.path,
-                root=self.root,
-                format=self.format,
-                subset=self.subset,
-                columns=self.columns,
-                classes=classes,
-                missing=self.missing,
-            )
-        )
+        if self.is_annotation_file:
+            clips = ClipSet.from_file(self.path, classes=classes, missing=self.missing, **given)
+        elif names := [name for name, value in given.items() if value]:
+            raise ValueError(f"--{names[0]} is for annotation files. {self.path} is not one.")
+        elif self.path.is_dir():
+            clips = ClipSet.from_folder(self.path, self.images, classes=classes)
+        else:
+            clips = ClipSet([self.path])
+        if not clips:
+            raise ValueError(f"{self.path} holds no clips.")
+        return clips
 
 
-def _columns(text: str) -> dict[str, str]:
-    pairs = [pair.partition("=") for pair in text.split(",")]
-    if not all(role.strip() and name.strip() for role, _, name in pairs):
-        raise ValueError(f"{text!r} is not like path=file,label=action.")
-    return {role.strip(): name.strip() for role, _, name in pairs}
+def _columns(text: str) -> dict[str, Any]:
+    """A role with no name has no column, and one that is given twice has several."""
+    names: dict[str, list[str]] = {}
+    for role, equals, name in (pair.partition("=") for pair in text.split(",")):
+        if not (role.strip() and equals):
+            raise ValueError(f"{text!r} is not like path=file,label=action.")
+        names.setdefault(role.strip(), []).append(name.strip())
+    return {role: own if len(own) > 1 else own[0] or None for role, own in names.items()}
 
 
 def source_options(*, missing: str | None = None, required: bool = True) -> Decorator:
@@ -91,7 +88,7 @@ def source_options(*, missing: str | None = None, required: bool = True) -> Deco
             metavar="ROLE=NAME,...",
             help="Its columns, as in path=file,start=from,end=to,label=action.",
         ),
-        click.option("--images", is_flag=True, help="Read a folder's pictures, not its videos."),
+        click.option("--images", is_flag=True, help="Count a folder's still pictures too."),
     ]
     if missing is None:
         choices, text = click.Choice(["raise", "skip"]), "What to do about videos that are absent."
@@ -104,39 +101,12 @@ def source_options(*, missing: str | None = None, required: bool = True) -> Deco
     return _gathering(options, gather)
 
 
-def _size(text: object) -> int | tuple[int, int]:
-    if not (match := re.fullmatch(r"([1-9]\d*)(?:[xX]([1-9]\d*))?", str(text))):
-        raise ValueError(f"{text!r} is not like 224, or like 180x320 for height and width.")
-    return (int(match[1]), int(match[2])) if match[2] else int(match[1])
-
-
-def _choice(literal: object) -> dict[str, Any]:
-    """The loader's default is the first of each of its choices."""
-    return {"type": click.Choice(get_args(literal)), "default": get_args(literal)[0]}
-
-
-_DTYPES = click.Choice(["uint8", "float16", "bfloat16", "float32"])
-_LOADING: dict[str, tuple[str, dict[str, Any]]] = {
-    "fps": ("Frames to take a second.", {"type": click.FloatRange(0, min_open=True)}),
-    "num_frames": ("Instead of --fps, frames to take from each clip.", {"type": POSITIVE}),
-    "max_frames": ("The most frames in a clip.", {"type": POSITIVE}),
-    "overlong": ("What happens to a longer clip.", _choice(Overlong)),
-    "temporal": ("Which of its frames are kept.", _choice(Temporal)),
-    "short_side": ("Scale first, to this many pixels.", {"type": POSITIVE}),
-    "size": ("Pixels of each picture in a batch.", {"type": _size, "metavar": "N|HxW"}),
-    "crop": ("How to reach --size.", _choice(CropMode)),
-    "flip": ("The chance of a horizontal flip.", {"type": click.FloatRange(0, 1), "default": 0.0}),
-    "dtype": ("Of the batches.", {"type": _DTYPES, "default": "uint8"}),
-    "batch_size": ("The most clips in a batch.", {"type": POSITIVE}),
-    "frame_budget": ("The most frames in a batch, padding included.", {"type": POSITIVE}),
-    "seed": ("For all randomness.", {"type": click.IntRange(0, 2**63 - 1), "default": 0}),
-    "backend": ("The decoder.", _choice(BackendName)),
-    "device": ("Where batches arrive. The default is a GPU if there is one.", {}),
-    "num_workers": ("Decoding threads. The default is one a core.", {"type": click.IntRange(0)}),
-    "prefetch": ("Batches made ahead.", {"type": click.IntRange(0), "default": 2}),
-    "on_error": ("What to do about a clip that cannot be loaded.", _choice(OnError)),
-}
-_REPLACES = {"num_frames": "fps", "frame_budget": "batch_size"}
+_REPLACES = [
+    ("num_frames", "fps"),
+    ("num_frames", "max_frames"),
+    ("frame_budget", "batch_size"),
+    ("size", "short_side"),
+]
 """Giving the first drops a command's default for the second."""
 
 
@@ -146,16 +116,16 @@ def loading_options(*names: str, **defaults: Any) -> Decorator:
     The command gets a flag for each of ``names``, or with no names, all of them. ``defaults``
     replace the loader's own.
     """
-    names = names or tuple(_LOADING)
+    names = names or tuple(LOADER_FLAGS)
     options: list[Decorator] = []
     for name in names:
-        text, settings = _LOADING[name]
+        text, settings = LOADER_FLAGS[name]
         default = {"default": defaults[name]} if name in defaults else {}
         options.append(click.option(flag(name), help=text, **settings | default))
 
     def gather(values: dict[str, Any]) -> dict[str, Any]:
         loading = {name: values.pop(name) for name in names}
-        for name, replaced in _REPLACES.items():
+        for name, replaced in _REPLACES:
             if was_given(name) and replaced in loading and not was_given(replaced):
                 loading[replaced] = None
         if "dtype" in loading:
