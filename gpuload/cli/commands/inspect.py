@@ -1,0 +1,52 @@
+"""``gpuload inspect``: what a dataset holds, and what in it is broken."""
+
+import json
+import re
+from typing import Any
+
+import click
+
+from gpuload.cli import survey_text
+from gpuload.cli.source import Source, loading_options, source_options
+from gpuload.cli.survey import survey
+from gpuload.clips.wording import counted
+
+_EXAMPLES = """\b
+Examples:
+  gpuload inspect my_videos
+  gpuload inspect train.csv --root videos --fps 8 --size 224 --memory 4GB
+"""
+
+
+def _bytes(text: str) -> int:
+    if not (match := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([kmgt])(i?)b?", text.lower())):
+        raise ValueError(f"{text!r} is not like 500MB, 4GB or 4GiB.")
+    unit: int = (1024 if match[3] else 1000) ** (1 + "kmgt".index(match[2]))
+    return int(float(match[1]) * unit)
+
+
+@click.command("inspect", epilog=_EXAMPLES)
+@source_options(missing="keep")
+@click.option(
+    "--memory", type=_bytes, metavar="SIZE", default="1GB", help="Find the frame_budget for this."
+)
+@click.option("--decode", is_flag=True, help="Also decode every frame, to find more damage.")
+@click.option("--json", "as_json", is_flag=True, help="Print the whole report as JSON.")
+@loading_options(
+    *("fps", "num_frames", "short_side", "size", "dtype"),
+    *("backend", "device", "num_workers", "prefetch"),
+)
+def command(
+    source: Source, loading: dict[str, Any], memory: int, decode: bool, as_json: bool
+) -> None:
+    """Report a dataset's clips, classes, codecs and broken files.
+
+    SOURCE is an annotation file, a manifest, a folder or one video. The exit status is 1 if a file
+    is missing or broken, or a clip cannot be loaded.
+    """
+    report = survey(source.read(), loading, memory_bytes=memory, decode=decode)
+    click.echo(json.dumps(report, indent=2) if as_json else "\n".join(survey_text.lines(report)))
+    if not report["ok"]:
+        nouns = {"missing": "missing file", "broken": "broken file", "bad_clips": "bad clip"}
+        found = (counted(len(report[part]), noun) for part, noun in nouns.items() if report[part])
+        raise click.ClickException(f"{source.path} has {' and '.join(found)}.")

@@ -1,0 +1,79 @@
+"""``gpuload preview``: a real batch, as a picture."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+from gpuload.batch import Batch
+from gpuload.cli import drawing, labels
+from gpuload.cli.source import Source, loading_options, source_options
+from gpuload.clips import Clip
+from gpuload.clips.wording import counted
+from gpuload.loader import VideoLoader
+
+_EXAMPLES = """\b
+Examples:
+  gpuload preview my_videos -o sheet.png
+  gpuload preview train.csv --root videos --fps 8 --size 224 --crop random
+"""
+
+
+@click.command("preview", epilog=_EXAMPLES)
+@source_options()
+@click.option(
+    "-o",
+    "--output",
+    type=drawing.picture_path,
+    metavar="FILE",
+    default="sheet.png",
+    help="The picture to write.",
+)
+@click.option("--shuffle/--no-shuffle", default=True, help="Random clips, or the first.")
+@loading_options(
+    *("fps", "num_frames", "max_frames", "overlong", "temporal", "short_side", "size", "crop"),
+    *("flip", "batch_size", "frame_budget", "seed", "backend", "device", "on_error"),
+    fps=4,
+    max_frames=64,
+    short_side=128,
+    batch_size=8,
+)
+def command(source: Source, loading: dict[str, Any], output: Path, shuffle: bool) -> None:
+    """Draw a batch as the model will see it, with labels and padding.
+
+    SOURCE is an annotation file, a manifest, a folder or one video. Another --seed draws another
+    batch.
+    """
+    everything = source.read()
+    clips = list(everything)
+    if output.exists() and output.samefile(source.path):
+        raise ValueError(f"{output} is the source itself. Give another --output.")
+    if loading["frame_budget"] is None:  # Then any clips make a batch, and the rest need no index.
+        rng = np.random.default_rng(loading["seed"])
+        order = rng.permutation(len(clips)) if shuffle else np.arange(len(clips))
+        clips = [clips[n] for n in order[: loading["batch_size"]].tolist()]
+    loading["max_error_share"] = 1 if loading["on_error"] == "skip" else None
+    with VideoLoader(clips, shuffle=shuffle, prefetch=0, **loading) as loader:
+        batch = next((batch for batch in loader if batch.mask.any()), None)
+    if batch is None:
+        raise ValueError("No clip of the batch can be loaded. gpuload inspect lists the bad files.")
+
+    names = labels.class_names(everything)
+    shown = [clips[n] for n in batch.indices[: drawing.MOST_ROWS].tolist()]
+    captions = [
+        (labels.in_words(clip.label, names), _detail(clip, batch, row))
+        for row, clip in enumerate(shown)
+    ]
+    padding = 1 - batch.mask.float().mean().item()
+    title = f"video {list(batch.video.shape)}, {padding:.0%} of its frames padding"
+    drawing.draw_sheet(batch, title, captions).save(output)
+    click.echo(f"Drew {counted(len(shown), 'clip')} in {output}: {title}.")
+
+
+def _detail(clip: Clip, batch: Batch, row: int) -> str:
+    end = "the end" if clip.end_s is None else f"{clip.end_s:g} s"
+    box = "crop x {0:.0f} to {2:.0f}, y {1:.0f} to {3:.0f}".format(*batch.boxes[row].tolist())
+    parts = [counted(int(batch.lengths[row]), "frame"), f"{clip.start_s:g} s to {end}", box]
+    parts += ["flipped"] * bool(batch.flipped[row])
+    return "  |  ".join([*parts, "/".join(clip.path.parts[-2:])])

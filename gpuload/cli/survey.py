@@ -1,0 +1,195 @@
+"""What ``gpuload inspect`` finds out, as the JSON values that docs/commands.md describes."""
+
+import os
+import warnings
+from bisect import bisect_right
+from collections import Counter
+from inspect import signature
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpuload.backends import Router
+from gpuload.cli import labels
+from gpuload.clips import Clip, ClipSet
+from gpuload.errors import ClipError, blame
+from gpuload.index import IndexStore
+from gpuload.index.store import default_directory
+from gpuload.loader import VideoLoader
+from gpuload.loader.devices import parse_device, settle_device
+from gpuload.loader.prepare import Prepared, prepare
+from gpuload.loader.workers import default_threads
+from gpuload.plan import Geometry, Planner, Sampling
+from gpuload.plan.geometry import DEFAULT_CROP_RATIO, DEFAULT_CROP_SCALE
+from gpuload.progress import progress
+
+FORMAT_VERSION = 1
+
+_DEFAULTS = {name: option.default for name, option in signature(VideoLoader).parameters.items()}
+_EDGES_S = (0, 0.5, 1, 2, 4, 8, 15, 30, 60, 120, 300, 600, 1800, 3600)
+
+
+def survey(
+    clips: ClipSet, loading: dict[str, Any], *, memory_bytes: int, decode: bool
+) -> dict[str, Any]:
+    options = _DEFAULTS | loading
+    threads = default_threads() if options["num_workers"] is None else options["num_workers"]
+    prepared = _prepare(clips, options, threads)
+    durations_s, broken = _read_indexes(prepared)
+    if decode:
+        broken |= _decode([path for path in prepared.files if path not in broken], threads)
+    failed = {n: error.reason for n, error in sorted(prepared.errors.items())}
+    unread = {clips[n].path: why for n, why in failed.items() if clips[n].path not in durations_s}
+    missing = dict.fromkeys(path for path in unread if not os.path.exists(path))
+    broken |= {path: why for path, why in unread.items() if path not in missing}
+    bad_clips = [
+        {"index": n, "path": str(clips[n].path), "start_s": clips[n].start_s, "reason": why}
+        for n, why in failed.items()
+        if clips[n].path not in broken and clips[n].path not in missing
+    ]
+    lengths_s = [
+        min(clip.end_s or np.inf, durations_s[clip.path]) - clip.start_s
+        for n, clip in enumerate(clips)
+        if n not in failed and clip.path in durations_s
+    ]
+    streams = [file.stream for file in prepared.files.values()]
+    clips_of = Counter(clip.path for clip in clips)
+    return {
+        "format_version": FORMAT_VERSION,
+        "ok": not (missing or broken or bad_clips),
+        "decoded": decode,
+        "clips": len(clips),
+        "files": len(clips_of),
+        "classes": _classes(clips),
+        "lengths": _lengths(lengths_s, prepared) if lengths_s else None,
+        "codecs": dict(Counter(stream.codec for stream in streams).most_common()),
+        "sizes": [
+            {"height": height, "width": width, "files": files}
+            for (height, width), files in Counter(s.upright_size for s in streams).most_common()
+        ],
+        "backends": prepared.router.reasons(),
+        "budget": _budget(clips, prepared, options, memory_bytes) if lengths_s else None,
+        "missing": [{"path": str(path), "clips": clips_of[path]} for path in missing],
+        "broken": [
+            {"path": str(path), "clips": clips_of[path], "reason": broken[path]}
+            for path in sorted(broken)
+        ],
+        "bad_clips": bad_clips,
+    }
+
+
+def _prepare(clips: ClipSet, options: dict[str, Any], threads: int) -> Prepared:
+    """As a loader does, but no number of failures stops it."""
+    sampling = Sampling(options["fps"], options["num_frames"], None, "subsample", "center", None)
+    geometry = Geometry(
+        options["short_side"], options["size"], "center", DEFAULT_CROP_SCALE, DEFAULT_CROP_RATIO, 0
+    )
+    device = settle_device(parse_device(options["device"]))
+    router = Router(
+        options["backend"], device, max_decode_bytes=options["max_decode_bytes"], threads=threads
+    )
+    store = IndexStore(default_directory())
+    return prepare(clips, Planner(sampling, geometry, 0), store, router, device, threads)
+
+
+def _read_indexes(prepared: Prepared) -> tuple[dict[Path, float], dict[Path, str]]:
+    """Each file's duration, and what is wrong with those that can be read only in part."""
+    durations_s, damage = {}, {}
+    for path, file in progress(prepared.files.items(), "Measuring", "file", delay_s=2):
+        try:
+            with blame(Clip(path)):
+                index = file.index()
+        except ClipError as error:
+            damage[path] = error.reason
+            continue
+        durations_s[path] = index.duration_s
+        if index.damage:
+            damage[path] = f"{index.damage}. Only its first {index.duration_s:.3f} s can be read."
+    return durations_s, damage
+
+
+def _decode(paths: list[Path], threads: int) -> dict[Path, str]:
+    """Decode whole files with PyAV, which notices the most damage."""
+    if not paths:
+        return {}
+    loader = VideoLoader(
+        paths,
+        size=8,
+        crop="stretch",
+        max_frames=2**31,
+        backend="pyav",
+        device="cpu",
+        num_workers=threads,
+        prefetch=2 * threads,
+        on_error="skip",
+        max_error_share=1,
+    )
+    with loader, warnings.catch_warnings(action="ignore"):
+        batches = progress(loader, "Decoding", "file")
+        return {error.clip.path: error.reason for batch in batches for error in batch.errors}
+
+
+def _classes(clips: ClipSet) -> dict[str, list[dict[str, Any]]]:
+    names = labels.class_names(clips)
+    return {
+        head: [
+            {"id": n, "name": names[head].get(n, str(n)), "clips": counts[n]}
+            for n in sorted({*names[head], *counts})
+        ]
+        for head, counts in labels.class_counts(clips).items()
+    }
+
+
+def _lengths(lengths_s: list[float], prepared: Prepared) -> dict[str, Any]:
+    # Rounded, or a clip from 0.1 s to 4.1 s would count as shorter than 4 s.
+    bins = Counter(bisect_right(_EDGES_S, round(length_s, 6)) for length_s in lengths_s)
+    edges_s = (*_EDGES_S, None)
+    return {
+        "shortest_s": min(lengths_s),
+        "median_s": float(np.median(lengths_s)),
+        "longest_s": max(lengths_s),
+        "total_s": sum(lengths_s),
+        "frames": int(prepared.extents[:, 0].sum()),
+        "most_frames": prepared.longest,
+        "clamped": prepared.clamped,
+        "histogram": [
+            {"from_s": edges_s[n - 1], "to_s": edges_s[n], "clips": bins[n]}
+            for n in range(min(bins), max(bins) + 1)
+        ],
+    }
+
+
+def _budget(
+    clips: ClipSet, prepared: Prepared, options: dict[str, Any], memory_bytes: int
+) -> dict[str, Any]:
+    """The largest budget whose ``describe().peak_bytes`` cannot be more than ``memory_bytes``."""
+    frames, (height, width) = prepared.extents[:, 0], prepared.extents[:, 1:].max(axis=0).tolist()
+    # A batch's memory is proportional to its frames, so a loader of one frame gives the rate.
+    with warnings.catch_warnings(action="ignore"):
+        one_frame = VideoLoader(
+            [clips[int(frames.argmax())]],
+            num_frames=1,
+            size=(height, width),
+            crop="stretch",
+            dtype=options["dtype"],
+            prefetch=options["prefetch"],
+            backend="pyav",
+            device="cpu",
+        ).describe()
+
+    def peak_bytes(budget: int) -> int:
+        decoding = prepared.router.peak_bytes(min(budget, len(clips)), budget, height * width)
+        return budget * one_frame.peak_bytes + decoding
+
+    budgets = range(1, options["max_batch_bytes"] // one_frame.largest_batch_bytes + 1)
+    budget = bisect_right(budgets, memory_bytes, key=peak_bytes)
+    return {
+        "frame_budget": budget,
+        "memory_bytes": memory_bytes,
+        "height": height,
+        "width": width,
+        "dtype": str(options["dtype"]).removeprefix("torch."),
+        "prefetch": options["prefetch"],
+        "overlong": int((frames > budget).sum()),
+    }

@@ -1,0 +1,98 @@
+"""A survey, for people to read."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from gpuload.clips.wording import counted
+
+_LISTED_AT_MOST = 10
+"""Of classes and sizes. Every bad file is listed."""
+_BAR_WIDTH = 40
+
+
+def lines(report: dict[str, Any]) -> Iterator[str]:
+    yield f"{counted(report['clips'], 'clip')} in {counted(report['files'], 'file')}"
+    for head, classes in report["classes"].items():
+        yield from _classes(head, classes)
+    if report["lengths"]:
+        yield from _lengths(report["lengths"])
+    if report["codecs"]:
+        yield from _files(report)
+    if report["budget"]:
+        yield from _budget(report["budget"])
+    yield from _problems(report)
+
+
+def _bars(rows: list[tuple[str, int]]) -> Iterator[str]:
+    most = max((number for _, number in rows), default=0) or 1
+    width = max((len(name) for name, _ in rows), default=0)
+    for name, number in rows:
+        bar = "#" * -(-number * _BAR_WIDTH // most)
+        yield f"  {name:<{width}} {number:>{len(f'{most:,}') + 1},} {bar}".rstrip()
+
+
+def _classes(head: str, classes: list[dict[str, Any]]) -> Iterator[str]:
+    empty = sum(not entry["clips"] for entry in classes)
+    note = f", {empty:,} with no clip" if empty else ""
+    yield f"\nClips by {head}: {len(classes):,} class{'es' * (len(classes) != 1)}{note}"
+    ranked = sorted(classes, key=lambda entry: -entry["clips"])
+    yield from _bars([(entry["name"], entry["clips"]) for entry in ranked[:_LISTED_AT_MOST]])
+    if rest := ranked[_LISTED_AT_MOST:]:
+        yield f"  and {len(rest):,} more, down to {counted(rest[-1]['clips'], 'clip')}"
+
+
+def _lengths(lengths: dict[str, Any]) -> Iterator[str]:
+    total_s = lengths["total_s"]
+    total = f"{total_s:,.1f} s" if total_s < 3600 else f"{total_s / 3600:,.1f} h"
+    yield (
+        f"\nClips by length: {lengths['shortest_s']:,.2f} s to {lengths['longest_s']:,.2f} s, "
+        f"median {lengths['median_s']:,.2f} s, {total} in all"
+    )
+    bins = lengths["histogram"]
+    spans = {True: "{from_s:g} to {to_s:g} s", False: "{from_s:g} s or more"}
+    yield from _bars([(spans[bool(b["to_s"])].format(**b), b["clips"]) for b in bins])
+    yield f"  {counted(lengths['frames'], 'frame')}, at most {lengths['most_frames']:,} in a clip"
+    if lengths["clamped"]:
+        yield f"  ending past the end of their video, and clamped: {lengths['clamped']:,}"
+
+
+def _files(report: dict[str, Any]) -> Iterator[str]:
+    yield "\nFiles by codec"
+    yield from _bars(list(report["codecs"].items()))
+    yield "\nFiles by size (height x width)"
+    sizes = [(f"{size['height']}x{size['width']}", size["files"]) for size in report["sizes"]]
+    yield from _bars(sizes[:_LISTED_AT_MOST])
+    if rest := sizes[_LISTED_AT_MOST:]:
+        yield f"  and {counted(len(rest), 'other size')}"
+    yield "\nFiles by backend"
+    for backend, reasons in report["backends"].items():
+        yield from (f"  {backend}: {files:,}, because {why}" for why, files in reasons.items())
+
+
+def _budget(budget: dict[str, Any]) -> Iterator[str]:
+    memory = f"{budget['memory_bytes'] / 1e6:,.10g} MB"
+    frames = "{height}x{width} {dtype} frames with prefetch={prefetch}".format(**budget)
+    if not budget["frame_budget"]:
+        yield f"\nNo frame_budget fits in {memory}, for {frames}. Set or lower --size."
+        return
+    yield f"\nframe_budget={budget['frame_budget']} fits in {memory}, for {frames}."
+    yield "  That is the loader's memory alone. The model and its activations are not counted."
+    if budget["overlong"]:
+        yield f"  It would shorten {counted(budget['overlong'], 'clip')}."
+
+
+def _problems(report: dict[str, Any]) -> Iterator[str]:
+    for part, title, line in (
+        ("missing", "Missing files", "{path}"),
+        ("broken", "Broken files", "{path}: {reason}"),
+        ("bad_clips", "Clips that cannot be loaded", "clip {index}, in {path}: {reason}"),
+    ):
+        if report[part]:
+            yield f"\n{title}: {len(report[part]):,}"
+            yield from (f"  {line.format(**entry)}" for entry in report[part])
+    checked = (
+        "Every frame of the files that can be read was decoded."
+        if report["decoded"]
+        else "Indexing does not decode every frame, so it can miss damage. --decode finds more."
+    )
+    yield f"\n{'Nothing wrong was found. ' * report['ok']}{checked}"
