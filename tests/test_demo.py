@@ -3,9 +3,8 @@ import shutil
 
 import pytest
 import torch
-from click.testing import CliRunner
-
-from gpuload.cli import main
+from cli import refuse, run
+from PIL import Image
 
 
 @pytest.fixture(autouse=True)
@@ -16,7 +15,7 @@ def _restore_threads():
 
 
 def demo(*arguments):
-    return CliRunner().invoke(main, ["demo", *map(str, arguments)], catch_exceptions=False)
+    return run("demo", *arguments)
 
 
 @pytest.fixture
@@ -39,10 +38,12 @@ def test_the_demo_learns_its_own_task():
 
 @pytest.mark.filterwarnings("default")
 def test_the_demo_runs_on_class_folders(folder):
-    result = demo(folder, "--steps", 3)
+    result = demo(folder, "--steps", 3, "--picture", folder / "glimpses.png")
     assert result.exit_code == 0
     assert "Training on 4 videos in 2 classes" in result.stdout
     assert "% of 2 videos" in result.stdout
+    with Image.open(folder / "glimpses.png") as picture:
+        assert picture.height > 2 * 128
 
 
 def test_a_broken_video_is_named_before_training(folder):
@@ -59,10 +60,4 @@ def test_a_broken_video_is_named_before_training(folder):
 )
 def test_a_wrong_folder_is_one_line(folder, part, message):
     (folder / "empty").mkdir()
-    result = demo(folder / part)
-    assert result.exit_code != 0
-    assert re.fullmatch(f"Error: .*{message}.*", result.stderr.splitlines()[-1])
-
-
-def test_help_has_an_example():
-    assert "gpuload demo my_videos" in demo("--help").stdout
+    refuse("demo", folder / part, saying=message)

@@ -3,14 +3,16 @@
 import tempfile
 import time
 from collections import Counter, defaultdict
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 import numpy as np
 import torch
 
-from gpuload.cli import synthetic
+from gpuload.cli import drawing, labels, synthetic
+from gpuload.cli.glimpses import draw_glimpses
+from gpuload.cli.source import FOLDER, POSITIVE, loading_options
 from gpuload.cli.training import accuracy, train
 from gpuload.clips import Clip, ClipSet
 from gpuload.loader import VideoLoader
@@ -19,29 +21,35 @@ from gpuload.nn import RecurrentAttention
 STEPS = 400
 VIDEOS_A_CLASS = 250
 _HELD_OUT_SHARE = 0.2
+_GLIMPSE_SIZE = 8
+_EXAMPLES = """\b
+Examples:
+  gpuload demo --picture glimpses.png
+  gpuload demo my_videos --steps 1000
+"""
 
 
-@click.command(
-    "demo", epilog="\b\nExamples:\n  gpuload demo\n  gpuload demo my_videos --steps 1000"
+@click.command("demo", epilog=_EXAMPLES)
+@click.argument("folder", required=False, type=FOLDER)
+@click.option("--steps", type=POSITIVE, default=STEPS, help="Batches to train on.")
+@click.option(
+    "--picture", type=drawing.picture_path, metavar="FILE", help="Draw where the model looks."
 )
-@click.argument(
-    "folder", required=False, type=click.Path(exists=True, file_okay=False, path_type=Path)
-)
-@click.option("--steps", type=click.IntRange(1), default=STEPS, help="Batches to train on.")
-@click.option("--seed", type=click.IntRange(0, 2**63 - 1), default=0, help="For all randomness.")
-def command(folder: Path | None, steps: int, seed: int) -> None:
+@loading_options("seed")
+def command(folder: Path | None, steps: int, picture: Path | None, loading: dict[str, int]) -> None:
     """Train a small attention model through the loader, and test it.
 
     FOLDER holds one folder of videos for each class. A fifth of each class is held out. Without
     FOLDER, the demo encodes videos of its own, and deletes them at the end.
     """
+    seed = loading["seed"]
     torch.set_num_threads(1)  # The model is tiny, and the other cores are decoding.
     if folder is not None:
-        _run(folder, steps, seed, keep_indexes=True)
+        _run(folder, steps, seed, picture, keep_indexes=True)
         return
     with tempfile.TemporaryDirectory(prefix="gpuload-demo-") as root:
         synthetic.write_class_folders(Path(root), videos_a_class=VIDEOS_A_CLASS, seed=seed)
-        _run(Path(root), steps, seed, keep_indexes=False)
+        _run(Path(root), steps, seed, picture, keep_indexes=False)
 
 
 def make_loaders(
@@ -49,8 +57,15 @@ def make_loaders(
 ) -> tuple[VideoLoader, VideoLoader]:
     """Return loaders for training and for the held-out clips."""
     training, held_out = _split(clips, seed)
-    loader = partial(
-        VideoLoader,
+    return (
+        _loader(training, seed, keep_indexes, shuffle=True, temporal="random", flip=0.5),
+        _loader(held_out, seed, keep_indexes),
+    )
+
+
+def _loader(clips: list[Clip], seed: int, keep_indexes: bool, **options: Any) -> VideoLoader:
+    return VideoLoader(
+        clips,
         fps=synthetic.FPS,
         max_frames=2 * synthetic.FPS,
         overlong="crop",
@@ -58,16 +73,18 @@ def make_loaders(
         batch_size=32,
         seed=seed,
         index_dir=None if keep_indexes else False,
+        **options,
     )
-    return loader(training, shuffle=True, temporal="random", flip=0.5), loader(held_out)
 
 
 def make_model(clips: ClipSet, seed: int) -> RecurrentAttention:
     torch.manual_seed(seed)
-    return RecurrentAttention(clips.num_classes, glimpse_size=8, scales=4, hidden_size=128)
+    return RecurrentAttention(
+        clips.num_classes, glimpse_size=_GLIMPSE_SIZE, scales=4, hidden_size=128
+    )
 
 
-def _run(folder: Path, steps: int, seed: int, *, keep_indexes: bool) -> None:
+def _run(folder: Path, steps: int, seed: int, picture: Path | None, *, keep_indexes: bool) -> None:
     clips = _read_classes(folder)
     training, held_out = make_loaders(clips, seed, keep_indexes=keep_indexes)
     # Both are indexed now, so that a bad file is reported before the training, not after it.
@@ -88,13 +105,16 @@ def _run(folder: Path, steps: int, seed: int, *, keep_indexes: bool) -> None:
         f"Backend: {', '.join(name for name, _ in backends.most_common())} "
         f"(batches on {trained_on.device})"
     )
+    if picture is not None:
+        _, unseen = _split(clips, seed)
+        one_a_class = list({clip.label: clip for clip in unseen}.values())[: drawing.MOST_ROWS]
+        (batch,) = _loader(one_a_class, seed, keep_indexes, backend="pyav")
+        draw_glimpses(model, batch, labels.class_names(clips), _GLIMPSE_SIZE).save(picture)
+        click.echo(f"The glimpses are in {picture}.")
 
 
 def _read_classes(folder: Path) -> ClipSet:
-    try:
-        clips = ClipSet.from_folder(folder)
-    except ValueError as error:
-        raise click.ClickException(str(error)) from error
+    clips = ClipSet.from_folder(folder)
     counts = Counter(clip.label for clip in clips)
     if len(counts) < 2 or max(counts.values()) < 2:
         raise click.ClickException(

@@ -1,0 +1,36 @@
+"""Under torchrun: several `gpuload` commands, in processes that take seconds to start.
+
+Each rank writes its exit statuses and errors to `<rank>.json`.
+"""
+
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+
+import click
+
+from gpuload.cli import main, processes
+from gpuload.cli.training import Trainer
+
+RANK = int(os.environ["RANK"])
+take_step = Trainer._take_step
+
+
+def interrupted(self, batch):
+    """In a run whose folder is `stopped`, rank 1 alone gets Ctrl-C."""
+    if RANK == 1 and self.step == 1 and "stopped" in arguments:
+        signal.raise_signal(signal.SIGINT)
+    return take_step(self, batch)
+
+
+Trainer._take_step = interrupted
+outcomes = []
+with processes.joined("cpu"):
+    for arguments in json.loads(sys.argv[1]):
+        try:
+            outcomes.append(main(arguments, standalone_mode=False))
+        except click.ClickException as error:
+            outcomes.append(error.message)
+Path(f"{RANK}.json").write_text(json.dumps(outcomes))
