@@ -33,8 +33,8 @@ class _Region(NamedTuple):
 class Scaler:
     """Gives one view of ``count`` frames. Pixels far outside its windows are never touched.
 
-    Where nothing is scaled, several crops are stacked and converted as one picture, straight to
-    planar RGB. The pixels are the same, for much less time with the GIL held.
+    Where nothing is scaled, several crops are stacked and converted as one picture, and if they
+    can be, to planar RGB. The pixels are the same, for much less time with the GIL held.
     """
 
     def __init__(self, view: View, count: int) -> None:
@@ -89,10 +89,12 @@ class Scaler:
         step = 4 if "41" in frame.format.name else 2
         y = self._y = _region(self._view.y, frame.height, step)
         x = self._x = _region(self._view.x, frame.width, step)
-        self._planar = frame.format.name == "yuv420p" and all(
+        unscaled = frame.format.name == "yuv420p" and all(
             side.length == side.scaled and side.length % 2 == 0 for side in (y, x)
         )
-        most = max(1, _STACK_PIXELS // (y.length * x.length)) if self._planar else 1
+        # At other widths, FFmpeg's SSSE3 code for planar RGB leaves the last columns unwritten.
+        self._planar = unscaled and x.length % 16 == 0
+        most = max(1, _STACK_PIXELS // (y.length * x.length)) if unscaled else 1
         self._stacked = math.ceil(self._left / math.ceil(self._left / min(most, _STACK_FRAMES)))
         filters = [("tile", f"1x{self._stacked}")] if self._stacked > 1 else []
         if frame.interlaced_frame:  # Or each field would be scaled by itself.
