@@ -2,12 +2,14 @@
 
 import json
 import re
+import runpy
 import shutil
 import subprocess
 import sys
 import threading
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from programs import ranks, trainer
@@ -115,6 +117,21 @@ def test_the_torchrun_example_counts_each_clip_once(folder, run):
     assert re.search(
         r"\d of 7 training clips", run(*TORCHRUN, EXAMPLES / "torchrun_ddp.py", folder)
     )
+
+
+def test_the_features_example_encodes_what_is_new_and_learns(folder, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["", str(folder)])
+    stored = tmp_path / "features" / "a" / "1.mp4.npy"
+    stored.parent.mkdir(parents=True)
+    np.save(stored, np.zeros((1, 192), np.float16))
+    torch.manual_seed(0)
+    runpy.run_path(str(EXAMPLES / "next_frame.py"))
+    printed = capsys.readouterr().out
+    assert "Encoded 6 of 7 videos" in printed
+    assert np.load(stored.with_name("2.mp4.npy")).shape == (48, 192)
+    first, *_, last = map(float, re.findall(r"error (\S+)", printed))
+    assert last < first / 2
 
 
 def test_the_lightning_example(folder, run):
