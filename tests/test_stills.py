@@ -184,5 +184,6 @@ def test_what_has_no_colours_or_is_too_large_is_refused(photo, tmp_path):
 
 
 def test_pictures_leave_no_index_files(photo, tmp_path):
-    load(save(photo, tmp_path, "444.JPEG"), index_dir=tmp_path / "indexes")
+    for name in ("444.JPEG", "lossy.webp"):
+        load(save(photo, tmp_path, name), index_dir=tmp_path / "indexes")
     assert not (tmp_path / "indexes").exists()

@@ -39,7 +39,8 @@ def index_still(path: Path, file: BinaryIO, fingerprint: tuple[int, int]) -> Vid
     if not is_picture or path.suffix.lower() in _STREAMS_OF_JPEGS:
         return None
     size = fingerprint[0]
-    with _Reader(io.FileIO(file.fileno(), closefd=False)) as reader, open_picture(reader) as image:
+    buffered = _TiffReader if start[:2] in (b"II", b"MM") else io.BufferedReader
+    with buffered(io.FileIO(file.fileno(), closefd=False)) as reader, open_picture(reader) as image:
         if image.format != "MPO" and getattr(image, "is_animated", False):
             if image.format == "PNG":
                 return None  # FFmpeg reads it as a video.
@@ -74,8 +75,8 @@ def index_still(path: Path, file: BinaryIO, fingerprint: tuple[int, int]) -> Vid
     )
 
 
-class _Reader(io.BufferedReader):
-    """Notes whether the file had less than was asked for."""
+class _TiffReader(io.BufferedReader):
+    """Notes whether the file had less than its tags ask for, of which Pillow only warns."""
 
     ran_out = False
 
@@ -85,7 +86,7 @@ class _Reader(io.BufferedReader):
         return data
 
 
-def _is_whole(image: Any, file: _Reader, size: int) -> bool:
+def _is_whole(image: Any, file: Any, size: int) -> bool:
     """Pillow cannot be left to notice: any code in the process can tell it to ignore a cut."""
     if marker := _LAST_MARKERS.get(image.format):
         header = file.tell()  # A thumbnail in there has a last marker too.

@@ -20,6 +20,8 @@ from gpuload.index.types import StreamInfo, VideoIndex
 _MEMORY_BYTES = 32 << 20
 _MEMORY_FILES = 256
 _STILL_BYTES = 1024
+_NEVER_STORED = (".jpg", ".jpeg", ".png")
+"""Folders hold these by the 100,000, and looking for an index would add a third to their cost."""
 
 
 def default_directory() -> Path:
@@ -74,7 +76,7 @@ class IndexStore:
 
     def _load_or_build(self, path: Path) -> tuple[VideoIndex, int | None]:
         """Return the index, and its size if it is on disk."""
-        if self._directory is None:
+        if self._directory is None or path.suffix.lower() in _NEVER_STORED:
             return build_index(path, self._max_frame_pixels), None
         status = path.stat()
         name = hashlib.sha256(os.fsencode(path.resolve())).hexdigest()
