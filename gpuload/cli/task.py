@@ -5,7 +5,7 @@ from typing import Any
 
 from gpuload.cli import labels
 from gpuload.clips import ClipSet
-from gpuload.clips.classes import merged
+from gpuload.clips.classes import count, merged
 from gpuload.clips.labels import kind_of
 from gpuload.clips.wording import counted
 from gpuload.loader import VideoLoader
@@ -21,18 +21,20 @@ class Task:
 
     def __init__(self, clips: ClipSet, held_out: ClipSet | None, loading: dict[str, Any]) -> None:
         self.classes = clips.classes
-        sizes = _head_sizes(clips, "training")
+        _require_classes(clips, "training")
         for head, counts in labels.class_counts(clips).items():
             if len(counts) < 2:
                 raise ValueError(f"Training needs two classes, but the {head}s hold {len(counts)}.")
         if held_out is not None:
-            theirs = _head_sizes(held_out, "validation")
+            _require_classes(held_out, "validation")
             _require_alike(clips, held_out)
-            # An id that only the validation set has still needs a logit, to be counted as wrong.
-            sizes = {head: max(size, theirs[head]) for head, size in sizes.items()}
             self.classes = merged(self.classes, held_out.classes)
         has_heads = isinstance(clips[0].label, dict)
         self.names = self.classes if has_heads else {labels.ONLY_HEAD: self.classes}
+        sizes = {
+            head: count(self.names[head]) if isinstance(value, int) else len(value)
+            for head, value in labels.by_head(clips[0].label).items()
+        }
         self.num_classes = sizes if has_heads else sizes[labels.ONLY_HEAD]
 
         machine = {name: loading[name] for name in _OF_THE_MACHINE}
@@ -57,14 +59,12 @@ class Task:
         }
 
 
-def _head_sizes(clips: ClipSet, role: str) -> dict[str, int]:
-    """How many logits each head needs. Raises unless the labels are classes."""
+def _require_classes(clips: ClipSet, role: str) -> None:
     if clips[0].label is None:
         raise ValueError(
             f"The {role} clips have no labels. Put the videos in a folder for each class, or name "
             "the file's column, as in --columns label=action."
         )
-    sizes = {head: max(names, default=-1) + 1 for head, names in labels.class_names(clips).items()}
     for clip in clips:
         for head, value in labels.by_head(clip.label).items():
             if labels.class_ids(value) is None:
@@ -72,13 +72,11 @@ def _head_sizes(clips: ClipSet, role: str) -> dict[str, int]:
             elif isinstance(value, int) and value != _NO_LABEL and not 0 <= value < _MOST_CLASSES:
                 problem = f"{value}, which is not from 0 to {_MOST_CLASSES - 1:,}"
             else:
-                sizes[head] = max(sizes[head], value + 1) if isinstance(value, int) else len(value)
                 continue
             raise ValueError(
                 f"The {role} clip in {clip.path} has a {head} of {problem}. "
                 "Labels must be class ids or names, or multi-hot floats."
             )
-    return sizes
 
 
 def _require_alike(clips: ClipSet, held_out: ClipSet) -> None:
