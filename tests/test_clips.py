@@ -104,3 +104,97 @@ def test_labels_of_different_kinds_cannot_mix(labels):
 def test_labels_arrive_as_int64_or_float32(barcodes, label, expected):
     ((_, _, labels),) = VideoLoader([Clip(barcodes(frames=1), label=label)], device="cpu")
     torch.testing.assert_close(labels, expected, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("label", [2**63, {"a": -(2**63) - 1}, {1: 1}, {}, [0.5, "a"], [[0.5]]])
+def test_labels_that_no_tensor_holds_are_refused(label):
+    with pytest.raises(ValueError, match=r"a\.mp4: label"):
+        Clip("a.mp4", label=label)
+
+
+def test_a_clip_keeps_its_own_copy_of_a_label():
+    label = {"a": [0.5], "b": 1}
+    clip = Clip("a.mp4", label=label)
+    label["a"].append(1.0)
+    label["b"] = 2
+    assert clip.label == {"a": [0.5], "b": 1}
+
+
+def test_images_are_listed_only_when_asked_for(tmp_path):
+    touch(tmp_path, "cat/a.JPG", "cat/._a.JPG", "cat/b.mp4", "dog/c.png")
+    stills = ClipSet.from_folder(tmp_path, images=True)
+    assert listing(stills, tmp_path) == [("cat/a.JPG", 0), ("dog/c.png", 1)]
+    assert listing(ClipSet.from_folder(tmp_path), tmp_path) == [("cat/b.mp4", 0)]
+
+
+def test_given_classes_make_folders_agree(tmp_path):
+    train = ClipSet.from_folder(touch(tmp_path / "train", "hop/a.mp4", "run/b.mp4"))
+    touch(tmp_path / "val", "run/c.mp4")
+    val = ClipSet.from_folder(tmp_path / "val", classes=train.classes)
+    assert ([clip.label for clip in train + val], val.classes) == ([0, 1, 1], train.classes)
+    with pytest.raises(ValueError, match=r"'run' is 1 in one and 0 in the other.*classes="):
+        train + ClipSet.from_folder(tmp_path / "val")
+    with pytest.raises(ValueError, match="no classes named 'run'"):
+        ClipSet.from_folder(tmp_path / "val", classes=["hop"])
+
+
+def test_joining_takes_the_classes_of_both(tmp_path):
+    named = ClipSet.from_folder(touch(tmp_path / "a", "hop/a.mp4"))
+    joined = ClipSet([Clip("b.mp4", label=0), Clip("c.mp4", label=4)]) + named + ClipSet([])
+    assert (len(joined), joined.classes) == (3, {0: "hop", 4: "4"})
+    with pytest.raises(ValueError, match="class 0 is 'hop' in one and 'run' in the other"):
+        named + ClipSet.from_folder(touch(tmp_path / "b", "run/a.mp4"))
+    with pytest.raises(ValueError, match="one kind"):
+        named + ClipSet(["a.mp4"])
+
+
+def many(folder="videos"):
+    return ClipSet(Clip(f"{folder}/{n % 40}.mp4", n, n + 1, label=n % 7) for n in range(400))
+
+
+@pytest.mark.parametrize(("share", "size"), [(0.25, 100), (0.001, 10), (0.999, 390)])
+def test_a_split_keeps_each_video_on_one_side(share, size):
+    rest, held = many().split(share)
+    assert len(held) == size
+    assert sorted([*rest, *held], key=lambda clip: clip.start_s) == list(many())
+    assert not {clip.path for clip in rest} & {clip.path for clip in held}
+    assert rest.classes == held.classes == many().classes
+
+
+def test_a_split_depends_on_the_seed_and_not_on_where_the_videos_are():
+    def held(clips, seed):
+        return [clip.path.stem for clip in clips.split(0.1, seed=seed)[1][:4]]
+
+    assert held(many(), 0) == held(many("/elsewhere"), 0) == ["3", "15", "25", "35"]
+    assert held(many(), 1) != held(many(), 0)
+
+
+def test_one_video_by_two_names_cannot_be_split(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ValueError, match="2 videos or more, not 1"):
+        ClipSet(["a.mp4", tmp_path / "a.mp4"]).split(0.5)
+    with pytest.raises(ValueError, match="share must be between 0 and 1"):
+        many().split(20)
+
+
+def test_other_paths_keep_all_else():
+    clips = many().filter(lambda clip: clip.label == 2)
+    paths = {old.path: new.path for old, new in zip(many(), many("cache"), strict=True)}
+    assert clips._with_paths(paths) == many("cache").filter(lambda clip: clip.label == 2)
+    assert clips.num_classes == 7
+
+
+@pytest.mark.parametrize(
+    ("clips", "text"),
+    [
+        ([], "0 clips, 0 files"),
+        (["a.mp4"], "1 clip, 1 file, unlabelled"),
+        ([Clip("a.mp4", label=[0.5, 1.0])], "1 clip, 1 file, labels of 2 floats"),
+        (
+            [Clip("a.mp4", 0.1, 0.3, {"verb": 4}), Clip("a.mp4", 1, 9, {"verb": 0})],
+            "2 clips, 1 file, 0.2 to 8 s each, num_classes={'verb': 5}",
+        ),
+    ],
+)
+def test_a_set_prints_a_summary(clips, text):
+    assert repr(ClipSet(clips)) == f"ClipSet({text})"

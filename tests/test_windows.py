@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from videos import CORPUS, numbers
 
+from gpuload import Clip, ClipError, ClipSet, VideoLoader
 from gpuload.clips.windows import Windows
 
 TAILS = ["keep", "drop", "align"]
@@ -26,3 +28,57 @@ def test_spans_equal_those_of_a_loop(tail, durations, length, step):
         for clip, duration in enumerate(durations)
         for span in one_by_one(duration, length, step, tail)
     ]
+
+
+def spans(clips):
+    return [(clip.start_s, clip.end_s) for clip in clips]
+
+
+@pytest.mark.parametrize(
+    ("tail", "last"), [("keep", [range(40, 60)]), ("drop", []), ("align", [range(35, 60)])]
+)
+def test_windows_of_a_whole_video_hold_its_frames(barcodes, tail, last):
+    windows = ClipSet([barcodes()]).windows(length_s=2.5, step_s=2, tail=tail)
+    (batch,) = VideoLoader(windows, batch_size=3)
+    assert numbers(batch) == [list(frames) for frames in (range(25), range(20, 45), *last)]
+
+
+def test_windows_keep_labels_meta_and_classes_and_name_their_clip(barcodes):
+    clips = ClipSet([Clip(barcodes(), label=9), Clip(barcodes(), 1, 3, 2, {"who": "a"})])
+    windows = clips[::-1].windows(length_s=1.5).filter(lambda clip: clip.label == 2)
+    assert spans(windows) == [(1, 2.5), (2.5, 3)]
+    assert [window.meta for window in windows] == [{"who": "a", "window_of": 0}] * 2
+    assert (windows.classes, clips[1].meta) == (clips.classes, {"who": "a"})
+
+
+@pytest.mark.parametrize("tail", TAILS)
+def test_windows_do_not_drift(tail):
+    windows = ClipSet([Clip("absent.mp4", 0.7, 1000.7)]).windows(length_s=0.1, tail=tail)
+    assert spans(windows) == [(n / 10, (n + 1) / 10) for n in range(7, 10007)]
+
+
+def test_no_window_starts_past_the_end_of_the_video(barcodes):
+    windows = ClipSet([Clip(barcodes(), 4, 7.5)]).windows(length_s=1)
+    assert spans(windows) == [(4, 5), (5, 6)]
+    with pytest.raises(ClipError, match="starts past the end"):
+        ClipSet([Clip(barcodes(), 6, 7)]).windows(length_s=1)
+
+
+def test_videos_of_unknown_length_are_reported_together():
+    clips = ClipSet(["absent.mp4", CORPUS / "broken_truncated_faststart.mp4"])
+    with pytest.raises(ClipError, match=r"(?s)absent.mp4.*no such file.*broken_truncated"):
+        clips.windows(length_s=1)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"length_s": 0}, "length_s"),
+        ({"length_s": 1, "step_s": float("nan")}, "step_s"),
+        ({"length_s": 1, "tail": "pad"}, "tail"),
+        ({"length_s": 0.001}, "more than 20,000,000 windows"),
+    ],
+)
+def test_wrong_window_options_are_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        ClipSet([Clip("absent.mp4", 0, 1e6)]).windows(**options)

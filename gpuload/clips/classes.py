@@ -1,5 +1,6 @@
 """Class ids and their names: ``{id: name}``, or one such mapping for each head."""
 
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -23,6 +24,11 @@ def by_head(classes: Classes) -> dict[Head, Names]:
 def from_heads(heads: dict[Head, Names]) -> Classes:
     ordered = {head: dict(sorted(names.items())) for head, names in heads.items()}
     return ordered.get(None, ordered)
+
+
+def plain_name(name: str) -> str:
+    """Without the differences that nobody can see: kinds of space, and how an accent is coded."""
+    return " ".join(unicodedata.normalize("NFC", name).split())
 
 
 def count(names: Names) -> int:
@@ -74,15 +80,16 @@ def merged(first: Classes, second: Classes) -> Classes:
 
 
 def _merged_names(first: Names, second: Names, head: Head) -> Names:
-    names, ids = dict(first), {name: number for number, name in first.items()}
+    names, ids = dict(first), {plain_name(name): number for number, name in first.items()}
     what = f"{head} class" if head else "class"
     for number, name in second.items():
-        known = names.setdefault(number, name)
-        if name != first.get(number) and name in ids:
-            raise ValueError(f"the {what} {name!r} is {ids[name]} in one and {number} in the other")
-        if known == str(number):  # It had no name.
+        if number in first and plain_name(first[number]) == plain_name(name):
+            continue
+        if (other := ids.get(plain_name(name))) is not None:
+            raise ValueError(f"the {what} {name!r} is {other} in one and {number} in the other")
+        if (known := first.get(number, str(number))) == str(number):  # It had no name.
             names[number] = name
-        elif name not in (known, str(number)):
+        elif name != str(number):
             raise ValueError(f"{what} {number} is {known!r} in one and {name!r} in the other")
     return names
 

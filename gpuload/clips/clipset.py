@@ -50,7 +50,7 @@ class ClipSet(Sequence[Clip]):
 
         Ids follow the sorted folder names, unless all the names are numbers, which are then the
         ids, or ``classes`` gives them. Videos that lie directly in ``root`` give unlabelled clips.
-        With ``images``, still pictures count too.
+        With ``images``, still pictures are listed instead of videos.
         """
         return cls._of(*read_folder(Path(root).expanduser(), images, checked(classes)))
 
@@ -206,7 +206,9 @@ class ClipSet(Sequence[Clip]):
             extremes = dict.fromkeys(f"{round(x, 3):g}" for x in (min(lengths_s), max(lengths_s)))
             parts.append(f"{' to '.join(extremes)} s each")
         if self and (self[0].label is None or not self._classes):
-            parts.append("unlabelled" if self[0].label is None else kind_of(self[0].label))
+            parts.append(
+                "unlabelled" if self[0].label is None else f"labels of {kind_of(self[0].label)}"
+            )
         if self._classes:
             parts.append(f"num_classes={self.num_classes}")
         return f"ClipSet({', '.join(parts)})"

@@ -18,18 +18,21 @@ _EXPECTED = (
 
 def plain_label(label: Any) -> Any:
     """Return a checked copy of ``label``, with arrays and tensors as Python numbers."""
-    if label is None or (type(label) is int and _is_scalar(label)):
+    if label is None or (type(label) is int and label.bit_length() < 64):
         return label
     if not isinstance(label, dict) and not isinstance(label, Mapping):  # The second is slow.
         return _plain_value(label, None)
-    heads = {head: _plain_value(v, head) for head, v in label.items() if isinstance(head, str)}
-    require(0 < len(heads) == len(label), "label", label, _EXPECTED)
+    heads = dict(label)
+    valid = bool(heads)
+    for head, value in heads.items():
+        valid = valid and isinstance(head, str)
+        if type(value) is not int or value.bit_length() >= 64:
+            heads[head] = _plain_value(value, head)
+    require(valid, "label", label, _EXPECTED)
     return heads
 
 
 def _plain_value(value: Any, head: str | None) -> Any:
-    if type(value) is int and _is_scalar(value):
-        return value
     value = from_array(value)
     if not isinstance(value, list | tuple):
         valid = _is_scalar(value)

@@ -50,6 +50,12 @@ class Document:
         """As a list with no header: on each line a path, and what follows it."""
         return [] if self.json is not None else lists.parse_list(self.text)
 
+    @cached_property
+    def first_line(self) -> lists.Line | None:
+        """The first of :attr:`lines`, found without parsing a whole file that is no list."""
+        start = [] if self.json is not None else lists.parse_list(self.text[: 1 << 16])
+        return start[0] if start else None
+
     def beside(self, *names: str) -> "Document | None":
         """The first of these files that lies in the same folder, in any case."""
         found = {path.name.lower(): path for path in self.path.parent.iterdir()}

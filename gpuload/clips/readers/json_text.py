@@ -16,8 +16,7 @@ _TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep, which no annotation f
 
 
 def is_json(path: Path, text: str) -> bool:
-    named = path.suffix.lower() in (".json", ".jsonl", ".ndjson")
-    return bool(_START.match(text)) or (named and text.lstrip().startswith(("{", "[")))
+    return path.suffix.lower() in (".json", ".jsonl", ".ndjson") or bool(_START.match(text))
 
 
 def parse_json(path: Path, text: str) -> list[tuple[Place, Any]]:
@@ -33,8 +32,8 @@ def parse_json(path: Path, text: str) -> list[tuple[Place, Any]]:
             while offset < len(text) and not (in_list and text[offset] == "]"):
                 lines = text.count("\n", counted, offset)
                 line, counted = line + lines, offset
-                at.place = f"line {line}, entry {len(records) + 1}" if records else line
-                at.place = line if lines else at.place
+                shares_line = bool(records) and not lines
+                at.place = f"line {line}, entry {len(records) + 1}" if shares_line else line
                 value, offset = decode(text, offset)
                 records.append((at.place, value))
                 offset = _skip(_COMMA, text, offset)

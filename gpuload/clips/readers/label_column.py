@@ -8,12 +8,13 @@ from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from gpuload.clips.classes import Names, count
+from gpuload.clips.classes import Names, count, plain_name
 from gpuload.clips.readers.rows import At, Place, locate
-from gpuload.clips.readers.values import number
+from gpuload.clips.readers.values import is_blank, number
 from gpuload.clips.wording import examples
 
 _LIST = re.compile(r"\[[^\[\]\\]{0,100000}\]")
+_SEVERAL = re.compile(r"\d+([ ,;|]+\d+)+")
 _MOST_HOT_CLASSES = 100_000
 _MOST_HOT_VALUES = 1 << 28
 
@@ -34,21 +35,25 @@ class LabelColumn:
         self._known, self._hints = known, hints
         self._limit = count(self.names) or None
         self._source = "classes=" if given else "the dataset's class file"
-        self._ids = {_composed(name): n for n, name in known.items()}
+        self.notes: list[str] = []
+        """What to warn of."""
+        self._ids = {plain_name(name): n for n, name in known.items()}
         self._labels: dict[Hashable, Any] = {}
 
     def labels(self, cells: Sequence[Any]) -> list[Any]:
-        return [self._labels[_key(cell)] for cell in cells]
+        """``None`` for a cell that is blank."""
+        return list(map(self._labels.get, _keys(cells)))
 
-    def learn(self, cells: Sequence[tuple[Place, Any]], at: At) -> None:
+    def learn(self, cells: Sequence[Any], places: Sequence[Place], at: At) -> None:
+        firsts = dict(zip(reversed(_keys(cells)), reversed(range(len(cells))), strict=True))
         values: dict[Hashable, tuple[Place, list[Item]]] = {}
         has_lists = False
-        for place, cell in cells:
-            if (key := _key(cell)) not in values:
-                at.place = place
-                cell = self._as_list(cell)
+        for key, row in sorted(firsts.items(), key=lambda first: first[1]):
+            if not is_blank(cells[row]):
+                at.place = places[row]
+                cell = self._as_list(cells[row])
                 has_lists |= (is_list := isinstance(cell, list))
-                values[key] = place, [self._item(item) for item in (cell if is_list else [cell])]
+                values[key] = at.place, [self._item(x) for x in (cell if is_list else [cell])]
         kinds = {type(x): (place, x) for place, items in reversed(values.values()) for x in items}
         if str in kinds and not self._known:
             self._number_names(values, kinds, at)
@@ -57,6 +62,11 @@ class LabelColumn:
             self._labels[key] = tuple(map(float if are_floats else self._id, items))
         if not has_lists:
             self._labels = {key: label for key, (label,) in self._labels.items()}
+            if are_floats and all(label.is_integer() for label in self._labels.values()):
+                self.notes.append(
+                    f"labels such as {kinds[float][1]} are read as floats, although all are whole. "
+                    "If they are class ids, write them with no point, or give classes=."
+                )
         elif are_floats:
             self._require_one_length(values, at)
         else:
@@ -70,9 +80,15 @@ class LabelColumn:
         return cell
 
     def _item(self, item: Any) -> Item:
-        if isinstance(item, str) and (name := _composed(item.strip())):
-            found = None if name in self._ids and name != str(self._ids[name]) else number(name)
-            return name if found is None else found
+        if isinstance(item, str) and (name := plain_name(item)):
+            if name in self._ids and name != str(self._ids[name]):
+                return name
+            if _SEVERAL.fullmatch(name):
+                raise ValueError(
+                    f"the label {name!r} could be one number or several. Write a list as in "
+                    "[1, 2], and a number as in 1.2 or 1200."
+                )
+            return name if (found := number(name)) is None else found
         if (found := number(int(item) if isinstance(item, bool) else item)) is None:
             raise ValueError(f"a label must be a name, a number or a list of those, got {item!r}.")
         return found
@@ -91,6 +107,14 @@ class LabelColumn:
             )
         self.names = dict(enumerate(sorted({str(x) for _, own in values.values() for x in own})))
         self._ids = {name: n for n, name in self.names.items()}
+        looks: dict[str, str] = {}
+        for name in self._ids:
+            look = re.sub(r"[\s._-]", "", unicodedata.normalize("NFKC", name).casefold())
+            if looks.setdefault(look, name) != name and not self.notes:
+                self.notes.append(
+                    f"{looks[look]!r} and {name!r} look alike, and are read as two classes. "
+                    "Spell them the same, or list both in classes=."
+                )
 
     def _id(self, item: Any) -> int:
         if isinstance(item, str):
@@ -140,11 +164,8 @@ class LabelColumn:
         self.names = {n: self.names.get(n, str(n)) for n in range(width)}
 
 
-def _key(cell: Any) -> Hashable:
+def _keys(cells: Sequence[Any]) -> Sequence[Hashable]:
     """1 and 1.0 differ, and lists have no hash."""
-    return cell if type(cell) in (str, int) else (repr(cell),)
-
-
-def _composed(name: str) -> str:
-    """macOS writes an accent as a character of its own."""
-    return unicodedata.normalize("NFC", name)
+    if set(map(type, cells)) <= {str, int}:
+        return cells
+    return [cell if type(cell) in (str, int) else (repr(cell),) for cell in cells]

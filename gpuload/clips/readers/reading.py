@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from gpuload import checks
-from gpuload.clips.classes import Classes
+from gpuload.clips.classes import Classes, plain_name
 from gpuload.clips.clip import Clip
+from gpuload.clips.collector import no_collections
 from gpuload.clips.labels import require_one_kind
 from gpuload.clips.readers import formats
 from gpuload.clips.readers.labelling import label_rows
@@ -21,6 +22,7 @@ Missing = Literal["raise", "skip", "keep"]
 _SAME_SUBSET = {"training": "train", "validation": "val", "valid": "val", "testing": "test"}
 
 
+@no_collections()
 def read_file(
     path: str | os.PathLike[str],
     root: str | os.PathLike[str] | None,
@@ -38,13 +40,14 @@ def read_file(
         raise error(f"The root {folder} is not a folder. Give the folder that holds the videos.")
     document, annotations = formats.read(Path(path).expanduser(), format, folder, columns, given)
     folder = annotations.root or folder or document.path.parent
+    notes: list[str] = []
     with At(document.path) as at:
         rows = _of_subset(annotations.rows, subset, at)
         faults = [f"{locate(row.place)}: {row.fault}" for row in rows if row.fault]
         rows = [row for row in rows if not row.fault]
         if not rows and not annotations.verbatim:
             raise ValueError(f"holds no clips. {examples(faults, between='; ')}".strip())
-        labels, classes = label_rows(annotations, rows, given, at)
+        labels, classes = label_rows(annotations, rows, given, at, notes)
         finder = Finder(folder, search=annotations.search, verbatim=annotations.verbatim)
         videos: dict[str, tuple[Path, bool]] = {}
         clips = []
@@ -57,7 +60,6 @@ def read_file(
         if annotations.verbatim:
             require_one_kind(clips)
 
-    notes = []
     if faults:
         left_out = f"{counted(len(faults), 'annotation')} that can give no clip"
         notes.append(f"left out {left_out} ({examples(faults, between='; ')}).")
@@ -97,7 +99,7 @@ def _seen_from(folder: Path, video: Path) -> str:
 
 
 def _of_subset(rows: list[Row], subset: str | None, at: At) -> list[Row]:
-    sizes = Counter(row.subset for row in rows)
+    sizes = Counter([row.subset for row in rows])
     keys = {name: _subset_key(name) for name in sizes if name is not None}
     if keys and None in sizes:
         at.place = next(row.place for row in rows if row.subset is None)
@@ -115,4 +117,5 @@ def _of_subset(rows: list[Row], subset: str | None, at: At) -> list[Row]:
 
 
 def _subset_key(name: str) -> str:
-    return _SAME_SUBSET.get(name.lower(), name.lower())
+    key = plain_name(name).lower()
+    return _SAME_SUBSET.get(key, key)

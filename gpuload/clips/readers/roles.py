@@ -17,14 +17,16 @@ _NAMES = {  # Written without underscores. A column that matches an earlier patt
         "(video|clip)id",
     ),
     "start": (_TIME.format("start|begin|onset"),),
-    "end": (_TIME.format("end|stop|offset(?=time)"),),
+    "end": (_TIME.format("end|stop"),),
     "duration": (),
     "label": ("labels?", "(class|label|category|action)(names?)?|classes|target|tags?"),
     "label_id": ("(label|class|category|action)(ids?|idx|index)",),
     "subset": ("subset|split",),
 }
 _OPTIONS = ("path", "start", "end", "duration", "label", "subset")
-_LIKE_A_TIME = re.compile(r"(^|_)(start|begin|end|stop)(_|$|frame|time|ms)|^(from|to)$")
+_LIKE_A_TIME = re.compile(
+    r"(^|_)(start|begin|end|stop|offset)(_|$|frame|time|ms)|^(from|to|in|out|t\d)$"
+)
 _LIKE_A_DURATION = re.compile(r"(^|_)(dur|duration|length)(_|$)")
 
 
@@ -57,6 +59,8 @@ def matching(columns: Sequence[str], role: str) -> list[str]:
 
 def assign(table: Table, chosen: Roles) -> Roles:
     """The user's choices, and for each other role the one column that its name points to."""
+    if "none" not in table.columns:  # The way to write None on a command line.
+        chosen = {role: [] if names == ["none"] else names for role, names in chosen.items()}
     taken = [name for names in chosen.values() for name in names]
     table.require(*taken)
     free = [name for name in table.columns if name not in taken]
@@ -74,11 +78,15 @@ def assign(table: Table, chosen: Roles) -> Roles:
     free = [name for name in free if not any(name in names for names in roles.values())]
     if not (roles["end"] or roles["duration"]) and "end" not in chosen:
         for name in filter(_LIKE_A_TIME.search, free):
-            cause = f"has {name}, but no end in seconds. If it is not to cut the clips, give None"
-            raise _ask(table, cause, "end", "...")
+            raise table.error(
+                f"has {name}, but no column known to be an end in seconds. Name the times with "
+                "columns={'start': '...', 'end': '...'}, or give None for each that it lacks."
+            )
         for name in filter(_LIKE_A_DURATION.search, free if roles["start"] else []):
-            cause = f"has {name}, which may be the clip's or the video's. If the video's, give None"
-            raise _ask(table, f"{cause} for 'end'", "duration", name)
+            raise table.error(
+                f"has {name}, which may be the clip's or the video's. Give "
+                f"columns={{'duration': {name!r}}} if the clip's, or else {{'end': None}}."
+            )
     elif not roles["start"] and "start" not in chosen and (roles["end"] or roles["duration"]):
         for name in filter(_LIKE_A_TIME.search, free):
             raise _ask(table, f"has {name}, but no start in seconds", "start", "...")

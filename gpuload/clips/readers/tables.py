@@ -7,12 +7,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, TypeVar
 
 from gpuload.clips.listing import MEDIA_SUFFIXES
 from gpuload.clips.readers.rows import At, Place
-from gpuload.clips.wording import examples
+from gpuload.clips.wording import counted, examples
 
 T = TypeVar("T")
 Cells = dict[str, Any]
@@ -75,15 +76,11 @@ def from_json(path: Path, values: list[tuple[Place, Any]]) -> Table:
 def from_text(path: Path, text: str, is_known: Callable[[str], bool]) -> Table:
     """The header is the row with the most known names. What stands above it is a title."""
     lines = text[: 1 << 20].split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]
-    candidates = [
-        (sum(map(is_known, keys)), sum(map(bool, keys)), -number, delimiter, keys)
-        for delimiter in _DELIMITERS
-        for number, keys in _rows_before_data(lines, delimiter)
-    ]
-    if not candidates:
+    above_data = list(takewhile(lambda line: not _has_media(line), lines))
+    if not (header := max(_headers(above_data, is_known), key=lambda h: h[0], default=None)):
         return Table(path, [], lambda at: iter(()))
-    *_, above, delimiter, keys = max(candidates, key=lambda c: (c[0], c[1] > 1, c[2], c[1]))
-    line = 1 - above
+    _, line, delimiter, keys = header
+    names = split_line(lines[line - 1], delimiter)
     while not keys[-1]:
         keys.pop()
 
@@ -93,16 +90,14 @@ def from_text(path: Path, text: str, is_known: Callable[[str], bool]) -> Table:
         for first, row in _rows(io.StringIO(text).readlines(), line, delimiter, at):
             if len(row) != len(keys) and (len(row) < len(keys) or any(row[len(keys) :])):
                 raise ValueError(
-                    f"has {len(row)} cells, and the header has {len(keys)}. Give each column a "
-                    f"cell, and put quotes around any that holds {delimiter!r}."
+                    f"has {counted(len(row), 'cell')}, and the header has {len(keys)}. Give each "
+                    f"column a cell, and put quotes around any that holds {delimiter!r}."
                 )
-            # Files that were joined repeat their header.
-            if row[-1].lower() != lowest or [column_key(c) for c in row[: len(keys)]] != keys:
+            if row != names:  # Files that were joined repeat their header.
                 cells = dict(zip(keys, row, strict=False))
                 cells.pop("", None)  # A column with no name, such as pandas' row numbers.
                 yield first, cells
 
-    lowest = split_line(lines[line - 1], delimiter)[-1].lower()
     return Table(path, [key for key in keys if key], records, line, delimiter)
 
 
@@ -114,12 +109,20 @@ def split_line(line: str, delimiter: str) -> list[str]:
     return [cell.strip() for cell in row]
 
 
-def _rows_before_data(lines: list[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    for number, line in enumerate(lines):
-        if any(_names_media(cell) for other in _DELIMITERS for cell in split_line(line, other)):
-            return
-        if any(row := split_line(line, delimiter)):
-            yield number, [column_key(cell) for cell in row]
+def _has_media(line: str) -> bool:
+    return any(_names_media(cell) for mark in _DELIMITERS for cell in split_line(line, mark))
+
+
+def _headers(
+    lines: list[str], is_known: Callable[[str], bool]
+) -> Iterator[tuple[tuple[int, ...], int, str, list[str]]]:
+    """Each way to read a line as the header: its merit, line number, delimiter and columns."""
+    for number, line in enumerate(lines, 1):
+        for delimiter in _DELIMITERS if any(map(line.count, _DELIMITERS)) else ", ":
+            keys = [column_key(cell) for cell in split_line(line, delimiter)]
+            known, named = sum(map(is_known, keys)), sum(map(bool, keys))
+            if named and (delimiter != " " or known >= 3):  # A title has spaces too.
+                yield (known, named > 1, -number, named), number, delimiter, keys
 
 
 def _rows(lines: list[str], skip: int, delimiter: str, at: At) -> Iterator[tuple[int, list[str]]]:

@@ -39,12 +39,15 @@ def read_text(path: Path) -> str:
         try:
             text = data.decode(encoding)
         except UnicodeDecodeError as error:
-            text = "\0"
-            if encoding.startswith(("utf-16", "utf-32")) or b"\0" not in data:
-                at.place = data[: error.start].decode(encoding, "replace").count("\n") + 1
-                raise ValueError(f"is not valid {encoding}. Save the file as UTF-8.") from None
+            text = data[: error.start].decode(encoding, "replace") + "\0"
         if "\0" in text:
-            raise ValueError("is not text. Give an annotation file, such as a CSV or JSON file.")
+            at.place = text.count("\n", 0, text.index("\0")) + 1
+            raise ValueError(
+                "is not text, or is damaged. Give an annotation file, saved as UTF-8, UTF-16 or "
+                "Windows-1252."
+            )
+        if not text.strip("\ufeff \t\r\n"):
+            raise ValueError("is empty.")
     # Files that were joined have a mark at the start of each part. DOS ended text with ^Z.
     text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n")
     return text.lstrip("\ufeff").rstrip("\x1a")

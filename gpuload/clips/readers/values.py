@@ -2,12 +2,15 @@
 
 import math
 import re
+from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
-_CLOCK = re.compile(r"(?:(\d{1,6}):)?(\d{1,6}):([0-5]\d?|[6-9])(?:[.,](\d+))?", re.ASCII)
+_CLOCK = re.compile(r"(?:(\d{1,6}):)?(\d{1,6}):([0-5]?\d)", re.ASCII)
 _INTEGER = re.compile(r"[-+]?\d{1,18}", re.ASCII)
 _DECIMAL = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_FRACTION = re.compile(r"[-+]?\d+([.,])\d+", re.ASCII)
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _UNIT = re.compile(r"\s?(s|secs?|seconds?)$")
 
 
@@ -19,13 +22,33 @@ def number(value: Any) -> int | float | None:
         return int(value)
     if not _DECIMAL.fullmatch(value):
         return None
-    if _THOUSANDS.fullmatch(value):
-        raise ValueError(
-            f"{value!r} could be {value.replace(',', '.')} or {value.replace(',', '')}. "
-            "Write one of those."
-        )
+    if "," in value and _THOUSANDS.fullmatch(value):
+        raise _two_readings(value)
     found = float(value.replace(",", "."))
     return found if math.isfinite(found) else None
+
+
+def decimal_mark(cells: Iterable[Any]) -> str | None:
+    """The mark in the first number that can be read in one way only, as ``1,234`` cannot."""
+    plain = (c for c in cells if isinstance(c, str) and not _THOUSANDS.fullmatch(c))
+    return next((match[1] for cell in plain if (match := _FRACTION.fullmatch(cell))), None)
+
+
+def with_point(value: Any, mark: str | None, delimiter: str | None) -> Any:
+    """Put a point for the comma in a number, if the file's other numbers or semicolons say so."""
+    if not isinstance(value, str) or not _FRACTION.fullmatch(value):
+        return value
+    if mark == "," and "." in value and _THOUSANDS.fullmatch(value):
+        raise _two_readings(value)
+    return value.replace(",", ".") if mark == "," or (not mark and delimiter == ";") else value
+
+
+def _two_readings(value: str) -> ValueError:
+    whole_part, rest = value[:-4], value[-3:]
+    return ValueError(
+        f"{value!r} could be {whole_part}{rest}, or {whole_part} and a fraction. "
+        f"Write {whole_part}{rest} or {whole_part}.{rest}0."
+    )
 
 
 def whole(value: Any, name: str) -> int:
@@ -38,17 +61,25 @@ def whole(value: Any, name: str) -> int:
 
 def seconds(value: Any, name: str) -> float:
     """From ``12.5``, ``12,5``, ``00:12.5`` or ``00:00:12.50``, which all give the same float."""
-    if isinstance(value, str):
-        clock = _CLOCK.fullmatch(value)
-        if clock and not (clock[1] and int(clock[2]) > 59):
-            hours, minutes, secs, fraction = clock.groups("0")
-            return float(f"{int(hours) * 3600 + int(minutes) * 60 + int(secs)}.{fraction}")
+    if isinstance(value, str) and ":" in value:
+        clock, _, fraction = value.partition("," if "," in value else ".")
+        if (digits := _clock_seconds(clock)) and (fraction.isdecimal() or not fraction):
+            return float(f"{digits}.{fraction}")
     found = number(_UNIT.sub("", value) if isinstance(value, str) else value)
     if found is None or found < 0:
         raise ValueError(
             f"{name} must be a time from 0 on, such as 12.5, 00:12.5 or 00:00:12.50, got {value!r}."
         )
     return float(found)
+
+
+@lru_cache(maxsize=8192)
+def _clock_seconds(clock: str) -> str | None:
+    match = _CLOCK.fullmatch(clock)
+    if not match or (match[1] and int(match[2]) > 59):
+        return None
+    hours, minutes, secs = map(int, match.groups("0"))
+    return str(hours * 3600 + minutes * 60 + secs)
 
 
 def is_blank(value: Any) -> bool:

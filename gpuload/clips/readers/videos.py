@@ -48,6 +48,8 @@ class Finder:
         else:
             folder, listing = self._list(folder)
             found = _same_name(name, listing.get(_key(name), []))
+            if not found and listing and os.path.isfile(path := os.path.join(folder, name)):
+                found = [path]  # The file system ignores case.
         if len(found) > 1:
             found = [self._choose(found, folder, name)]
         return (Path(found[0]), True) if found else (Path(folder, name), False)
@@ -102,8 +104,7 @@ def _same_name(name: str, paths: list[str]) -> list[str]:
     if exact := [path for path in paths if os.path.basename(path) == name]:
         return exact
     if not name.lower().endswith(MEDIA_SUFFIXES):
-        videos = [path for path in paths if path.lower().endswith(VIDEO_SUFFIXES)]
-        return videos or paths
+        return [path for path in paths if path.lower().endswith(VIDEO_SUFFIXES)]
     wanted = unicodedata.normalize("NFC", name).lower()
     names = {p: unicodedata.normalize("NFC", os.path.basename(p)).lower() for p in paths}
     same = [path for path in paths if names[path] == wanted]

@@ -3,6 +3,7 @@
 import re
 
 from gpuload.clips.classes import Names
+from gpuload.clips.readers import roles
 from gpuload.clips.readers.document import Document
 from gpuload.clips.readers.rows import Annotations, Place, Row
 from gpuload.clips.readers.tables import Cells
@@ -15,7 +16,8 @@ _CLASS = re.compile(r"^c(\d{1,6})[ \t]+(.*\S)", re.MULTILINE)
 
 
 def fits(document: Document) -> bool:
-    return len(set(COLUMNS) & set(document.table.columns)) >= 4
+    columns = document.table.columns
+    return len(set(COLUMNS) & set(columns)) >= 4 and not roles.matching(columns, "path")
 
 
 def read(document: Document) -> Annotations:

@@ -44,4 +44,8 @@ def read(document: Document) -> Annotations:
 def _lists(folder: Path) -> dict[Path, tuple[str, str]]:
     """The class and the fold of each list."""
     matches = (_LIST_NAME.fullmatch(entry.name) for entry in entries(folder))
-    return {folder / match[0]: (match[1], match[2]) for match in matches if match}
+    found: dict[tuple[str, str], Path] = {}
+    for match in filter(None, matches):
+        if (other := found.setdefault((match[1], match[2]), folder / match[0])).name != match[0]:
+            raise ValueError(f"{other} and {match[0]} list the same class and fold. Remove one.")
+    return {path: key for key, path in found.items()}

@@ -11,7 +11,14 @@ COLUMNS = ("youtube_id", "time_start", "time_end")
 
 def fits(document: Document) -> bool:
     columns = document.table.columns
-    return len(set(COLUMNS) & set(columns)) >= 2 and not roles.matching(columns, "path")
+    if "youtube_id" not in columns or not {"time_start", "time_end"} & set(columns):
+        return False
+    if paths := roles.matching(columns, "path"):
+        raise document.table.error(
+            f"is like Kinetics, but has {paths[0]} too. Give format='kinetics' if the videos are "
+            "already trimmed, or format='table' to cut them at the times."
+        )
+    return True
 
 
 def read(document: Document) -> Annotations:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from gpuload.clips.readers import roles
 from gpuload.clips.readers.document import Document
 from gpuload.clips.readers.lists import Line
 from gpuload.clips.readers.rows import Annotations, At, Row
@@ -13,10 +14,12 @@ def fits(document: Document) -> bool:
     if document.json is not None:
         return False
     columns = document.table.columns
-    if any(map(document.is_known, columns)):
+    if roles.matching(columns, "path") or sum(map(document.is_known, columns)) > 1:
         return False
-    lines = document.lines
-    return bool(lines) and lines[0].is_row and not 1 < len(columns) == len(lines[0].fields) + 1
+    if not (first := document.first_line) or not first.is_row:
+        return False
+    parted_alike = first.spaced == (document.table.delimiter == "\t")
+    return not (parted_alike and 1 < len(columns) == len(first.fields) + 1)
 
 
 def read(document: Document) -> Annotations:

@@ -7,37 +7,53 @@ from gpuload.clips.readers import roles
 from gpuload.clips.readers.document import Document
 from gpuload.clips.readers.rows import Annotations, Place, Row
 from gpuload.clips.readers.tables import Cells
-from gpuload.clips.readers.values import is_blank, name_of, number, seconds, whole
+from gpuload.clips.readers.values import (
+    decimal_mark,
+    is_blank,
+    name_of,
+    number,
+    seconds,
+    whole,
+    with_point,
+)
 
 
 def read(document: Document, fixed: roles.Roles | None = None) -> Annotations:
-    if not document.table.columns:
-        raise document.error("has no header that names its columns, or is empty.")
-    found = roles.assign(document.table, (fixed or {}) | document.columns)
+    table = document.table
+    if not table.columns:
+        raise document.error("has no header or field names. Name the columns, as in path,label.")
+    found = roles.assign(table, (fixed or {}) | document.columns)
     column = {role: names[0] for role, names in found.items() if names}
     used = {name for role, names in found.items() if role != "subset" for name in names}
+    times = [column[role] for role in ("start", "end", "duration") if role in column]
+    time_cells = table.map(lambda _, cells: [*map(cells.get, times)]) if times else []
+    mark = decimal_mark(cell for row in time_cells for cell in row)
     names: Names = {}
 
-    def time_s(cells: Cells, role: str) -> float | None:
-        value = cells.get(column[role]) if role in column else None
-        return None if is_blank(value) else seconds(value, column[role])
+    def cell(cells: Cells, name: str | None) -> Any:
+        value = cells.get(name) if name else None
+        return None if is_blank(value) else with_point(value, mark, table.delimiter)
 
-    def row(place: Place, cells: Cells) -> Row:
-        video = name_of(cells.get(column["path"]), column["path"])
+    def time_s(cells: Cells, role: str) -> float | None:
+        value = cell(cells, column.get(role))
+        return None if value is None else seconds(value, column[role])
+
+    def rows(place: Place, cells: Cells) -> list[Row]:
+        path = cells.get(column["path"])
+        videos = [name_of(p, column["path"]) for p in (type(path) is list and path) or [path]]
         start_s, end_s = time_s(cells, "start") or 0.0, time_s(cells, "end")
         if end_s is None and (duration_s := time_s(cells, "duration")) is not None:
             end_s = round(start_s + duration_s, 9)
-        heads = {head: cells.get(head) for head in found["label"]}
+        heads = {head: cell(cells, head) for head in found["label"]}
         label = heads if len(heads) > 1 else next(iter(heads.values()), None)
         if "label_id" in column:
             label = _named_id(cells.get(column["label_id"]), label, column, names)
         subset = cells.get(column["subset"]) if "subset" in column else None
+        subset = None if is_blank(subset) else str(subset)
         meta = {name: value for name, value in cells.items() if name not in used} or None
-        return Row(
-            place, video, start_s, end_s, label, meta, None if is_blank(subset) else str(subset)
-        )
+        return [Row(place, video, start_s, end_s, label, meta, subset) for video in videos]
 
-    return Annotations(document.table.map(row), names)
+    return Annotations([row for own in table.map(rows) for row in own], names)
 
 
 def _named_id(value: Any, name: Any, column: dict[str, str], names: Names) -> Any:

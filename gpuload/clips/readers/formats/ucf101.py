@@ -14,12 +14,12 @@ _CLASS = re.compile(r"^\W*(\d{1,6})\W+(\w+)", re.MULTILINE)
 
 
 def fits(document: Document) -> bool:
-    if not document.lines or not _VIDEO.search(document.lines[0].path):
+    if not (first := document.first_line) or not _VIDEO.search(first.path):
         return False
     if _LIST_NAME.search(document.path.name):
         return True
     # Other tools list the same videos with ids from 0, which must stay as they are.
-    first, ids = document.lines[0], {name: n for n, name in _class_file(document).items()}
+    ids = {name: n for n, name in _class_file(document).items()}
     return _folder(first) in ids and first.fields in ([], [str(ids[_folder(first)] + 1)])
 
 
@@ -31,15 +31,16 @@ def read(document: Document) -> Annotations:
             at.place, name = line.number, _folder(line)
             if not name or len(line.fields) > 1:
                 raise ValueError("must be like 'Archery/v_Archery_g08_c01.avi 3', or have no id.")
+            label: int | str = name
             if line.fields:
-                number = whole(line.fields[0], "the class id") - 1
+                label = number = whole(line.fields[0], "the class id") - 1
                 if number < 0 or (listed or names).setdefault(number, name) != name:
                     where = "classInd.txt" if listed else "the lines above"
                     raise ValueError(
                         f"{name} cannot be class {number + 1}, by {where} and counting from 1. "
                         "If the ids start at 0, give format='path_label'."
                     )
-            rows.append(Row(line.number, line.path, label=name))
+            rows.append(Row(line.number, line.path, label=label))
     if rows and not names and not document.classes:
         raise document.error("needs classInd.txt beside it, or classes=, for its class ids.")
     return Annotations(rows, names, search=True)
