@@ -123,7 +123,7 @@ def test_a_clip_keeps_its_own_copy_of_a_label():
 def test_images_are_listed_only_when_asked_for(tmp_path):
     touch(tmp_path, "cat/a.JPG", "cat/._a.JPG", "cat/b.mp4", "dog/c.png")
     stills = ClipSet.from_folder(tmp_path, images=True)
-    assert listing(stills, tmp_path) == [("cat/a.JPG", 0), ("dog/c.png", 1)]
+    assert listing(stills, tmp_path) == [("cat/a.JPG", 0), ("cat/b.mp4", 0), ("dog/c.png", 1)]
     assert listing(ClipSet.from_folder(tmp_path), tmp_path) == [("cat/b.mp4", 0)]
 
 

@@ -50,7 +50,7 @@ class ClipSet(Sequence[Clip]):
 
         Ids follow the sorted folder names, unless all the names are numbers, which are then the
         ids, or ``classes`` gives them. Videos that lie directly in ``root`` give unlabelled clips.
-        With ``images``, still pictures are listed instead of videos.
+        With ``images``, still pictures count too.
         """
         return cls._of(*read_folder(Path(root).expanduser(), images, checked(classes)))
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gpuload.clips.classes import Classes, Names, by_head, count, describe_heads, plain_name
 from gpuload.clips.clip import Clip
-from gpuload.clips.listing import STILL_SUFFIXES, VIDEO_SUFFIXES, entries, is_folder
+from gpuload.clips.listing import MEDIA_SUFFIXES, VIDEO_SUFFIXES, entries, is_folder
 
 
 def read_folder(root: Path, images: bool, given: Classes) -> tuple[list[Clip], Classes]:
@@ -14,7 +14,7 @@ def read_folder(root: Path, images: bool, given: Classes) -> tuple[list[Clip], C
     if not root.is_dir():
         error = NotADirectoryError if root.exists() else FileNotFoundError
         raise error(f"{root} is not a folder. Give the folder that holds the class folders.")
-    suffixes = STILL_SUFFIXES if images else VIDEO_SUFFIXES
+    suffixes = MEDIA_SUFFIXES if images else VIDEO_SUFFIXES
     listed = entries(root)
     loose = [root / entry.name for entry in listed if _is_video(entry, suffixes)]
     videos = {
@@ -31,8 +31,8 @@ def read_folder(root: Path, images: bool, given: Classes) -> tuple[list[Clip], C
     if loose:
         return [Clip(path) for path in loose], given
     if not first:
-        what, hint = ("pictures", "") if images else ("videos", " For pictures, give images=True.")
-        raise ValueError(f"{root} holds no {what}. Looked for {', '.join(suffixes)}.{hint}")
+        hint = "" if images else " For still pictures, pass images=True."
+        raise ValueError(f"{root} holds no videos. Looked for {', '.join(suffixes)}.{hint}")
     if given:
         ids = {name: _given_id(root / name, given) for name, paths in videos.items() if paths}
     else:  # An empty class keeps its id, so that a split that lacks a class agrees with the others.

@@ -59,8 +59,6 @@ def matching(columns: Sequence[str], role: str) -> list[str]:
 
 def assign(table: Table, chosen: Roles) -> Roles:
     """The user's choices, and for each other role the one column that its name points to."""
-    if "none" not in table.columns:  # The way to write None on a command line.
-        chosen = {role: [] if names == ["none"] else names for role, names in chosen.items()}
     taken = [name for names in chosen.values() for name in names]
     table.require(*taken)
     free = [name for name in table.columns if name not in taken]
