@@ -271,9 +271,12 @@ LAYOUTS = {
 
 @pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
 @pytest.mark.parametrize(("height", "width"), [(20, 40), (40, 6), (1, 1)])
-def test_glimpses_are_nested_patches_around_x_and_y_of_the_real_picture(layout, height, width):
+@pytest.mark.parametrize("padding", [0, 2])
+def test_glimpses_are_nested_patches_around_x_and_y_of_the_real_picture(
+    layout, height, width, padding
+):
     centres = torch.tensor([(0, 0), (width // 2, height // 4), (width, 0), (width, height)])
-    video = torch.randint(1, 256, (4, 1, 3, height + 1, width + 2), dtype=torch.uint8)
+    video = torch.randint(1, 256, (4, 1, 3, height + padding, width + padding), dtype=torch.uint8)
     spy = Spy()
     noise = (2 * centres / torch.tensor([width, height]) - 1).view(4, 1, 1, 2) / 0.3
     sizes = torch.tensor([[height, width]] * 4)

@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from gpuload.nn.masks import exact_dtype
 
@@ -61,21 +60,23 @@ def _read_pixels(video: Tensor, rows: Tensor, times: Tensor, lines: Tensor) -> T
 
 def _read_strips(video: Tensor, rows: Tensor, times: Tensor, lines: Tensor) -> Tensor:
     """As ``_read_pixels``, but copying whole rows of pixels, which a CPU does many times faster."""
-    wanted, (height, width), strides = lines.shape[2], video.shape[3:], video.stride()
-    length = min(wanted, width)
-    left = lines[:, 1, 0].clamp(0, width - length)
-    corners = rows * strides[0] + times * strides[1] + left * strides[4]
-    planes = corners[:, None] + torch.arange(3, device="cpu") * strides[2]
-    starts = planes[:, :, None] + lines[:, :1].clamp(0, height - 1) * strides[3]
+    width, strides = lines.shape[2], video.stride()
     last = sum((size - 1) * stride for size, stride in zip(video.shape, strides, strict=True))
-    every_strip = video.as_strided((last - (length - 1) * strides[4] + 1, length), (1, strides[4]))
-    strips = every_strip.index_select(0, starts.flatten())
+    last_start = last - (width - 1) * strides[4]
+    if last_start < 0:
+        return _read_pixels(video, rows, times, lines)
+    corners = rows * strides[0] + times * strides[1] + lines[:, 1, 0] * strides[4]
+    planes = corners[:, None] + torch.arange(3, device="cpu") * strides[2]
+    starts = planes[:, :, None] + lines[:, :1].clamp(0, video.shape[3] - 1) * strides[3]
 
-    # A strip that hung over an edge was moved inside the video. This moves its pixels back.
-    margin = functional.pad(strips.flatten(), (wanted, wanted))
-    starts = torch.arange(starts.numel(), device="cpu").view_as(starts) * length
-    starts += (wanted + lines[:, 1, 0] - left).clamp(0, wanted + length)[:, None, None]
-    return margin.unfold(0, wanted, 1).index_select(0, starts.flatten()).view(*starts.shape, wanted)
+    # A strip that hangs over a frame's edge runs on into the memory beside it, which is harmless.
+    allowed = starts.clamp(0, last_start)
+    every_strip = video.as_strided((last_start + 1, width), (1, strides[4]))
+    strips = every_strip.index_select(0, allowed.flatten()).view(*starts.shape, width)
+    if (moved := allowed != starts).any():  # These would run off an end of the whole video.
+        places = starts[moved][:, None] + torch.arange(width, device="cpu") * strides[4]
+        strips[moved] = video.as_strided((last + 1,), (1,))[places.clamp(0, last)]
+    return strips
 
 
 def _shrink(pixels: Tensor, halvings: int, dtype: torch.dtype) -> Tensor:
