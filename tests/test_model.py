@@ -43,7 +43,7 @@ def make_model(num_classes=3, **options):
     model = RecurrentAttention(
         num_classes, **{"glimpse_size": 4, "scales": 2, "hidden_size": 16} | options
     ).double()
-    torch.nn.init.normal_(model._locator.weight)  # So that where it looks depends on what it saw.
+    nn.init.normal_(model._locator.weight, std=10)  # So that its gaze depends on what it saw.
     return model
 
 
@@ -189,7 +189,9 @@ def test_policy_and_baseline_gradients_are_those_of_reinforce():
     output.loss(torch.tensor([1])).backward()
     assert output.locations.flatten().tolist() == pytest.approx([1.0, -0.15])
     advantage = (output.logits.softmax(1)[0, 1] - model._baseline.bias).detach()
-    torch.testing.assert_close(model._locator.bias.grad, -advantage * noise.flatten() / 0.3)
+    weight, scale = 8, 0.1
+    expected = -weight * scale * advantage * noise.flatten() / 0.3
+    torch.testing.assert_close(model._locator.bias.grad, expected)
     torch.testing.assert_close(model._baseline.bias.grad, -2 * advantage)
 
 

@@ -14,6 +14,9 @@ from gpuload.nn.masks import check_mask, exact_dtype, send
 from gpuload.nn.output import AttentionOutput
 from gpuload.nn.steps import scan
 
+_MOVE_SCALE = 0.1
+"""Adam steps as far on REINFORCE's noise as on a signal. At full scale, the gaze wanders off."""
+
 _State = tuple[Tensor, Tensor]
 """The last frame's glimpses as (x, y, log-probability, baseline), and the hidden state."""
 
@@ -152,7 +155,7 @@ class RecurrentAttention(nn.Module):
         record, hidden = state
         location, records = record[:, -1, :2].detach(), []
         for offset in offsets.unbind(1):
-            mean = location + self._locator(hidden)
+            mean = location + _MOVE_SCALE * self._locator(hidden)
             # REINFORCE needs the sample as a constant, and its probability before it is clamped.
             sample = (mean + offset).detach()
             log_prob = (sample - mean).square().sum(1, keepdim=True) / (-2 * self._location_std**2)

@@ -10,6 +10,8 @@ from torch.nn import functional
 from gpuload.nn.masks import exact_dtype, masked_mean, send
 
 _NO_LABEL = -100
+_POLICY_WEIGHT = 8
+"""The paper sums over about this many glimpses. A sum over a long clip would drown the labels."""
 
 
 @dataclass(eq=False)
@@ -44,7 +46,8 @@ class AttentionOutput:
         rewards = (rewards.detach() * labelled).sum(0) / labelled.sum(0).clamp(min=1)
 
         advantages = rewards[:, None, None] - self._baselines
-        by_step = (advantages.square() - advantages.detach() * self._log_probs).mean(2)
+        reinforce = -_POLICY_WEIGHT * advantages.detach() * self._log_probs
+        by_step = (reinforce + advantages.square()).mean(2)
         counted = labelled.any(0)
         by_clip = (errors * labelled).sum(0) + masked_mean(by_step, self._mask & counted[:, None])
         return by_clip.sum() / (counted.sum().clamp(min=1) if normalizer is None else normalizer)
