@@ -129,7 +129,7 @@ class RecurrentAttention(nn.Module):
         if early.any():
             with torch.no_grad():
                 records, state = scan(cell, numbers, early, state)
-            torch.clear_autocast_cache()  # Or it would reuse weights cast with no gradient.
+            torch.clear_autocast_cache()  # Older torch would reuse weights cast with no gradient.
         late = mask & ~early
         late_records, (_, hidden) = scan(cell, numbers, late, state)
         records = records + late_records
