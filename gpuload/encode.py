@@ -1,8 +1,8 @@
 """Writing RGB frames as a video file, with the encoders that come inside PyAV."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
-from itertools import chain
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import cast
 
@@ -19,6 +19,9 @@ MATRICES = {
 }
 """The colour matrix for each of FFmpeg's ``AVColorSpace`` tags that is not read as BT.601."""
 
+_TICK_S = Fraction(1, 120_000)
+"""Exact at 24, 25, 30, 50 and 60 fps, and at their NTSC rates."""
+
 
 def write_video(
     path: Path,
@@ -30,26 +33,59 @@ def write_video(
     pixel_format: str = "yuv420p",
     colorspace: int = 2,
     full_range: bool = False,
+    transfer: int = 2,
+    edges_s: Sequence[float] | None = None,
+    mp4_comment: str | None = None,
 ) -> None:
-    """Encode ``[H, W, 3]`` frames. ``colorspace`` is an ``AVColorSpace``; 2 is no tag."""
+    """Encode ``[H, W, 3]`` frames.
+
+    Args:
+        colorspace: An ``AVColorSpace``. 2 is no tag.
+        transfer: An ``AVColorTransferCharacteristic``, likewise.
+        edges_s: When each frame begins, and then when the last ends. For no B pictures only.
+        mp4_comment: Makes the file an MP4 with this comment, whatever its suffix.
+    """
     frames = iter(frames)
     first = next(frames)
     color_range = ColorRange.JPEG if full_range else ColorRange.MPEG
     reformatter = VideoReformatter()
-    with av.open(str(path.absolute()), "w") as container:
+    ticks = _ticks(edges_s or [])
+    lengths = dict(zip(ticks, np.diff(ticks).tolist(), strict=False))
+    with av.open(str(path.absolute()), "w", "mp4" if mp4_comment else None) as container:
+
+        def encode(frame: av.VideoFrame | None) -> None:
+            for packet in stream.encode(frame):
+                if ticks:
+                    packet.duration = lengths[cast(int, packet.pts)]
+                container.mux(packet)
+
+        if mp4_comment:
+            container.metadata["comment"] = mp4_comment
         stream = cast(av.VideoStream, container.add_stream(encoder, fps, dict(options or {})))
+        if ticks:
+            stream.time_base = stream.codec_context.time_base = _TICK_S
         stream.height, stream.width = first.shape[:2]
         stream.pix_fmt = pixel_format
         stream.codec_context.thread_count = 1  # So that the bytes do not depend on the machine.
         stream.codec_context.colorspace = colorspace
         stream.codec_context.color_range = color_range
-        for pixels in chain([first], frames):
+        stream.codec_context.color_trc = transfer
+        for number, pixels in enumerate(chain([first], frames)):
             frame = reformatter.reformat(
                 av.VideoFrame.from_ndarray(pixels, "rgb24"),
                 format=pixel_format,
                 dst_colorspace=MATRICES.get(colorspace, Colorspace.ITU601),
                 dst_color_range=color_range,
+                interpolation="AREA",  # Closest, once decoders have repeated each chroma sample.
                 threads=1,
             )
-            container.mux(stream.encode(frame))
-        container.mux(stream.encode(None))
+            if ticks:
+                frame.pts, frame.time_base = ticks[number], _TICK_S
+            encode(frame)
+        encode(None)
+
+
+def _ticks(times_s: Sequence[float]) -> list[int]:
+    """Each is later than the one before, as a muxer requires."""
+    rounded = (round(time_s * _TICK_S.denominator) for time_s in times_s)
+    return list(accumulate(rounded, lambda before, tick: max(before + 1, tick)))

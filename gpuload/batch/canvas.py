@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 import torch
@@ -11,7 +10,8 @@ from torch import Tensor
 
 from gpuload.backends import Block, Pictures
 from gpuload.batch.lane import Lane, Mark
-from gpuload.cut import Piece, View
+from gpuload.batch.painting import as_stored, paint
+from gpuload.cut import Piece
 from gpuload.plan import PlannedClip
 
 
@@ -53,8 +53,8 @@ class Canvas:
         if pictures.first == 0:
             place = self._place(piece)
             place = lane.staging(place.shape) if lane.uploads else place
-            self._open[piece] = place, _as_stored(place.numpy(), piece.view)
-        _paint(self._open[piece][1], pictures)
+            self._open[piece] = place, as_stored(place.numpy(), piece.view)
+        paint(self._open[piece][1], pictures)
         if pictures.first + len(pictures.bands[0]) == len(piece.frames):
             painted, _ = self._open.pop(piece)
             if lane.uploads:
@@ -90,26 +90,6 @@ class Canvas:
             elif self._video is None:  # NumPy's padding takes no pages until it is read.
                 self._video = torch.from_numpy(np.zeros(self._shape, np.uint8))
             return self._video
-
-
-def _as_stored(steps: NDArray[np.uint8], view: View) -> NDArray[np.uint8]:
-    """A view through which pictures as they are stored come out upright, and flipped if wanted."""
-    steps = steps.swapaxes(2, 3) if view.transpose else steps
-    return steps[:, :, :: -1 if view.flip_y else 1, :: -1 if view.flip_x else 1]
-
-
-def _paint(steps: NDArray[np.uint8], pictures: Pictures) -> None:
-    """Write each picture into the steps of its piece that show it."""
-    piece, first, bands = pictures
-    for channel, band in enumerate(bands):
-        # NumPy, because torch would start a team of threads in each of ours.
-        target = steps[:, channel : channel + band.shape[1]]
-        if len(piece.repeats) == len(piece.frames):
-            target[first : first + len(band)] = band
-            continue
-        edges = piece.repeats.searchsorted(range(first, first + len(band) + 1)).tolist()
-        for (start, stop), picture in zip(pairwise(edges), band, strict=True):
-            target[start:stop] = picture
 
 
 def _padded_shape(rows: Sequence[PlannedClip], multiple: int) -> tuple[int, ...]:

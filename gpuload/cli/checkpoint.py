@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
+from gpuload.atomic import write_atomically
 from gpuload.cli.source import flag
-from gpuload.clips.manifest import _write_atomically
 
 FORMAT_VERSION = 1
 
@@ -27,7 +27,7 @@ def save(path: Path, parts: dict[str, Any]) -> None:
     """Whatever happens, ``path`` holds a whole checkpoint: the old one or the new."""
     data = io.BytesIO()
     torch.save({"format_version": FORMAT_VERSION} | _on_cpu(parts), data)
-    _write_atomically(path, data.getvalue())
+    write_atomically(path, data.getvalue())
 
 
 def _on_cpu(value: Any) -> Any:

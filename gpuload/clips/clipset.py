@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
-from typing import Any, overload
+from typing import Any, Literal, overload
 
+from gpuload.atomic import write_atomically
 from gpuload.clips.classes import Classes, GivenClasses, by_head, checked, count, merged, of_labels
 from gpuload.clips.clip import Clip
 from gpuload.clips.folder import read_folder
 from gpuload.clips.labels import kind_of, require_one_kind
-from gpuload.clips.manifest import write_manifest
+from gpuload.clips.manifest import manifest_bytes
 from gpuload.clips.readers import Missing, read_file
 from gpuload.clips.splitting import hold_out
 from gpuload.clips.windowing import cut_windows
@@ -160,9 +161,38 @@ class ClipSet(Sequence[Clip]):
         step_s = length_s if step_s is None else step_s
         return self._of(cut_windows(self._clips, length_s, step_s, tail), self._classes)
 
+    def cache(
+        self,
+        directory: AnyPath,
+        *,
+        short_side: int = 256,
+        fps: float = 8,
+        manifest: str = "clips.json",
+        num_workers: int | None = None,
+        on_error: Literal["raise", "skip"] = "raise",
+    ) -> ClipSet:
+        """Return the same clips in small proxies of their videos, which load many times faster.
+
+        Only proxies that are absent or out of date are made, so every run and every rank can
+        call this. A proxy has its source's whole timeline, upright.
+
+        Args:
+            short_side: Of a proxy, in pixels. A smaller video keeps its size.
+            fps: The frames kept for each second, and so the most that a loader can ask for.
+            manifest: The file in ``directory`` that lists these clips, for :meth:`from_file`.
+            num_workers: Decoding threads. ``None`` is one for each core.
+            on_error: For videos that cannot be read: ``"raise"`` one ``ClipError`` once the
+                others are done, or ``"skip"`` their clips with one warning.
+        """
+        from gpuload.proxy import Recipe, build_cache  # It takes every later stage.
+
+        options: Any = {"manifest": manifest, "num_workers": num_workers, "on_error": on_error}
+        return build_cache(self, Path(directory).expanduser(), Recipe(short_side, fps), **options)
+
     def save(self, path: AnyPath) -> None:
         """Write a JSON manifest for :meth:`from_file`, with paths relative to it."""
-        write_manifest(Path(path).expanduser(), self._clips, self._classes)
+        path = Path(path).expanduser()
+        write_atomically(path, manifest_bytes(path, self._clips, self._classes))
 
     def __add__(self, other: ClipSet) -> ClipSet:
         if not isinstance(other, ClipSet):

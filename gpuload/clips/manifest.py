@@ -8,9 +8,7 @@ tuples, so ``tuples`` is true if the label is one, or lists the heads that are.
 
 import json
 import os
-import uuid
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +29,8 @@ _OTHER_FORMATS = (
 _SCALARS = (str, int, float, bool, type(None))
 
 
-def write_manifest(path: Path, clips: Sequence[Clip], classes: Classes) -> None:
+def manifest_bytes(path: Path, clips: Sequence[Clip], classes: Classes) -> bytes:
+    """What the manifest at ``path`` is to hold."""
     if path.suffix.lower() in _OTHER_FORMATS:
         raise ValueError(
             f"{path}: a manifest is JSON, which {path.suffix} would belie. "
@@ -54,7 +53,7 @@ def write_manifest(path: Path, clips: Sequence[Clip], classes: Classes) -> None:
             f"{path} would have {len(text) >> 20} MiB, and gpuload reads up to {MAX_BYTES >> 20}. "
             "Save the clips in several slices."
         )
-    _write_atomically(path, text.encode())
+    return text.encode()
 
 
 def _entry(clip: Clip, name: str) -> dict[str, Any]:
@@ -106,19 +105,3 @@ def _relative(paths: set[Path], home: Path) -> tuple[str, dict[Path, str]]:
         root = os.path.relpath(top, os.path.realpath(base))
     inner = {folder: Path(full).relative_to(top) for folder, full in folders.items()}
     return Path(root).as_posix(), {p: (inner[f] / n).as_posix() for p, (f, n) in parts.items()}
-
-
-def _write_atomically(path: Path, data: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())  # Unlike an index, a manifest cannot be built again.
-        partial.replace(path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
-    finally:
-        with suppress(OSError):
-            partial.unlink()

@@ -3,14 +3,13 @@
 import hashlib
 import os
 import threading
-import uuid
 from collections import OrderedDict
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import platformdirs
 
+from gpuload.atomic import write_atomically
 from gpuload.errors import BadVideoError
 from gpuload.index import storage
 from gpuload.index.build import build_index
@@ -98,7 +97,8 @@ class IndexStore:
             return index, None
         data = storage.to_bytes(index, status.st_ctime_ns)
         try:
-            _write_atomically(target, data)
+            # A file that a power cut spoils fails its checksum, and is built again.
+            write_atomically(target, data, sync=False)
         except OSError as error:
             self.problem = f"{self._directory} cannot be written: {error.strerror}"
             return index, None
@@ -119,15 +119,3 @@ class VideoFile:
         if index.fingerprint != self.fingerprint:
             raise BadVideoError(CHANGED)
         return index
-
-
-def _write_atomically(target: Path, data: bytes) -> None:
-    # No fsync: a file that a power cut spoils fails its checksum, and is built again.
-    target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_suffix(f".{uuid.uuid4().hex}.partial")
-    try:
-        partial.write_bytes(data)
-        partial.replace(target)
-    finally:
-        with suppress(OSError):
-            partial.unlink()

@@ -31,6 +31,8 @@ class Prepared:
     """By position: the clips that cannot be loaded."""
     clamped: int = 0
     overlong: int = 0
+    outrunning: int = 0
+    """Clips of which a proxy holds fewer than ``num_frames``."""
     longest: int = 0
     """The most frames in a clip before it is shortened."""
 
@@ -82,6 +84,7 @@ def _measure(
             prepared.errors[position] = error.bare()
         else:
             prepared.clamped += sampling.is_clamped(clip, index)
+            prepared.outrunning += sampling.outruns_proxy(clip, index)
     longest = max(counts.values(), default=0)
     most, positions = sampling.most or longest, list(counts)
     prepared.extents[positions, 0] = [min(count, most) for count in counts.values()]
@@ -99,6 +102,12 @@ def announce(prepared: Prepared, planner: Planner, store: IndexStore) -> None:
         notes.append(
             f"{prepared.overlong} of {len(prepared.extents)} clips have more frames than "
             f"{sampling.limit} (up to {prepared.longest}), and are {fate} that many."
+        )
+    if prepared.outrunning:
+        notes.append(
+            f"For {prepared.outrunning} of {len(prepared.extents)} clips, the proxy holds fewer "
+            f"than num_frames={planner.sampling.num_frames}, so their frames repeat. Cache the "
+            "sources with a higher fps if that matters."
         )
     if hdr := [path for path, file in prepared.files.items() if file.stream.hdr]:
         notes.append(

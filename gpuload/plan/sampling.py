@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from gpuload import checks
 from gpuload.clips import Clip
@@ -73,6 +73,12 @@ class Sampling:
                 f"start_s={clip.start_s:g} is past the end of the video "
                 f"({index.duration_s:.2f} s). Check that it is in seconds, not frames.",
             )
+        if self.fps and self.fps > (held := index.stream.proxy_fps or math.inf) + 1e-9:
+            raise ClipError(
+                clip,
+                f"is a proxy that holds {held:g} frames a second, and fps={self.fps:g} asks for "
+                f"more. Lower fps, or cache the sources with fps={self.fps:g}.",
+            )
         if self.num_frames is not None:
             count = self.num_frames
         elif self.fps is not None:
@@ -97,6 +103,11 @@ class Sampling:
     def is_clamped(clip: Clip, index: VideoIndex) -> bool:
         return clip.end_s is not None and clip.end_s > index.duration_s + _TOLERANCE_S
 
+    def outruns_proxy(self, clip: Clip, index: VideoIndex) -> bool:
+        """Whether ``num_frames`` is more than a proxy holds for the clip."""
+        held = (index.stream.proxy_fps or math.inf) * (_end_s(clip, index) - clip.start_s)
+        return self.num_frames is not None and self.num_frames >= held + 1
+
     def frames(self, clip: Clip, index: VideoIndex, rng: np.random.Generator) -> Integers:
         """Return frame numbers, which never go backwards but may repeat."""
         count = self.count(clip, index)
@@ -104,7 +115,8 @@ class Sampling:
             return self._one_from_each_part(clip, index, count, rng)
         steps = self._shorten(count, rng)
         if self.fps is not None:
-            return _on_screen(index, clip.start_s + steps / float(self.fps))
+            times_s = clip.start_s + steps / float(self.fps)
+            return _on_screen(index, _on_proxy_grid(index, times_s))
         within = _frames_within(clip, index)
         return within.start + steps if within else _on_screen(index, [clip.start_s])
 
@@ -156,6 +168,20 @@ def _first_frames(index: VideoIndex, edges_s: list[float]) -> Integers:
         edges_s[-1] = math.inf  # The last frame counts, however briefly it is shown.
     tolerance_s = _tolerance_s(index)
     return index.times_s.searchsorted([edge_s - tolerance_s for edge_s in edges_s])
+
+
+def _on_proxy_grid(index: VideoIndex, times_s: NDArray[np.float64]) -> NDArray[np.float64]:
+    """A proxy's frame ``k`` is the one on screen at ``k / fps``, and began up to one source frame
+    before that. Times that fell among those uneven starts would repeat some frames and skip
+    others, so every frame is taken to begin as early as the earliest.
+    """
+    if (fps := index.stream.proxy_fps) is None:
+        return times_s
+    early_s = np.arange(len(index.times_s)) / fps - index.times_s
+    if early_s.min() < -2 * _TOLERANCE_S:  # The source had too few frames to fill the grid.
+        return times_s
+    on_grid: NDArray[np.float64] = np.floor((times_s + early_s.max() + _TOLERANCE_S) * fps) / fps
+    return on_grid
 
 
 def _on_screen(index: VideoIndex, times_s: ArrayLike) -> Integers:

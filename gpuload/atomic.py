@@ -1,0 +1,37 @@
+"""Writing a file so that no reader ever sees a part of it."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+
+@contextmanager
+def replacing(target: Path, *, sync: bool = True, scratch: Path | None = None) -> Iterator[Path]:
+    """Give a path to write to, which replaces ``target`` if the block ends without an error.
+
+    Args:
+        sync: Wait for the disk, so that a power cut cannot spoil the file either.
+        scratch: The folder of that path, on the target's disk. By default, the target's own.
+    """
+    partial = (scratch or target.parent) / f".{uuid.uuid4().hex}.partial"
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        yield partial
+        if sync:
+            with partial.open("r+b") as file:
+                os.fsync(file.fileno())
+        partial.replace(target)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(partial)):
+            raise OSError(error.errno, error.strerror, str(target)) from None
+        raise
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def write_atomically(target: Path, data: bytes, *, sync: bool = True) -> None:
+    with replacing(target, sync=sync) as partial:
+        partial.write_bytes(data)

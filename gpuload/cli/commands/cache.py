@@ -1,0 +1,51 @@
+"""``gpuload cache``: small copies of a dataset's videos that load many times faster."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gpuload.cli.source import Source, loading_options, source_options
+from gpuload.clips.wording import counted
+from gpuload.progress import in_bytes
+from gpuload.proxy import Recipe, build_cache
+
+
+@click.command(
+    "cache",
+    epilog="\b\nExamples:\n  gpuload cache videos proxies\n"
+    "  gpuload cache EPIC_100_train.csv proxies --root EPIC-KITCHENS --fps 15",
+)
+@source_options()
+@click.argument("directory", type=click.Path(file_okay=False, path_type=Path))
+@click.option("--short-side", type=click.IntRange(2), default=256, help="Of a proxy, in pixels.")
+@click.option(
+    "--fps", type=click.FloatRange(0, min_open=True), default=8.0, help="Frames to keep a second."
+)
+@click.option("--manifest", metavar="NAME", help="Its file name. The default follows SOURCE's.")
+@loading_options("num_workers", "on_error")
+def command(
+    source: Source,
+    directory: Path,
+    short_side: int,
+    fps: float,
+    manifest: str | None,
+    loading: dict[str, Any],
+) -> None:
+    """Write a small, fast proxy of each of SOURCE's videos to DIRECTORY.
+
+    It writes a manifest of the clips there too, which ClipSet.from_file() and the other commands
+    read. Run it again to go on after a stop, or when videos have been added or changed.
+    """
+    parts = source.path.resolve().stem or "clips", source.subset
+    manifest = manifest or "-".join(filter(None, parts)) + ".json"
+    recipe = Recipe(short_side, fps)
+    cached = build_cache(
+        source.read(), directory, recipe, manifest=manifest, say=click.echo, **loading
+    )
+    proxies = {clip.path for clip in cached}
+    size = in_bytes(sum(path.stat().st_size for path in proxies))
+    click.echo(
+        f"{directory / manifest} lists {counted(len(cached), 'clip')} of "
+        f"{counted(len(proxies), 'video')}, whose proxies take {size}."
+    )

@@ -1,0 +1,125 @@
+"""Making many proxies at once."""
+
+import errno
+import shutil
+import threading
+import warnings
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+from typing import NamedTuple
+
+from gpuload.atomic import replacing
+from gpuload.clips import Clip
+from gpuload.clips.wording import counted
+from gpuload.errors import BadVideoError, ClipError, blame
+from gpuload.index import IndexStore, VideoFile
+from gpuload.index.container import CHANGED
+from gpuload.index.store import default_directory
+from gpuload.loader.workers import Workers
+from gpuload.progress import in_bytes, progress
+from gpuload.proxy.catalogue import Catalogue, Record, Stamp
+from gpuload.proxy.survey import Survey
+from gpuload.proxy.transcode import Recipe, transcode
+
+_SCRATCH = ".partial"
+
+
+class _Task(NamedTuple):
+    record: Record
+    file: VideoFile
+    frames: int
+    expected_bytes: int
+
+
+class Builder(NamedTuple):
+    """Use it with the cache's lock held."""
+
+    directory: Path
+    catalogue: Catalogue
+    recipe: Recipe
+    threads: int
+    say: Callable[[str], None]
+
+    def build(self, sources: Mapping[str, Clip], found: Survey) -> None:
+        """Move each of ``found.needed`` to ``found.ready`` or to ``found.errors``."""
+        tasks = self._tasks(sources, found)
+        if not tasks:
+            return
+        expected = sum(task.expected_bytes for task in tasks)
+        self.say(f"Making proxies of {counted(len(tasks), 'video')}: about {in_bytes(expected)}.")
+        scratch = self.directory / _SCRATCH
+        shutil.rmtree(scratch, ignore_errors=True)  # What a killed run left.
+        if expected > (free := shutil.disk_usage(self.directory).free):
+            warnings.warn(
+                f"The proxies will take about {in_bytes(expected)}, and {self.directory} has "
+                f"{in_bytes(free)} free.",
+                stacklevel=4,
+            )
+        try:
+            scratch.mkdir()
+            self.catalogue.add([task.record for task in tasks])
+            self._run(tasks, sources, found, f"Caching, about {in_bytes(expected)}")
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            raise OSError(
+                error.errno,
+                f"{error.strerror} in {self.directory}. The finished proxies are kept: make "
+                "room, and run this again to go on.",
+            ) from None
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+    def _tasks(self, sources: Mapping[str, Clip], found: Survey) -> list[_Task]:
+        store, tasks = IndexStore(default_directory()), []
+        with Workers(self.threads) as workers:
+            indexes = workers.run_ahead(store.get, map(Path, found.needed))
+            records = progress(found.needed.values(), "Indexing", "file", delay_s=2)
+            for record, wait in zip(records, indexes, strict=True):
+                try:
+                    with blame(sources[record.source]):
+                        index = wait()
+                        if index.damage:  # Its proxy would pass for a whole, shorter video.
+                            raise BadVideoError(f"{index.damage}. Replace the file.")
+                    frames = len(self.recipe.frames(sources[record.source], index))
+                except ClipError as error:
+                    found.errors[record.source] = error.bare()
+                else:
+                    expected = self.recipe.expected_bytes(index, frames)
+                    tasks.append(_Task(record, store.file(index), frames, expected))
+        return tasks
+
+    def _run(
+        self, tasks: list[_Task], sources: Mapping[str, Clip], found: Survey, title: str
+    ) -> None:
+        # Each file has a thread to encode it. With few files, each keeps more decoders busy.
+        encoders, lock = ThreadPoolExecutor(self.threads), threading.Lock()
+        decoders, ahead = Workers(self.threads), self.threads // min(len(tasks), self.threads)
+        bar = progress(tasks, title, "frame", total=sum(task.frames for task in tasks))
+
+        def make(task: _Task) -> None:
+            record, clip = task.record, sources[task.record.source]
+            target = self.directory / record.proxy
+            try:
+                with replacing(target, scratch=self.directory / _SCRATCH) as partial:
+                    transcode(clip, task.file, partial, self.recipe, decoders, ahead, bar.update)
+                    with blame(clip):
+                        if Stamp.of(clip.path, record.stamp).content != record.stamp.content:
+                            raise BadVideoError(CHANGED)
+            except ClipError as error:
+                found.errors[record.source] = error.bare()
+                return
+            found.ready[record.source] = record._replace(proxy_bytes=target.stat().st_size)
+            with lock:
+                self.catalogue.add([found.ready[record.source]])
+
+        try:
+            longest_first = sorted(tasks, key=lambda task: -task.frames)
+            for done in as_completed(encoders.submit(make, task) for task in longest_first):
+                done.result()
+        finally:
+            decoders.stopping.set()
+            encoders.shutdown(cancel_futures=True)
+            decoders.stop()
+            bar.close()

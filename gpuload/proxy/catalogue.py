@@ -1,0 +1,143 @@
+"""The record of which source each proxy in a cache was made from, and how.
+
+Format 1 is ``proxies.jsonl``: a line with ``format`` and ``format_version``, and then a
+:class:`Record` to a line. Lines are only ever added, and the last for a proxy holds. A line that
+a kill or a full disk cut short is passed over.
+"""
+
+import hashlib
+import json
+import os
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from gpuload.atomic import write_atomically
+from gpuload.index.container import open_file, read_at
+
+FORMAT_VERSION = 1
+NAME = "proxies.jsonl"
+
+_FORMAT = "gpuload-proxies"
+_END_BYTES = 1 << 16
+
+
+class Stamp(NamedTuple):
+    """What tells that a source has changed, without reading all of it."""
+
+    size: int
+    modified_ns: int
+    changed_ns: int
+    ends: str
+    """A digest of its first and last bytes."""
+
+    @classmethod
+    def of(cls, path: Path, known: "Stamp | None" = None) -> "Stamp":
+        status = path.stat()
+        facts = status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        if known and known[:3] == facts:
+            return known
+        with open_file(path) as file:
+            ends = [read_at(file, at, _END_BYTES) for at in (0, max(facts[0] - _END_BYTES, 0))]
+        return cls(*facts, hashlib.sha256(b"".join(ends)).hexdigest()[:32])
+
+    @property
+    def content(self) -> tuple[int, int, str]:
+        """The part that a move, a new owner or ``cp -p`` leaves as it was."""
+        return self.size, self.modified_ns, self.ends
+
+
+class Record(NamedTuple):
+    proxy: str
+    """Relative to the cache."""
+    source: str
+    """Absolute."""
+    stamp: Stamp
+    short_side: int
+    fps: float
+    proxy_bytes: int | None
+    """``None`` while the name is only claimed."""
+
+
+class Catalogue:
+    """Add to it only with the cache's lock held, and from one thread."""
+
+    def __init__(self, directory: Path) -> None:
+        self._directory = directory
+        self._path = directory / NAME
+        self.by_source: dict[str, Record] = {}
+        self._by_proxy: dict[str, Record] = {}
+        self._by_content: dict[tuple[object, ...], Record] = {}
+        self.exists = self._path.is_file()
+        if self.exists:
+            head, *lines = self._path.read_bytes().splitlines() or [b""]
+            self._check(head)
+            for line in lines:
+                with suppress(ValueError, TypeError):
+                    record = Record(**json.loads(line))
+                    self._remember(record._replace(stamp=Stamp(*record.stamp)))
+
+    def moved(self, source: str, stamp: Stamp) -> Record | None:
+        """The record of this very file from when it lay elsewhere."""
+        record = self._by_content.get((os.path.basename(source), *stamp.content))
+        return record if record and self.by_source.get(record.source) == record else None
+
+    def is_whole(self, record: Record) -> bool:
+        with suppress(OSError):
+            return (self._directory / record.proxy).stat().st_size == record.proxy_bytes
+        return False
+
+    def new_names(self, sources: Collection[str], beside: Iterable[str]) -> dict[str, str]:
+        """Mirror the sources' folders, from the one that holds them and all those ``beside``."""
+        folders = {os.path.dirname(source) for source in (*sources, *beside)}
+        try:
+            root = os.path.commonpath(list(folders))
+        except ValueError:  # On several drives.
+            root = ""
+        taken, names = set(self._by_proxy), {}
+        for source in sources:
+            name = os.path.splitdrive(source[len(root) :])[1].replace(os.sep, "/").lstrip("/")
+            name = first = name if name.lower().endswith(".mp4") else f"{name}.mp4"
+            number = 1
+            while name.casefold() in taken:
+                number += 1
+                name = f"{number}/{first}"
+            if os.path.lexists(self._directory / name):
+                raise FileExistsError(
+                    f"{self._directory / name} is not a proxy of this cache, and would be "
+                    "overwritten. Move it away, or cache to another folder."
+                )
+            taken.add(name.casefold())
+            names[source] = name
+        return names
+
+    def add(self, records: Collection[Record]) -> None:
+        if not self.exists:
+            head = {"format": _FORMAT, "format_version": FORMAT_VERSION}
+            write_atomically(self._path, json.dumps(head).encode())
+            self.exists = True
+        with self._path.open("a") as file:  # Each starts its own line, after one that is torn too.
+            file.writelines("\n" + json.dumps(record._asdict()) for record in records)
+        for record in records:
+            self._remember(record)
+
+    def _remember(self, record: Record) -> None:
+        earlier = self._by_proxy.get(record.proxy.casefold())
+        if earlier and self.by_source.get(earlier.source) == earlier:
+            del self.by_source[earlier.source]
+        self._by_proxy[record.proxy.casefold()] = self.by_source[record.source] = record
+        self._by_content[os.path.basename(record.source), *record.stamp.content] = record
+
+    def _check(self, line: bytes) -> None:
+        version = None
+        with suppress(ValueError, TypeError, KeyError):
+            head = json.loads(line)
+            version = int(head["format_version"]) if head["format"] == _FORMAT else None
+        if version is None:
+            raise ValueError(f"{self._path} is not a cache's record. Cache to another folder.")
+        if version > FORMAT_VERSION:
+            raise ValueError(
+                f"{self._path} has format {version}, and this gpuload reads up to "
+                f"{FORMAT_VERSION}. Upgrade gpuload."
+            )

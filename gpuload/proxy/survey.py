@@ -1,0 +1,72 @@
+"""Finding out which of a set's sources have a good proxy, and which need one."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from gpuload.clips import Clip
+from gpuload.errors import ClipError, blame
+from gpuload.proxy.catalogue import Catalogue, Record, Stamp
+from gpuload.proxy.transcode import Recipe
+
+
+@dataclass(slots=True)
+class Survey:
+    """All by the source's absolute path."""
+
+    ready: dict[str, Record] = field(default_factory=dict)
+    needed: dict[str, Record] = field(default_factory=dict)
+    """What the records will be, but for the proxies' sizes."""
+    errors: dict[str, ClipError] = field(default_factory=dict)
+    moved: list[Record] = field(default_factory=list)
+    """Those of ``ready`` that the catalogue has under their sources' former paths."""
+    other_settings: list[Record] = field(default_factory=list)
+    """The present records of those of ``needed`` that were made with another recipe."""
+
+
+def survey(sources: Mapping[str, Clip], catalogue: Catalogue, recipe: Recipe) -> Survey:
+    found, new, taken = Survey(), [], set(sources)
+    settings = int(recipe.short_side), float(recipe.fps)
+    for source, clip in sources.items():
+        record = catalogue.by_source.get(source)
+        if record and not os.path.exists(source):
+            if (record.short_side, record.fps) == settings and catalogue.is_whole(record):
+                found.ready[source] = record
+            else:
+                found.errors[source] = ClipError(clip, _why_absent_source_is_needed(record, recipe))
+            continue
+        try:
+            with blame(clip):
+                stamp = Stamp.of(clip.path, record.stamp if record else None)
+        except ClipError as error:
+            found.errors[source] = error.bare()
+            continue
+        former = None if record else catalogue.moved(source, stamp)
+        # A copy whose original is in use, or could be again, gets a proxy of its own.
+        if former and not (former.source in taken or os.path.exists(former.source)):
+            record = former
+            taken.add(former.source)
+        wanted = Record(record.proxy if record else "", source, stamp, *settings, None)
+        if record is None:
+            new.append(source)
+        elif (record.short_side, record.fps) != settings:
+            found.other_settings += [record] * (record.proxy_bytes is not None)
+        elif record.stamp.content == stamp.content and catalogue.is_whole(record):
+            found.ready[source] = wanted._replace(proxy_bytes=record.proxy_bytes)
+            found.moved += [found.ready[source]] * (record.source != source)
+            continue
+        found.needed[source] = wanted
+    if new:
+        beside = [*sources, *filter(os.path.exists, catalogue.by_source)]
+        for source, name in catalogue.new_names(new, beside).items():
+            found.needed[source] = found.needed[source]._replace(proxy=name)
+    return found
+
+
+def _why_absent_source_is_needed(record: Record, recipe: Recipe) -> str:
+    if (record.short_side, record.fps) == (recipe.short_side, recipe.fps):
+        return f"no such file, and its proxy {record.proxy} is missing or cut short."
+    return (
+        f"no such file, and its proxy was made with short_side={record.short_side} and "
+        f"fps={record.fps:g}. Give those, or bring the source back."
+    )
