@@ -1,144 +1,128 @@
-"""Real frames a second through gpuload and through ``DataLoader`` + decord."""
+"""Real frames a second through gpuload and its peers, as tables, JSON and a chart. Linux only."""
 
-import logging
-import statistics
-import time
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+import json
+import platform
+import re
+from contextlib import suppress
+from dataclasses import asdict
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
 import click
+import report
+import runs
 import torch
-from decord_dataset import decord_loader, has_shared_memory
-from workloads import DATA, FPS, SHORT_SIDE, SIZE, SMALL, segments_of
+from contenders import cached, field
+from race import Result, race
+from workloads import DATA, FPS, SHORT_SIDE, SIZE, WORKLOADS, segments_of
 
-from gpuload import Clip, ClipError, ClipSet, VideoLoader
+from gpuload import Clip, ClipError, ClipSet
 from gpuload.loader.workers import default_threads
-from gpuload.pattern import difference
+from gpuload.measure.job import Job
+from gpuload.measure.peer import has_shared_memory
 
-Contender = Callable[[Sequence[Clip]], Iterable[Any]]
-
-_BASELINE = "DataLoader + decord, a reader for each clip"
-_REFERENCE = "gpuload, PyAV"
-_DALI = "gpuload, DALI on the GPU"
-_CHECKED_CLIPS = 16
-_SAME_FRAME, _SAME_FRAME_ON_DALI = 1.0, 2.5
-"""The most that a frame may differ from the reference's, as a mean over its pixels, of 255."""
-
-
-def contenders(batch_size: int, workers: int) -> dict[str, Contender]:
-    peer = partial(decord_loader, batch_size=batch_size, workers=workers)
-    ours = partial(
-        VideoLoader,
-        fps=FPS,
-        short_side=SHORT_SIDE,
-        size=SIZE,
-        batch_size=batch_size,
-        num_workers=workers,
-        device="cpu",
-        index_dir=False,  # So that every epoch pays for indexing, as the peers' do.
-    )
-    return {
-        _BASELINE: partial(peer, keep_open=False),
-        "DataLoader + decord, readers kept open": partial(peer, keep_open=True),
-        "gpuload, decord (the CPU default)": ours,
-        _REFERENCE: partial(ours, backend="pyav"),
-        _DALI: partial(ours, backend="dali", device="cuda"),
-    }
-
-
-def mismatch(loader: Iterable[Any], reference: Iterable[Any], tolerance: float) -> str | None:
-    for (video, mask, labels), expected in zip(loader, reference, strict=True):
-        if not (mask.cpu().equal(expected[1]) and labels.cpu().equal(expected[2])):
-            return "its masks or labels differ"
-        if (error := difference(video, expected[0])) > tolerance:
-            return f"a frame differs by {error:.1f} of 255"
-    return None
-
-
-def frames_per_second(contender: Contender, clips: Sequence[Clip]) -> float:
-    """Time one epoch of a new loader, so that indexing and starting workers count."""
-    start = time.perf_counter()
-    # On a GPU, reading the mask also waits for the frames.
-    frames = sum(int(mask.sum()) for _, mask, _ in contender(clips))
-    return frames / (time.perf_counter() - start)
-
-
-def race(
-    field: dict[str, Contender], clips: Sequence[Clip], rounds: int, *, strict: bool
-) -> tuple[dict[str, list[float]], list[str]]:
-    """Return each contender's rates, and notes on those that cannot run or give other frames."""
-    sample, notes = clips[:_CHECKED_CLIPS], []
-    expected = list(field[_REFERENCE](sample))
-    rates: dict[str, list[float]] = {name: [] for name in field}
-    for number in range(rounds):  # Interleaved, so that a noisy minute hurts everyone.
-        for name in list(rates):
-            try:
-                tolerance = _SAME_FRAME_ON_DALI if name == _DALI else _SAME_FRAME
-                wrong = None if number else mismatch(field[name](sample), expected, tolerance)
-                rates[name].append(frames_per_second(field[name], clips))
-            except Exception as error:
-                if strict and name != _DALI:
-                    raise
-                notes.append(f"{name} cannot run: {str(error).strip().splitlines()[-1]}")
-                del rates[name]
-                continue
-            if wrong:
-                notes.append(f"{name} does not give the frames of {_REFERENCE}: {wrong}.")
-                if strict:
-                    raise click.ClickException(notes[-1])
-    return rates, notes
+_FOLDER = click.Path(file_okay=False, path_type=Path)
+_PACKAGES = ("gpuload", "torch", "av", "decord", "torchcodec", "spdl")
+_OWN_CLIPS = 24
+_PROXIED = ("hd-b", "hd-p")
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
-@click.option("--clips", "count", type=click.IntRange(1), default=192, help="Clips in an epoch.")
-@click.option("--rounds", type=click.IntRange(1), default=5, help="Epochs for each contender.")
+@click.argument("names", nargs=-1, type=click.Choice(list(WORKLOADS)))
+@click.option("--rounds", type=click.IntRange(1), default=3, help="Epochs for each contender.")
+@click.option("--clips", "count", type=click.IntRange(1), help="In an epoch. Default: by workload.")
 @click.option("--batch-size", type=click.IntRange(1), default=8)
-@click.option("--workers", type=click.IntRange(1), default=default_threads())
+@click.option("--workers", type=click.IntRange(1, default_threads()), default=default_threads())
+@click.option("--tiny", is_flag=True, help="Small videos and epochs: only to see that it runs.")
 @click.option(
     "--videos",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     envvar="GPULOAD_BENCH_VIDEOS",
-    help="A folder of your own videos. If it is not empty, it replaces the generated video.",
+    help="A folder of your own videos. If it is not empty, it replaces the workloads.",
 )
-@click.option(
-    "--data",
-    type=click.Path(file_okay=False, path_type=Path),
-    default=DATA,
-    help="Where the generated video is kept.",
-)
+@click.option("--data", type=_FOLDER, default=DATA, help="Where generated videos are kept.")
+@click.option("--out", type=_FOLDER, help="For the JSON and the chart. Default: that of --data.")
 def main(
-    count: int, rounds: int, batch_size: int, workers: int, videos: Path | None, data: Path
+    names: tuple[str, ...],
+    rounds: int,
+    count: int | None,
+    batch_size: int,
+    workers: int,
+    tiny: bool,
+    videos: Path | None,
+    data: Path,
+    out: Path | None,
 ) -> None:
-    logging.getLogger("gpuload").setLevel(logging.ERROR)
-    field = contenders(batch_size, workers)
     own = videos if videos and any(videos.iterdir()) else None
-    try:
-        if own:
-            clips = segments_of([clip.path for clip in ClipSet.from_folder(own)], count)
-        else:
-            clips = SMALL.clips(SMALL.video(data), count)
-        # On the generated video every contender must agree. On others, decord may well be wrong.
-        rates, notes = race(field, clips, rounds, strict=not own)
-    except (ClipError, ValueError) as error:
-        raise click.ClickException(str(error)) from error
-
-    gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
-    click.echo(
-        f"{own or SMALL.name}: {count} clips, batches of {batch_size}, {workers} workers, {gpu}\n"
-    )
-    click.echo("| loader | frames/s, median | range | ratio |\n|---|---|---|---|")
-    for name, values in rates.items():
-        median = statistics.median(values)
-        ratio = f"{median / statistics.median(rates[_BASELINE]):.2f}" if _BASELINE in rates else ""
-        click.echo(f"| {name} | {median:.0f} | {min(values):.0f}-{max(values):.0f} | {ratio} |")
+    out, machine = out or data, _machine(workers)
+    for folder in (data, out):
+        folder.mkdir(parents=True, exist_ok=True)
+    click.echo(", ".join(f"{name} {value}" for name, value in machine.items()))
     if not has_shared_memory():
-        notes.append(
-            "/dev/shm is too small for DataLoader, so its batches went through pipes, which is "
+        click.echo(
+            "/dev/shm is too small for DataLoader, so its clips go through pipes, which is "
             "slower. For a fair ratio, give `docker run` --shm-size=8g."
         )
-    click.echo("\n".join(["", *notes]))
+    options = {"short_side": SHORT_SIDE, "size": SIZE, "batch_size": batch_size, "device": "cpu"}
+    # With no stored index, gpuload's first batch pays for reading the files' tables.
+    options |= {"num_workers": workers, "index_dir": False}
+    results: dict[str, dict[str, Result]] = {}
+    for name in [str(own)] if own else names or WORKLOADS:
+        try:
+            clips, fps = _epoch(name, own, data, count, max(workers // 2, 1), tiny=tiny)
+            job = Job.plan(clips, fps=fps, **options)
+        except (ClipError, ValueError) as error:
+            raise click.ClickException(str(error)) from error
+        fewer = [2**n for n in range((workers - 1).bit_length())]
+        proxies = data / f"{name}-proxies{'-tiny' * tiny}" if name in _PROXIED else None
+        if proxies:  # Made once, and not timed.
+            cached(job, proxies)
+        results[name] = race(
+            field(proxies),
+            job,
+            rounds=rounds,
+            fewer_threads=[] if results else fewer,  # Only the first workload shows the scaling.
+            shortest_s=0 if tiny else runs.SHORTEST_S,
+            scratch=data,
+        )
+        click.echo(f"\n## {name}: {len(clips)} clips, {job.frames:,} frames\n")
+        click.echo("\n".join(report.table(results[name], workers)))
+
+    plain = {title: {n: asdict(r) for n, r in found.items()} for title, found in results.items()}
+    (out / "throughput.json").write_text(
+        json.dumps({"machine": machine, "workloads": plain}, indent=1)
+    )
+    report.chart(results, out / "throughput.png")
+    click.echo(f"\nWrote throughput.json and throughput.png to {out}.")
+    # On others' videos a peer may well be wrong. On these, a ratio to a wrong one means nothing.
+    if not own and any(result.wrong for found in results.values() for result in found.values()):
+        raise click.ClickException("A contender gave the wrong frames.")
+
+
+def _epoch(
+    name: str, own: Path | None, data: Path, count: int | None, pairs: int, *, tiny: bool
+) -> tuple[list[Clip], int | None]:
+    if own:
+        paths = [clip.path for clip in ClipSet.from_folder(own)]
+        return segments_of(paths, count or _OWN_CLIPS * pairs), FPS
+    workload = WORKLOADS[name].tiny() if tiny else WORKLOADS[name]
+    clips = workload.epoch(data, count or workload.epoch_clips * pairs)
+    return clips, None if workload.short_files else FPS
+
+
+def _machine(workers: int) -> dict[str, Any]:
+    cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    facts = {
+        "CPU": cpu[1] if cpu else platform.machine(),
+        "cores": workers,
+        "GPU": torch.cuda.get_device_name() if torch.cuda.is_available() else "none",
+        "Python": platform.python_version(),
+    }
+    for package in _PACKAGES:
+        with suppress(PackageNotFoundError):
+            facts[package] = version(package)
+    return facts
 
 
 if __name__ == "__main__":

@@ -38,7 +38,7 @@ def _wanted_frames(decoder: av.VideoCodecContext, run: Run) -> Iterator[av.Video
     wanted = iter(run.wanted)
     due, previous = next(wanted, None), -1
     earliest = min(run.order[0], run.wanted[0])
-    for frame in _frames(decoder, run):
+    for frame in decoded_frames(decoder, run):
         if (picture := frame.pts) is None or picture < earliest:
             continue  # A leading picture, whose references were left out on purpose.
         if frame.is_corrupt:
@@ -53,7 +53,7 @@ def _wanted_frames(decoder: av.VideoCodecContext, run: Run) -> Iterator[av.Video
         raise BadVideoError("a frame could not be decoded. Replace the file.")
 
 
-def _frames(decoder: av.VideoCodecContext, run: Run) -> Iterator[av.VideoFrame]:
+def decoded_frames(decoder: av.VideoCodecContext, run: Run) -> Iterator[av.VideoFrame]:
     # Made all at once: Python is several times slower just after a decoder has filled the caches.
     packets = [
         numbered_packet(data, picture, keyframe=picture in run.keyframes)

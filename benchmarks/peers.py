@@ -1,0 +1,173 @@
+"""Other libraries at their best, on the rows that gpuload planned. decord's is in the package."""
+
+import tempfile
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import groupby
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.utils.dlpack import from_dlpack
+
+from gpuload.loader.workers import Workers
+from gpuload.measure.job import Job
+from gpuload.measure.peer import Read, cropped, padded
+from gpuload.plan import PlannedClip
+
+_DALI_SEQUENCE = 16
+
+
+class TorchcodecReader:
+    """Keeps its decoder open while the file stays the same."""
+
+    def __init__(self, job: Job, *, steps_inside: int, **options: Any) -> None:
+        """``steps_inside``: the decoder does nothing more, or resizes, or also crops the centre."""
+        self._sizes = {path: index.stream.upright_size for path, index in job.indexes.items()}
+        self._steps_inside, self._options = steps_inside, options
+        self._latest: tuple[Path | None, Any] = None, None
+
+    def __call__(self, row: PlannedClip) -> Tensor:
+        from torchcodec.decoders import VideoDecoder
+        from torchcodec.transforms import CenterCrop, Resize
+
+        path, size = row.clip.path, (row.crop.y.scaled, row.crop.x.scaled)
+        if self._latest[0] != path:
+            steps = [size != self._sizes[path] and Resize(size), CenterCrop(row.extent[1:])]
+            inside = list(filter(None, steps[: self._steps_inside])) or None
+            decoder = VideoDecoder(path, num_ffmpeg_threads=1, transforms=inside, **self._options)
+            self._latest = path, decoder
+        frames: Tensor = self._latest[1].get_frames_at(row.frames.tolist()).data
+        return frames if self._steps_inside == 2 else cropped(_scaled(frames, size), row.crop)
+
+
+def _scaled(frames: Tensor, size: tuple[int, int]) -> Tensor:
+    if frames.shape[2:] == size:
+        return frames
+    exact = frames if frames.is_cpu else frames.float()  # uint8 is scaled only on the CPU.
+    scaled: Tensor = functional.interpolate(exact, size, mode="bilinear", antialias=True)
+    return scaled if frames.is_cpu else scaled.round().to(torch.uint8)
+
+
+class SpdlReader:
+    """Keeps its demuxer open while the file stays the same. Only wanted frames are converted."""
+
+    def __init__(self, job: Job) -> None:
+        self._indexes = job.indexes
+        self._latest: tuple[Path | None, Any] = None, None
+
+    def __call__(self, row: PlannedClip) -> Tensor:
+        import spdl.io as io
+
+        index, y, x = self._indexes[row.clip.path], row.crop.y, row.crop.x
+        if self._latest[0] != row.clip.path:
+            self._latest = row.clip.path, io.Demuxer(str(row.clip.path))
+        frames, repeats = np.unique(row.frames, return_inverse=True)
+        half_s = index.duration_s / len(index.times_s) / 2
+        first_s, last_s = index.times_s[frames[[0, -1]]].tolist()
+        packets = self._latest[1].demux_video(window=(max(first_s - half_s, 0.0), last_s + half_s))
+        description = (
+            f"scale={x.scaled}:{y.scaled}:flags=bilinear,format=rgb24,"
+            f"crop={x.length}:{y.length}:{x.start}:{y.start}"
+        )
+        if len(frames) == len(packets.get_timestamps(raw=True)):
+            images = io.decode_packets(packets, filter_desc=description)
+        else:
+            numbers = (frames - frames[0]).tolist()
+            images = io.sample_decode_video(packets, numbers, filter_desc=description)
+        video: Tensor = io.to_torch(io.convert_frames(images)).permute(0, 3, 1, 2)
+        return video if len(frames) == len(repeats) else video[repeats]
+
+
+class InThreads:
+    """For SPDL, which is meant to run so, and for CUDA, which does not survive a fork.
+
+    Making one opens the first file once for each thread.
+    """
+
+    def __init__(self, make_reader: Callable[[Job], Read], job: Job) -> None:
+        self._job = job
+        self._idle: SimpleQueue[Read] = SimpleQueue()
+        for _ in range(job.options["num_workers"]):
+            read = make_reader(job)
+            read(replace(job.rows[0], frames=job.rows[0].frames[:1]))
+            self._idle.put(read)
+
+    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
+        size = self._job.options["batch_size"]
+        with Workers(self._job.options["num_workers"]) as workers:
+            waits = workers.run_ahead(self._read, self._job.rows, 3 * size)
+            yield from padded((wait() for wait in waits), size)
+
+    def _read(self, row: PlannedClip) -> Tensor:
+        read = self._idle.get()
+        try:
+            return read(row)
+        finally:
+            self._idle.put(read)
+
+
+class DaliReader:
+    """DALI's own reader. It steps by a whole number of frames, so its frames are only near ours.
+
+    Its sequences have one length, so a clip is read as several. Unverified on a GPU.
+    """
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        stride = max(1, int(np.concatenate([np.diff(row.frames) for row in job.rows]).mean()))
+        with tempfile.NamedTemporaryFile("w", suffix=".txt") as listing:
+            for number, row in enumerate(job.rows):
+                first, count = int(row.frames[0]), len(job.indexes[row.clip.path].times_s)
+                stop = min(first + stride * (len(row.frames) - 1) + 1, count)
+                listing.write(f"{row.clip.path.absolute()} {number} {first} {stop}\n")
+            listing.flush()
+            self._pipeline = dali_pipeline(listing.name, stride, job, 0)
+            self._pipeline.build()
+        self._spare: deque[tuple[int, Tensor]] = deque()
+
+    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
+        clips = (
+            torch.cat([frames for _, frames in own])[: len(self._job.rows[number].frames)]
+            for number, own in groupby(self._sequences(), key=lambda pair: pair[0])
+        )
+        return padded(clips, self._job.options["batch_size"])
+
+    def _sequences(self) -> Iterator[tuple[int, Tensor]]:
+        for _ in range(self._pipeline.epoch_size("reader")):
+            if not self._spare:
+                video, numbers = self._pipeline.run()
+                own = from_dlpack(video.as_tensor()).clone()  # DALI reuses its buffers.
+                self._spare += zip(numbers.as_cpu().as_array().ravel().tolist(), own, strict=True)
+            yield self._spare.popleft()
+
+
+def dali_pipeline(file_list: str, stride: int, job: Job, device_id: int | None) -> Any:
+    from nvidia.dali import Pipeline, fn, types
+
+    y, x = job.rows[0].crop.y, job.rows[0].crop.x
+    pipeline = Pipeline(batch_size=4, num_threads=job.options["num_workers"], device_id=device_id)
+    with pipeline:
+        video, number = fn.readers.video(
+            device="gpu",
+            name="reader",
+            file_list=file_list,
+            file_list_frame_num=True,
+            file_list_include_preceding_frame=True,
+            sequence_length=_DALI_SEQUENCE,
+            stride=stride,
+            step=_DALI_SEQUENCE * stride,
+            pad_sequences=True,
+            initial_fill=1,
+        )
+        video = fn.resize(video, size=(y.scaled, x.scaled), antialias=True)
+        video = fn.crop_mirror_normalize(
+            video, crop=(y.length, x.length), dtype=types.UINT8, output_layout="FCHW"
+        )
+        pipeline.set_outputs(video, number)
+    return pipeline

@@ -1,0 +1,134 @@
+"""``gpuload bench``: how fast a user's own files load, and what holds them back."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, get_args
+
+import click
+import numpy as np
+import torch
+
+from gpuload.backends import BackendName
+from gpuload.cli.source import POSITIVE, Source, loading_options, source_options
+from gpuload.clips import ClipSet
+from gpuload.clips.wording import counted
+from gpuload.errors import BackendError, ClipError
+from gpuload.loader.workers import default_threads
+from gpuload.measure.advice import advise, stage_seconds
+from gpuload.measure.job import Job
+from gpuload.measure.peer import DecordReader, PeerLoader, last_line, mismatch
+from gpuload.measure.stages import costs
+from gpuload.progress import progress
+
+_PEER = "DataLoader + decord"
+_FLAGS = ("fps", "num_frames", "max_frames", "overlong", "short_side", "size", "crop", "dtype")
+_ONE_THREAD_S = 10
+"""By default, as many clips are taken as one thread loads in about this long."""
+_FEWEST_CLIPS, _MOST_CLIPS = 4, 512
+_TOLERANCE = 3.5
+
+
+@click.command(
+    "bench",
+    epilog="\b\nExamples:\n  gpuload bench videos\n"
+    "  gpuload bench EPIC_100_train.csv --root EPIC-KITCHENS --short-side 256",
+)
+@source_options()
+@loading_options(
+    *_FLAGS,
+    *("batch_size", "device", "num_workers", "seed"),
+    fps=8.0,
+    size=224,
+    batch_size=8,
+    max_frames=256,
+    overlong="crop",
+)
+@click.option(
+    "--clips", "count", type=POSITIVE, help="How many to draw. By default, a few seconds' worth."
+)
+def command(source: Source, loading: dict[str, Any], count: int | None) -> None:
+    """Time a sample of SOURCE on each backend, and name the bottleneck.
+
+    Plain DataLoader + decord loads the same frames beside them.
+    """
+    threads = loading["num_workers"] = max(1, loading["num_workers"] or default_threads())
+    job = _sample(source.read(), count, loading)
+    log = logging.getLogger("gpuload")
+    level = log.level
+    log.setLevel(logging.ERROR)  # The table says which backend is used.
+    try:
+        description = job.loader().describe()
+        spent = costs(job, description.device)
+        rates, notes = _race(job)
+    finally:
+        log.setLevel(level)
+
+    click.echo(
+        f"{counted(len(job.rows), 'clip')}, {counted(job.frames, 'frame')}, "
+        f"{counted(threads, 'thread')}, batches on {description.device}\n"
+    )
+    for name, rate in rates.items():
+        ratio = f"  {rate / rates[_PEER]:5.2f}x" if _PEER in rates else ""
+        used = f"  ({', '.join(description.backends)})" if name == "auto" else ""
+        click.echo(f"  {_title(name):<26}{rate:>9,.0f} frames/s{ratio}{used}")
+    for name, note in notes.items():
+        click.echo(f"  {_title(name)} {note}")
+
+    seconds = stage_seconds(spent, threads)
+    click.echo("\nEach stage by itself, on the CPU with PyAV, in ms for a frame:")
+    click.echo(
+        "  " + ", ".join(f"{name} {1e3 * s / job.frames:.3f}" for name, s in seconds.items())
+    )
+    if not spent.cold:
+        click.echo("  The system may have had the files in memory, so the disk may be slower.")
+    bottleneck = max(seconds, key=lambda name: seconds[name])
+    rates.pop(_PEER, None)
+    click.echo(f"\nBottleneck: {bottleneck}")
+    click.echo(
+        f"Would help most: {advise(bottleneck, job, spent, rates, 'auto', default_threads())}"
+    )
+
+
+def _title(name: str) -> str:
+    return name if name == _PEER else f"gpuload, {name}"
+
+
+def _sample(clips: ClipSet, count: int | None, loading: dict[str, Any]) -> Job:
+    order = np.random.default_rng(loading["seed"]).permutation(len(clips)).tolist()
+    if count is None:
+        trial = Job.plan([clips[n] for n in order[:_FEWEST_CLIPS]], **loading)
+        loader = trial.loader(backend="pyav", device="cpu", num_workers=0)
+        clip_s = _seconds(loader) / len(trial.rows)
+        count = min(max(round(_ONE_THREAD_S / clip_s), _FEWEST_CLIPS), _MOST_CLIPS)
+    return Job.plan([clips[n] for n in order[:count]], **loading)
+
+
+def _race(job: Job) -> tuple[dict[str, float], dict[str, str]]:
+    """Return the frames a second of those that ran, and notes on any that are wrong or cannot."""
+    field: dict[str, Callable[[], Iterable[Any]]] = {
+        name: partial(job.loader, backend=name) for name in get_args(BackendName)
+    }
+    field[_PEER] = partial(PeerLoader, DecordReader(keep_open=False), job)
+    rates, notes = {}, {}
+    for name, contender in progress(field.items(), "Timing", "loader"):
+        try:
+            rates[name] = job.frames / _seconds(contender())
+        except Exception as error:
+            if name == "auto" or not (name == _PEER or isinstance(error, BackendError | ClipError)):
+                raise
+            notes[name] = f"cannot run: {last_line(error)}"
+    if _PEER in rates:
+        first = Job(job.options, job.rows[: job.options["batch_size"]], job.indexes)
+        ours = first.loader(backend="pyav", device="cpu", dtype=torch.uint8)
+        if wrong := mismatch(PeerLoader(DecordReader(keep_open=False), first), ours, _TOLERANCE):
+            notes[_PEER] = f"does not give the right frames: {wrong}."
+    return rates, notes
+
+
+def _seconds(loader: Iterable[Any]) -> float:
+    start = time.perf_counter()
+    for batch in loader:
+        batch[1].sum().item()  # On a GPU, reading the mask also waits for the frames.
+    return time.perf_counter() - start

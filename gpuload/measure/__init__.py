@@ -1,0 +1,1 @@
+"""Timing the loader, its stages and a plain ``DataLoader``, for ``gpuload bench``."""

@@ -1,0 +1,60 @@
+"""From the cost of each stage to the bottleneck, and the option that would help most."""
+
+from collections.abc import Mapping
+
+from gpuload.measure.job import Job
+from gpuload.measure.stages import Costs
+
+_WORTH_A_CHANGE = 1.1
+_WORTH_A_CACHE = 3
+"""The pixels that are decoded, over those that a proxy's frames would have."""
+
+
+def stage_seconds(costs: Costs, threads: int) -> dict[str, float]:
+    """One disk and one link to the device serve all the threads."""
+    return {
+        "disk": costs.disk_s,
+        "decode": costs.decode_s / threads,
+        "resize": costs.resize_s / threads,
+        "transfer": costs.transfer_s,
+    }
+
+
+def advise(
+    bottleneck: str, job: Job, costs: Costs, rates: Mapping[str, float], in_use: str, cores: int
+) -> str:
+    """``rates`` has the frames a second of each backend that ran, ``in_use`` among them."""
+    if bottleneck == "transfer":
+        if job.options["dtype"].is_floating_point:
+            return "dtype=torch.uint8, and convert in the model: it moves far fewer bytes."
+        return "a smaller size or a lower fps."
+    if cache := _cache_that_helps(job, costs):
+        return cache
+    if bottleneck == "disk":
+        return "a faster disk, or enough memory for the system to keep these files in."
+    best = max(rates, key=lambda name: rates[name])
+    more_threads, faster = cores / job.options["num_workers"], rates[best] / rates[in_use]
+    if more_threads >= max(faster, _WORTH_A_CHANGE):
+        return f"num_workers={cores}, to use every core."
+    if faster >= _WORTH_A_CHANGE:
+        return f"backend={best!r}, which is {faster:.1f} times as fast here."
+    if bottleneck == "resize":
+        return "a short_side equal to the videos' own, so that they are only cropped."
+    return "a lower fps. Otherwise it takes more cores, or DALI on a GPU."
+
+
+def _cache_that_helps(job: Job, costs: Costs) -> str | None:
+    streams = [job.indexes[row.clip.path].stream for row in job.rows]
+    if any(stream.proxy_fps or stream.still for stream in streams):
+        return None
+    decoded = costs.packets * sum(stream.height * stream.width for stream in streams)
+    kept = job.frames * sum(row.crop.y.scaled * row.crop.x.scaled for row in job.rows)
+    if decoded < _WORTH_A_CACHE * kept:
+        return None
+    short_side = max(min(row.crop.y.scaled, row.crop.x.scaled) for row in job.rows)
+    steps_s = sum(float(row.times_s[-1] - row.times_s[0]) for row in job.rows)
+    fps = job.options["fps"] or max(1, round((job.frames - len(job.rows)) / (steps_s or 1)))
+    return (
+        f"clips.cache(directory, short_side={short_side}, fps={fps:g}), or `gpuload cache`. "
+        f"It leaves about 1/{decoded / kept:.0f} of the pixels to read and decode."
+    )
