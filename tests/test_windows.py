@@ -1,8 +1,10 @@
+from fractions import Fraction
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from videos import CORPUS, numbers
+from videos import CORPUS, numbers, record
 
 from gpuload import Clip, ClipError, ClipSet, VideoLoader
 from gpuload.clips.windows import Windows
@@ -41,6 +43,37 @@ def test_windows_of_a_whole_video_hold_its_frames(barcodes, tail, last):
     windows = ClipSet([barcodes()]).windows(length_s=2.5, step_s=2, tail=tail)
     (batch,) = VideoLoader(windows, batch_size=3)
     assert numbers(batch) == [list(frames) for frames in (range(25), range(20, 45), *last)]
+
+
+@pytest.fixture(scope="module")
+def ntsc(tmp_path_factory):
+    """60 frames last 2.002 s."""
+    return record(tmp_path_factory.mktemp("ntsc") / "a.mp4", "h264", rate=Fraction(30000, 1001))
+
+
+@pytest.mark.parametrize("tail", TAILS)
+def test_a_tail_in_which_no_frame_starts_gives_no_window(ntsc, tail):
+    assert spans(ClipSet([ntsc]).windows(length_s=1, tail=tail)) == [(0, 1), (1, 2)]
+    up_to_frame_45 = Clip(ntsc, 0, 1.5015)
+    assert spans(ClipSet([up_to_frame_45]).windows(length_s=1.5, tail=tail)) == [(0, 1.5)]
+
+
+@pytest.mark.parametrize("rate", [Fraction(30000, 1001), 2000])
+def test_abutting_windows_hold_each_frame_of_their_clip_once(tmp_path, rate):
+    path, frame_s = record(tmp_path / "a.mp4", "h264", stamps=range(21), rate=rate), 1 / rate
+    ends_s = [None, *(float(n * frame_s) for n in (10, 10.01, 10.5, 15.3, 15.99, 16))]
+    clips = ClipSet(Clip(path, 0, end_s) for end_s in ends_s)
+    windows = clips.windows(length_s=float(5 * frame_s))
+    found = [[] for _ in clips]
+    for window, frames in zip(windows, numbers(*VideoLoader(windows, batch_size=99)), strict=True):
+        found[window.meta["window_of"]] += frames
+    assert found == numbers(*VideoLoader(clips, batch_size=99))
+
+
+def test_dropping_tails_says_when_whole_clips_go(barcodes):
+    clips = ClipSet([Clip(barcodes(), 0, 2), Clip("absent.mp4", 0, 1.9)])
+    with pytest.warns(UserWarning, match="leaves out 1 of 2 clips, such as one of absent.mp4"):
+        assert spans(clips.windows(length_s=2, tail="drop")) == [(0, 2)]
 
 
 def test_windows_keep_labels_meta_and_classes_and_name_their_clip(barcodes):

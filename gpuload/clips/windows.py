@@ -29,13 +29,18 @@ class Windows:
     def __post_init__(self) -> None:
         one_of("tail", self.tail, get_args(Tail))
 
-    def counts(self, durations: ArrayLike) -> NDArray[np.int64]:
-        """How many windows each clip has."""
+    def counts(self, durations: ArrayLike, reaches: ArrayLike | None = None) -> NDArray[np.int64]:
+        """How many windows each clip has.
+
+        A clip has a tail only if its whole windows stop short of its entry in ``reaches``, which
+        by default is its end.
+        """
         ends = np.asarray(durations)
+        reach = ends - self.tolerance if reaches is None else np.asarray(reaches)
         whole = np.maximum((ends + self.tolerance - self.length) // self.step + 1, 0)
-        more = (whole - 1) * self.step + self.length < ends - self.tolerance
+        more = (whole - 1) * self.step + self.length < reach
         if self.tail == "keep":  # A step longer than a window may leap over the tail.
-            more &= whole * self.step < ends - self.tolerance
+            more &= whole * self.step < reach
         counts = whole if self.tail == "drop" else np.where(whole, whole + more, ends > 0)
         return np.asarray(counts, np.int64)
 
@@ -47,9 +52,11 @@ class Windows:
             starts = np.where(overhangs, np.maximum(ends - self.length, 0), starts)
         return starts, np.minimum(starts + self.length, ends)
 
-    def all_spans(self, durations: ArrayLike) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+    def all_spans(
+        self, durations: ArrayLike, reaches: ArrayLike | None = None
+    ) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
         """For every window of every clip, in order: the clip's position, the start and the stop."""
-        counts = self.counts(durations)
+        counts = self.counts(durations, reaches)
         clips = np.repeat(np.arange(len(counts)), counts)
         numbers = np.arange(len(clips)) - (np.cumsum(counts) - counts)[clips]
         return clips, *self.spans(np.asarray(durations)[clips], numbers)

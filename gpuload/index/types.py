@@ -119,3 +119,8 @@ class VideoIndex:
     duration_s: float
     damage: str | None
     """Why the video stops at ``duration_s``, if it should have gone on."""
+
+    @property
+    def tolerance_s(self) -> float:
+        """Times this near are equal: 1 ms, or less where that could be a whole frame."""
+        return min(1e-3 + 1e-9, self.duration_s / len(self.times_s) / 4)
