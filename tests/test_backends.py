@@ -5,6 +5,7 @@ import sys
 
 import pytest
 import torch
+from PIL import Image
 from videos import numbers
 
 from gpuload import Clip, ClipError, VideoLoader
@@ -49,6 +50,19 @@ def test_auto_routes_each_file_and_says_so_once(barcodes, caplog):
         "gpuload decodes with decord for 2 files and pyav for 1 file, because"
     )
     assert "open GOPs" in sentence
+
+
+@pytest.mark.needs("decord")
+def test_the_notice_gives_each_reason_once(barcodes, tmp_path, caplog):
+    pictures = [tmp_path / f"a.{suffix}" for suffix in ("jpg", "png", "bmp")]
+    for path in pictures:
+        Image.new("RGB", (8, 8)).save(path)
+    len(VideoLoader([*pictures, barcodes("hevc-open")], device="cpu"))
+    (sentence,) = caplog.messages
+    assert sentence.endswith(
+        ", and decord does not take a file when it is a still picture, "
+        "or it has open GOPs or intra refresh."
+    )
 
 
 def test_auto_takes_pyav_where_there_is_no_decord(barcodes, monkeypatch, caplog):

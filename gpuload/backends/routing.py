@@ -18,6 +18,7 @@ from gpuload.index import VideoFile, VideoIndex
 BackendName = Literal["auto", "dali", "decord", "pyav"]
 
 _AUTO_TRIES_DALI_ON = ("cuda",)
+_WHEN = " does not take a file when "
 _log = logging.getLogger("gpuload")
 
 
@@ -63,7 +64,7 @@ class Router:
             if isinstance(backend, str):
                 reason = backend
             elif refusal := backend.refusal(index, scaled_pixels):
-                reason = f"{name} does not take a file when {refusal}"
+                reason = name + _WHEN + ("it is a still picture" if index.stream.still else refusal)
             else:
                 takers.append(backend)
                 continue
@@ -115,7 +116,12 @@ class Router:
 
     def _why(self, passed: Iterable[str]) -> str:
         first_choice = "a trial decode on the GPU was right" if self._auto else "it was named"
-        return ", and ".join(passed) or first_choice
+        causes: dict[str, list[str]] = {}  # So that each backend is named once.
+        for reason in passed:
+            subject, when, cause = reason.partition(_WHEN)
+            causes.setdefault(subject + when, []).append(cause)
+        clauses = (start + ", or ".join(own) for start, own in causes.items())
+        return ", and ".join(clauses) or first_choice
 
 
 def _files(count: int) -> str:
