@@ -282,7 +282,15 @@ def test_labels_that_are_not_classes_are_refused(videos, label, saying):
     assert not Path("run").exists()
 
 
+def test_the_run_is_kept_out_of_the_class_folders():
+    shutil.copytree("videos", "others")
+    refuse(*train(output="videos/run"), saying="taken for a class")
+    refuse(*train("--validation", "others", output="others/runs/1"), saying="taken for a class")
+    assert not [*Path().glob("*/run*")]
+
+
 def test_other_mistakes(videos):
+    refuse(*train("--learning-rate", "inf"), saying="--learning-rate must be finite")
     refuse(*train("--validation", "videos", "--validation-share", 0.2), saying="not both")
     refuse(*train(source=manifest("one.json", videos[:1] * 2, int)), saying="2 videos or more")
     refuse(*train("--validation", videos[0]), saying="validation clips have no labels")

@@ -10,6 +10,7 @@ from typing import Any
 import click
 from filelock import FileLock, Timeout
 
+from gpuload import checks
 from gpuload.cli import checkpoint, processes
 from gpuload.cli.run import CHECKPOINT, PICTURE, Recipe, Run
 from gpuload.cli.source import (
@@ -100,6 +101,8 @@ def command(
     and the same command with --resume goes on exactly.
     """
     validation = {name: options.pop(name) for name in list(options) if "validation" in name}
+    checks.require(checks.is_number(learning_rate), "--learning-rate", learning_rate, "finite")
+    _require_outside(output, source.path, validation["validation"])
     with processes.joined(loading["device"]):
         task = Task(*_read(source, loading["seed"], **validation), loading)
         with _claimed(output, resume) as saved:
@@ -117,6 +120,16 @@ def command(
         )
     if signal is not None:
         raise click.exceptions.Exit(128 + signal)
+
+
+def _require_outside(output: Path, *sources: Path | None) -> None:
+    """Among class folders, the run's would be one more, and the run could never be resumed."""
+    for source in sources:
+        if source and source.is_dir() and output.resolve().is_relative_to(source.resolve()):
+            raise ValueError(
+                f"{output} is inside {source.resolve()}, where it would be taken for a class. "
+                "Give an --output outside it."
+            )
 
 
 def _read(
