@@ -305,6 +305,30 @@ def test_more_files_than_descriptors_and_no_thread_left(tmp_path):
     assert not [t for t in threading.enumerate() if t.name.startswith("gpuload")]
 
 
+def test_a_numpy_array_of_paths_or_of_arrays_is_a_list(tmp_path):
+    paths = save(tmp_path, arrays())
+    for listed in (np.array(paths), np.array(paths, str), np.array(arrays(), object)):
+        (batch,) = ArrayLoader(listed[[3, 1]], batch_size=2, device="cpu")
+        assert [row.tolist() for row in batch.unpadded()] == [arrays()[n].tolist() for n in (3, 1)]
+
+
+def test_unsigned_integers_arrive_whole_or_raise():
+    ids = np.array([[2**63 - 1], [2**63]], np.uint64)
+    batches = iter(ArrayLoader(np.ones((2, 1, 1)), labels=ids[[0, 0]], targets=ids))
+    batch = next(batches)
+    assert batch.labels.item() == batch.targets.item() == 2**63 - 1
+    with pytest.raises(ValueError, match=r"targets\[1\] holds an integer of 2"):
+        next(batches)
+
+
+def test_reports_count_windows():
+    loader = ArrayLoader(arrays([9]), window=4, batch_size=2)
+    assert str(loader.describe()).startswith("3 windows, 9 frames, 2 batches")
+    for own in (loader, pickle.loads(pickle.dumps(loader))):
+        list(own)
+        assert str(own.stats()).startswith("2 batches, 3 windows, 9 frames")
+
+
 def test_a_million_windows_take_a_few_bytes_each():
     stack = np.broadcast_to(np.float32(1), (1800, 830, 200))
     loader = ArrayLoader(stack, window=100, step=1, batch_size=32, shuffle=True, prefetch=0)
@@ -338,6 +362,9 @@ def test_a_million_windows_take_a_few_bytes_each():
         ({"labels": [np.arange(n) for n in LENGTHS]}, "targets="),
         ({"labels": [{"a": 1}] * 4 + [{"b": 1}]}, r"labels\[4\]"),
         ({"labels": dict(enumerate(range(5)))}, "keys of labels"),
+        ({"labels": np.ma.masked_equal(range(5), 3)}, "labels must have a number"),
+        ({"labels": [0, 1, 2, 3, 2**63]}, "labels holds an integer of 2"),
+        ({"labels": np.full((5, 4), 2**63, np.uint64)}, "labels holds an integer of 2"),
         ({"targets": arrays()[:4]}, "targets.*has 4"),
         ({"targets": {"a": arrays([9, 3, 5, 12, 7])}}, r"targets\['a'\]\[2\] has 5 frames.*has 4"),
         ({"targets": np.arange(5)}, r"targets must be \[N, T"),
@@ -360,6 +387,7 @@ def test_wrong_options_are_named(options, message):
         ([np.array(1.0)], r"must be \[T"),
         ([np.ones((2, 3)), np.ones((2, 1))], r"float64\[3\], but arrays\[1\] has float64\[1\]"),
         ([torch.ones(2).bfloat16(), torch.ones(2).short()], r"bfloat16\[\].*int16"),
+        ([np.ma.masked_equal([[1.0], [2.0]], 2)], r"arrays\[0\] has masked values"),
         ([np.array(["a"])], "must hold numbers"),
     ],
 )

@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from gpuload.arrays.labels import BEYOND_INT64
 from gpuload.arrays.npy import NpyFile
 from gpuload.progress import progress
 
@@ -22,6 +23,8 @@ _LARGEST_ITEM = {"b": 1, "i": 8, "u": 8, "f": 8, "c": 16}
 
 def parse_arrays(name: str, arrays: Arrays) -> Given | list[Given]:
     """Return one stack, or a list of arrays. No file is opened, and nothing is copied."""
+    if isinstance(arrays, np.ndarray) and arrays.ndim == 1 and arrays.dtype.kind in "OU":
+        arrays = arrays.tolist()  # Of paths or arrays, as indexing a list through NumPy gives.
     if isinstance(arrays, np.ndarray | Tensor | str | os.PathLike):
         return _parse_array(name, arrays)
     if isinstance(arrays, Mapping | set) or not isinstance(arrays, Iterable):
@@ -37,6 +40,10 @@ def parse_arrays(name: str, arrays: Arrays) -> Given | list[Given]:
 def _parse_array(name: str, array: Array) -> Given:
     if isinstance(array, str | os.PathLike):
         return Path(array).expanduser().absolute()
+    if isinstance(array, np.ma.MaskedArray) and np.ma.is_masked(array):
+        raise ValueError(
+            f"{name} has masked values, which would pass for real ones. Replace them with filled()."
+        )
     if isinstance(array, np.ndarray | Tensor):
         return array
     raise TypeError(
@@ -91,6 +98,8 @@ class Column:
             source.read(index, start, out)
         else:
             out[...] = source[index][start : start + len(out)]
+        if self.dtype == np.uint64 and out.dtype == np.int64 and out.min() < 0:
+            raise ValueError(f"{self.name(number)} {BEYOND_INT64}")
 
     def _kind(self, number: int, given: Given) -> str:
         """Describe an array's frames, or raise if they cannot be loaded."""

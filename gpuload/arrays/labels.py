@@ -11,6 +11,8 @@ from gpuload import checks
 Heads = dict[str | None, NDArray[Any]]
 """By name, or under ``None`` if there is one table with no name."""
 
+BEYOND_INT64 = "holds an integer of 2**63 or more, which int64 cannot. Number such ids from 0."
+
 
 def by_head(name: str, given: Any) -> dict[str | None, tuple[str, Any]]:
     """Give each head of ``labels=`` or ``targets=``, with what the user calls it."""
@@ -36,8 +38,9 @@ def parse_labels(labels: Any) -> Heads:
 def _table(name: str, values: Any) -> NDArray[Any]:
     if isinstance(values, Sequence) and not isinstance(values, str):
         values = [checks.from_array(value) for value in values]
+    is_plain = isinstance(values, np.ndarray) and not np.ma.is_masked(values)
     try:
-        table = np.array(values if isinstance(values, np.ndarray) else checks.from_array(values))
+        table = np.array(values if is_plain else checks.from_array(values))
     except ValueError:
         table = np.array(None)
     if table.ndim == 0 or table.dtype.kind not in "biuf":
@@ -45,4 +48,9 @@ def _table(name: str, values: Any) -> NDArray[Any]:
             f"{name} must have a number, or numbers of one shape, for each array, got "
             f"{values!r:.60}. Give class names an integer id, and per-frame values as targets=."
         )
+    # NumPy makes floats of a list that has such an integer beside smaller ones.
+    if (table >= 2.0**63).any() and any(
+        checks.is_integer(x) and x >= 2**63 for x in np.array(values, object).flat
+    ):
+        raise ValueError(f"{name} {BEYOND_INT64}")
     return table.astype(np.float32 if table.dtype.kind == "f" else np.int64, copy=False)

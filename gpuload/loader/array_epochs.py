@@ -15,7 +15,7 @@ from gpuload.clips.windows import Windows
 from gpuload.loader.array_job import ArrayJob
 from gpuload.loader.devices import settle_device
 from gpuload.loader.epochs import Delivery, Epochs
-from gpuload.loader.reports import Description, Stats, waiting
+from gpuload.loader.reports import ArrayDescription, Description, Stats, waiting
 from gpuload.loader.schedule import Schedule
 from gpuload.loader.workers import Workers
 
@@ -57,7 +57,7 @@ class ArrayEpochs(Epochs[ArrayBatch]):
         )
         # Batches wait on the CPU, as they are stored. The loop holds one while the next arrives.
         ahead = self._delivery.prefetch * (self._device.type == "cpu") + (self._dtype is not None)
-        return Description(
+        return ArrayDescription(
             clips=len(self._rows),
             batches=self._schedule.steps,
             device=self._device,

@@ -18,6 +18,7 @@ from gpuload.loader.base import Loader
 from gpuload.loader.devices import parse_device
 from gpuload.loader.epochs import Delivery
 from gpuload.loader.ranks import parse_ranks
+from gpuload.loader.reports import ArrayStats
 from gpuload.loader.schedule import Schedule
 from gpuload.plan import Batching
 
@@ -53,6 +54,8 @@ class ArrayLoader(Loader):
         world_size: How many shares there are. Likewise.
         transform: Called on each batch in the caller's thread. The loop gets its result.
     """
+
+    _new_stats = ArrayStats
 
     def __init__(
         self,

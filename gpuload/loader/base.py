@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from gpuload.loader.epochs import Epochs
 from gpuload.loader.reports import Description, Stats
@@ -17,11 +17,12 @@ class Loader(ABC):
 
     batch_sampler = None
     """Lightning looks for this beside :attr:`sampler`."""
+    _new_stats: ClassVar[type[Stats]] = Stats
 
     def __init__(self, schedule: Schedule, start: Callable[[Schedule, Stats], Epochs[Any]]) -> None:
         self._schedule = schedule
         self._start = start
-        self._stats = Stats()
+        self._stats = self._new_stats()
         self._epochs: Epochs[Any] | None = None
 
     def __len__(self) -> int:
@@ -80,7 +81,7 @@ class Loader(ABC):
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy, or the loader in another process, settles its own device, backends and rank."""
-        return self.__dict__ | {"_epochs": None, "_stats": Stats()}
+        return self.__dict__ | {"_epochs": None, "_stats": self._new_stats()}
 
     @abstractmethod
     def _identify(self) -> Identity:

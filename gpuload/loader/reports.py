@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import torch
 
@@ -36,6 +37,7 @@ class Description:
     """Clips whose end lies past the end of their video."""
     unreadable: int = 0
     """Clips that ``on_error="skip"`` is already known to leave out."""
+    _noun: ClassVar[str] = "clip"
 
     @property
     def backends(self) -> dict[str, int]:
@@ -44,7 +46,7 @@ class Description:
 
     def __str__(self) -> str:
         lines = [
-            f"{_count(self.clips, 'clip')}, {_count(self.frames, 'frame')}, "
+            f"{_count(self.clips, self._noun)}, {_count(self.frames, 'frame')}, "
             f"{_count(self.batches, 'batch', 'es')} on {self.device}",
             f"{self.padding_share:.1%} padding; "
             f"the largest batch takes {self.largest_batch_bytes / 1e6:,.1f} MB",
@@ -68,6 +70,7 @@ class Stats:
 
     batches: int = 0
     clips: int = 0
+    """Of an ``ArrayLoader``, its windows."""
     frames: int = 0
     """Padding does not count."""
     skipped: int = 0
@@ -76,6 +79,7 @@ class Stats:
     """Time in the body of your loop."""
     waited_by_stage_s: dict[str, float] = field(default_factory=lambda: dict.fromkeys(_STAGES, 0.0))
     """Time that the loop waited. Work that was done ahead of it does not count."""
+    _noun: ClassVar[str] = "clip"
 
     @property
     def waited_s(self) -> float:
@@ -89,10 +93,20 @@ class Stats:
     def __str__(self) -> str:
         stages = ", ".join(f"{name} {s:.2f} s" for name, s in self.waited_by_stage_s.items())
         return (
-            f"{_count(self.batches, 'batch', 'es')}, {_count(self.clips, 'clip')}, "
-            f"{_count(self.frames, 'frame')}; {_count(self.skipped, 'clip')} skipped\n"
+            f"{_count(self.batches, 'batch', 'es')}, {_count(self.clips, self._noun)}, "
+            f"{_count(self.frames, 'frame')}; {_count(self.skipped, self._noun)} skipped\n"
             f"waited {self.waited_s:.2f} s for data, {self.waited_share:.0%} of the time: {stages}"
         )
+
+
+class ArrayDescription(Description):
+    __slots__ = ()
+    _noun = "window"
+
+
+class ArrayStats(Stats):
+    __slots__ = ()
+    _noun = "window"
 
 
 def _count(number: int, noun: str, plural: str = "s") -> str:
