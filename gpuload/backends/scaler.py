@@ -17,7 +17,7 @@ from gpuload.plan import Window
 _MAX_SHIFT = 1 / 32
 """How far, in output pixels, cropping first may move the picture from scaling first."""
 
-_STACK_PIXELS, _STACK_FRAMES = 1 << 20, 32
+_STACK_PIXELS, _STACK_FRAMES = 1 << 18, 32
 """A stack that is larger would not stay in the CPU's cache."""
 
 
