@@ -1,5 +1,6 @@
 """What every command promises."""
 
+import json
 import shlex
 import shutil
 
@@ -82,6 +83,42 @@ def test_a_wrong_source_is_one_line(name, arguments, saying, tmp_path):
 )
 def test_wrong_loading_options_are_named_as_flags(barcodes, arguments, saying):
     refuse("preview", barcodes(), *arguments, saying=saying)
+
+
+def classes_of(*arguments):
+    report = json.loads(succeed("inspect", *arguments, "--json"))
+    return {entry["name"]: entry["clips"] for entry in report["classes"]["label"]}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "flags", "expected"),
+    [
+        (
+            "nod_test_split1.txt",
+            "a.mp4 1 \nb.mp4 2 \n",
+            ["--root", "data/cam", "--subset", "train"],
+            {"nod": 1},
+        ),
+        ("metadata.csv", "file_name,label\ncam/a.mp4,hop\n", [], {"hop": 1}),
+        ("metadata.jsonl", '{"file_name": "cam/a.mp4", "label": "hop"}', [], {"hop": 1}),
+        ("metadata.csv", "camera,lens\ncam,wide\n", [], {"cam": 1}),
+    ],
+)
+def test_a_folder_is_read_by_its_annotations(barcodes, tmp_path, name, text, flags, expected):
+    (tmp_path / "data/cam").mkdir(parents=True)
+    shutil.copy(barcodes(), "data/cam/a.mp4")
+    (tmp_path / "data" / name).write_text(text)
+    assert classes_of("data", *flags) == expected
+
+
+@pytest.mark.filterwarnings("always")
+def test_json_is_alone_on_standard_output(barcodes, tmp_path):
+    shutil.copy(barcodes(), "a.mp4")
+    (tmp_path / "clips.csv").write_text("path,label\na.mp4,hop\nb.mp4,Hop\n")
+    result = run("inspect", "clips.csv", "--json", "--decode")
+    assert json.loads(result.stdout)["missing"] == [{"path": "b.mp4", "clips": 1}]
+    assert "Warning: " in result.stderr
+    assert "Error: " in result.stderr
 
 
 def test_missing_videos_are_refused_in_terms_of_flags(barcodes, tmp_path):

@@ -16,7 +16,7 @@ from click.core import ParameterSource
 from gpuload.cli.loader_flags import LOADER_FLAGS
 from gpuload.clips import ClipSet
 from gpuload.clips.listing import MEDIA_SUFFIXES
-from gpuload.clips.readers import Missing
+from gpuload.clips.readers import Missing, holds_annotations
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -40,7 +40,10 @@ class Source:
 
     @property
     def is_annotation_file(self) -> bool:
-        return not (self.path.is_dir() or self.path.suffix.lower() in MEDIA_SUFFIXES)
+        """Or a folder that stands for one, as those of HMDB51 and Hugging Face do."""
+        if self.path.is_dir():
+            return holds_annotations(self.path)
+        return self.path.suffix.lower() not in MEDIA_SUFFIXES
 
     def read(self, *, classes: dict[Any, Any] | None = None) -> ClipSet:
         """Return one clip or more."""

@@ -14,6 +14,8 @@ def lines(report: dict[str, Any]) -> Iterator[str]:
     yield f"{counted(report['clips'], 'clip')} in {counted(report['files'], 'file')}"
     for head, classes in report["classes"].items():
         yield from _classes(head, classes)
+    if not report["classes"]:
+        yield "\nNo classes: the clips have no labels, or their labels are not class ids."
     if report["lengths"]:
         yield from _lengths(report["lengths"])
     if report["codecs"]:

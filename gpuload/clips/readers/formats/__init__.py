@@ -52,6 +52,14 @@ FORMATS = {  # The first that fits is taken, so the particular come before the g
 }
 
 
+def holds_annotations(folder: Path) -> bool:
+    """True for a folder that ``read`` takes: one of HMDB51's lists, or Hugging Face's."""
+    inner = videofolder.metadata_in(folder)
+    if inner and videofolder.is_named_so(Document(inner, roles.is_known)):
+        return True
+    return hmdb51.fits(Document(folder))
+
+
 def read(
     path: Path,
     name: str | None,
@@ -68,7 +76,7 @@ def read(
     document = Document(
         path, lambda key: key in known or roles.is_known(key), root, chosen, classes
     )
-    if path.is_dir() and (inner := videofolder.metadata_in(path)):
+    if path.is_dir() and not hmdb51.fits(document) and (inner := videofolder.metadata_in(path)):
         document = replace(document, path=inner)
     if name is None and chosen:
         name = "videofolder" if videofolder.is_named_so(document) else "table"
