@@ -35,6 +35,19 @@ def test_numeric_folders_keep_their_numbers(tmp_path):
     assert clips.num_classes == 11
 
 
+def test_a_folder_with_no_videos_does_not_renumber_the_others(tmp_path):
+    touch(tmp_path, "10/a.vob", "2/b.MXF", "notes/c.txt")
+    clips = ClipSet.from_folder(tmp_path)
+    assert listing(clips, tmp_path) == [("10/a.vob", 10), ("2/b.MXF", 2)]
+    assert clips.classes == {2: "2", 10: "10"}
+
+
+def test_subsets_that_are_read_as_classes_give_a_warning(tmp_path):
+    touch(tmp_path, "train/hop/a.mp4", "val/hop/b.mp4", "lists/train.txt")
+    with pytest.warns(UserWarning, match="classes are train, val, which look like subsets"):
+        ClipSet.from_folder(tmp_path)
+
+
 def test_an_empty_class_does_not_shift_the_others(tmp_path):
     clips = ClipSet.from_folder(touch(tmp_path, "a/notes.txt", "b/1.mp4"))
     assert listing(clips, tmp_path) == [("b/1.mp4", 1)]

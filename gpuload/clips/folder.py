@@ -1,12 +1,16 @@
 """Finding videos, and their classes, in a folder."""
 
 import os
+import re
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
 from gpuload.clips.classes import Classes, Names, by_head, count, describe_heads, plain_name
 from gpuload.clips.clip import Clip
 from gpuload.clips.listing import MEDIA_SUFFIXES, VIDEO_SUFFIXES, entries, is_folder
+
+_SUBSET = re.compile(r"(train(ing)?|val(id(ation)?)?|test(ing)?|dev|eval)(_?set)?", re.IGNORECASE)
 
 
 def read_folder(root: Path, images: bool, given: Classes) -> tuple[list[Clip], Classes]:
@@ -33,18 +37,27 @@ def read_folder(root: Path, images: bool, given: Classes) -> tuple[list[Clip], C
     if not first:
         hint = "" if images else " For still pictures, pass images=True."
         raise ValueError(f"{root} holds no videos. Looked for {', '.join(suffixes)}.{hint}")
+    used = [name for name, paths in videos.items() if paths]
+    if not given and all(map(_SUBSET.fullmatch, used)):
+        warnings.warn(
+            f"{root}: its classes are {', '.join(used)}, which look like subsets. "
+            f"If they are, give one of them, such as {root / used[0]}.",
+            stacklevel=3,
+        )
     if given:
-        ids = {name: _given_id(root / name, given) for name, paths in videos.items() if paths}
+        ids = {name: _given_id(root / name, given) for name in used}
     else:  # An empty class keeps its id, so that a split that lacks a class agrees with the others.
-        ids = dict(zip(videos, _class_ids(list(videos)), strict=True))
+        ids = _class_ids(list(videos), used)
     clips = [Clip(path, label=ids[name]) for name, paths in videos.items() for path in paths]
     return clips, dict(sorted(({n: name for name, n in ids.items()} | given).items()))
 
 
-def _class_ids(names: list[str]) -> list[int]:
-    """Names that are all numbers are the ids. Otherwise ids follow the sorted names."""
-    numbers = [int(name) for name in names if name.isascii() and name.isdigit()]
-    return numbers if len(set(numbers)) == len(names) else list(range(len(names)))
+def _class_ids(names: list[str], used: list[str]) -> dict[str, int]:
+    """If the folders with videos are all numbered, those are the ids. Else ids follow the names."""
+    numbers = {name: int(name) for name in names if name.isascii() and name.isdigit()}
+    if numbers.keys() >= set(used) and len(set(numbers.values())) == len(numbers):
+        return numbers
+    return {name: number for number, name in enumerate(names)}
 
 
 def _given_id(folder: Path, given: Names) -> int:
