@@ -25,6 +25,7 @@ def labels(clips):
     return [clip.label for clip in clips]
 
 
+ABC = dict(enumerate("abc"))
 CLEAN = "path,start,end,label\nday 1/a.mp4,12.5,61.125,café\nb.mp4,0,,hop on\n"
 
 
@@ -81,6 +82,12 @@ def test_spellings_of_a_list_give_the_same_clips(read, tmp_path, text):
     assert found == {(tmp_path / "my day 1/a 2.mp4", 3), (tmp_path / "b.mp4", 0)}
 
 
+def test_a_first_row_of_an_unknown_kind_is_not_taken_for_a_title(read, tmp_path):
+    touch(tmp_path, "a.rmvb", "b.mp4")
+    clips = read("My videos\na.rmvb hop\nb.mp4 run\n", missing="raise")
+    assert [(clip.path.name, clip.label) for clip in clips] == [("a.rmvb", 0), ("b.mp4", 1)]
+
+
 def test_a_table_reaches_the_loader(read, barcodes):
     clips = read(f"video,start,end,labels\n{barcodes()},0:01,0:01.3,\"['run', 'hop']\"\n")
     (batch,) = VideoLoader(clips)
@@ -108,6 +115,10 @@ def test_columns_override_the_guess(read):
         (["7", "A"], ["A", "7"], [1, 0], {0: "A", 1: "7"}),
         (["[2]", "[]"], None, [(0.0, 0.0, 1.0), (0.0, 0.0, 0.0)], {0: "0", 1: "1", 2: "2"}),
         (["['a']", "a"], ["a", "b"], [(1.0, 0.0), (1.0, 0.0)], {0: "a", 1: "b"}),
+        (["['a' 'b, c']", "['a']"], None, [(1.0, 1.0), (1.0, 0.0)], {0: "a", 1: "b, c"}),
+        (["[ 0  2]", "[1 2]"], ["a", "b", "c"], [(1.0, 0.0, 1.0), (0.0, 1.0, 1.0)], ABC),
+        (["3.457", "1.200"], None, [3.457, 1.2], {}),
+        (["3", "1.200", "0.5"], None, [3.0, 1.2, 0.5], {}),
         (["[0.5, 1]", "[0, 1]"], None, [(0.5, 1.0), (0.0, 1.0)], {}),
     ],
 )
@@ -123,7 +134,13 @@ def test_a_column_of_ids_is_named_by_one_of_names(read):
 
 @pytest.mark.parametrize(
     ("cells", "message"),
-    [(("hop", "Hop."), "'Hop.' and 'hop' look alike"), (("3.0", "1"), "read as floats")],
+    [
+        (("hop", "Hop."), "'Hop.' and 'hop' look alike"),
+        (("3.0", "1"), "read as floats"),
+        (("hop", "N/A"), "'N/A' looks like a missing label"),
+        (("hop", "hop;run"), "'hop;run' looks like several labels"),
+        (('"(1, 2)"', '"(0, 2)"'), "looks like several labels"),
+    ],
 )
 def test_doubtful_labels_give_one_warning(read, cells, message):
     with pytest.warns(UserWarning, match=message) as caught:
@@ -156,6 +173,12 @@ def test_a_path_never_means_another_video(read, tmp_path):
         ("path,label\na.mp4,1\nb.mp4,l", {}, "line 3: the label 'l' is a name, but line 2"),
         ('path,label\na.mp4,"1,2"', {}, "line 2: the label '1,2' could be one number or several"),
         ('path,label\na.mp4,"[0, 1, 0]"', {}, "line 2: the label .* must list class names"),
+        ("path,label\na.mp4,3\nb.mp4,1.200", {}, "line 3: '1.200' could be 1200"),
+        ("path,label\na.mp4,1.000", {"classes": ABC}, "line 2: '1.000' could be 1000"),
+        ("path,label,label_id\na.mp4,hop,1.000", {}, "line 2: '1.000' could be 1000"),
+        ("path,start,finish\na.mp4,1,2", {}, "line 1: has finish, but no column"),
+        ("path,first_frame,last_frame\na.mp4,1,9", {}, "line 1: has first_frame, but no column"),
+        ('[{"path": "a.mp4", "segment": [1, 2]}]', {}, "has segment, but no column"),
         ("path,label\na.mp4,[999999999]", {}, "too much memory"),
         ("path,label\na.mp4,hopp", {"classes": ["hop"]}, "line 2: unknown class 'hopp'.*'hop'"),
         ("path,label\na.mp4,1", {"classes": ["hop"]}, "line 2: unknown class 1"),

@@ -3,17 +3,19 @@
 import ast
 import difflib
 import re
-import unicodedata
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from gpuload.clips.classes import Names, count, plain_name
+from gpuload.clips.readers.doubts import doubts
 from gpuload.clips.readers.rows import At, Place, locate
-from gpuload.clips.readers.values import is_blank, number
+from gpuload.clips.readers.values import decimal_mark, is_blank, number, refuse_grouped
 from gpuload.clips.wording import examples
 
 _LIST = re.compile(r"\[[^\[\]\\]{0,100000}\]")
+_LIST_ITEM = re.compile(r"""(u?'[^']*'|"[^"]*"|[^\s,\[\]'"]+)\s*,?""")
 _SEVERAL = re.compile(r"\d+([ ,;|]+\d+)+")
 _MOST_HOT_CLASSES = 100_000
 _MOST_HOT_VALUES = 1 << 28
@@ -55,6 +57,10 @@ class LabelColumn:
                 has_lists |= (is_list := isinstance(cell, list))
                 values[key] = at.place, [self._item(x) for x in (cell if is_list else [cell])]
         kinds = {type(x): (place, x) for place, items in reversed(values.values()) for x in items}
+        if float in kinds and (int in kinds or self._known) and not decimal_mark(values):
+            for key, (at.place, items) in values.items():
+                if float in map(type, items):
+                    refuse_grouped(key)
         if str in kinds and not self._known:
             self._number_names(values, kinds, at)
         are_floats = float in kinds and str not in kinds and (has_lists or not self._known)
@@ -73,10 +79,10 @@ class LabelColumn:
             self._make_multi_hot(values, at)
 
     def _as_list(self, cell: Any) -> Any:
-        """A CSV cell holds a list as Python or JSON prints it."""
+        """A CSV cell holds a list as Python or JSON prints it, or as NumPy does: with no commas."""
         if isinstance(cell, str) and cell not in self._ids and _LIST.fullmatch(cell):
             with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-                return ast.literal_eval(cell)
+                return ast.literal_eval(_LIST_ITEM.sub(r"\1,", cell))
         return cell
 
     def _item(self, item: Any) -> Item:
@@ -107,14 +113,7 @@ class LabelColumn:
             )
         self.names = dict(enumerate(sorted({str(x) for _, own in values.values() for x in own})))
         self._ids = {name: n for n, name in self.names.items()}
-        looks: dict[str, str] = {}
-        for name in self._ids:
-            look = re.sub(r"[\s._-]", "", unicodedata.normalize("NFKC", name).casefold())
-            if looks.setdefault(look, name) != name and not self.notes:
-                self.notes.append(
-                    f"{looks[look]!r} and {name!r} look alike, and are read as two classes. "
-                    "Spell them the same, or list both in classes=."
-                )
+        self.notes += islice(doubts(self._ids), 1)
 
     def _id(self, item: Any) -> int:
         if isinstance(item, str):

@@ -9,6 +9,7 @@ from gpuload.clips.readers.tables import split_line
 
 _QUOTED = re.compile(r"""(["'])(.+?)\1(?=[\s,;]|$)""")
 _SUFFIX = re.compile(f"(?:{'|'.join(map(re.escape, MEDIA_SUFFIXES))})(?=[\\s,;]|$)", re.IGNORECASE)
+_FILE = re.compile(r"[^\s,;]+\.[a-z][a-z0-9]{1,4}(?=[\s,;]|$)", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?\d[\d.,:]*")
 
 
@@ -17,7 +18,7 @@ class Line(NamedTuple):
     path: str
     fields: list[str]
     is_row: bool
-    """It has a video's suffix or a number, as a title does not."""
+    """It has a file's suffix or a number, as a title does not."""
     spaced: bool = True
     """Its fields are parted by spaces or tabs, not by commas or semicolons."""
 
@@ -39,6 +40,8 @@ def _parse(number: int, line: str) -> Line:
     if suffixes := list(_SUFFIX.finditer(line)):
         end = suffixes[-1].end()
         return _line(number, line[:end], line[end:], True)
+    if file := _FILE.match(line):  # Of a kind that we do not list, but no title.
+        return _line(number, file[0], line[file.end() :], True)
     words = line.split()
     kept = len(words)
     while kept > 1 and _NUMBER.fullmatch(words[kept - 1]):

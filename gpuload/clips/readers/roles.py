@@ -25,7 +25,10 @@ _NAMES = {  # Written without underscores. A column that matches an earlier patt
 }
 _OPTIONS = ("path", "start", "end", "duration", "label", "subset")
 _LIKE_A_TIME = re.compile(
-    r"(^|_)(start|begin|end|stop|offset)(_|$|frame|time|ms)|^(from|to|in|out|t\d)$"
+    r"(^|_)(start|begin|end|stop|finish|offset)(_|$|frame|time|ms)"
+    r"|^(from|to|until|in|out|first|last)_?(frame|time|point|s|ms|secs?)$"
+    r"|^(frame|time|tc)_?(from|to|in|out)$"
+    r"|^(from|to|until|in|out|t\d|annotations|segments?|timestamps|span|interval|time_?range)$"
 )
 _LIKE_A_DURATION = re.compile(r"(^|_)(dur|duration|length)(_|$)")
 

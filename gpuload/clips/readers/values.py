@@ -43,6 +43,12 @@ def with_point(value: Any, mark: str | None, delimiter: str | None) -> Any:
     return value.replace(",", ".") if mark == "," or (not mark and delimiter == ";") else value
 
 
+def refuse_grouped(value: Any) -> None:
+    """Where a whole number is expected, ``1.000`` may be a thousand."""
+    if isinstance(value, str) and _THOUSANDS.fullmatch(value):
+        raise _two_readings(value)
+
+
 def _two_readings(value: str) -> ValueError:
     whole_part, rest = value[:-4], value[-3:]
     return ValueError(
@@ -53,6 +59,7 @@ def _two_readings(value: str) -> ValueError:
 
 def whole(value: Any, name: str) -> int:
     """An id or a count. Spreadsheets may write 3 as 3.0."""
+    refuse_grouped(value)
     found = number(value)
     if found is None or found < 0 or found != int(found):
         raise ValueError(f"{name} must be a whole number, 0 or more, got {value!r}.")
