@@ -7,6 +7,7 @@ import warnings
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from test_clips import listing, touch
 
 from gpuload import ClipSet
@@ -260,3 +261,11 @@ def test_a_fault_is_named_with_its_file_and_line(tmp_path, name, old, new, messa
 def test_a_datasets_own_ids_are_never_renumbered():
     with pytest.raises(ValueError, match="classes= and the file disagree"):
         ClipSet.from_file(SAMPLES / "ucf101/testlist01.txt", classes=["Kiteing"], missing="keep")
+
+
+def test_the_reading_benchmark_reads_every_row(monkeypatch):
+    monkeypatch.syspath_prepend(SAMPLES.parents[1] / "benchmarks")
+    from reading import main
+
+    result = CliRunner().invoke(main, ["--rows=50", "--rounds=1"], catch_exceptions=False)
+    assert result.stdout.count("| 50 |") == 3
