@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuload.cut.readers import open_reader
-from gpuload.cut.spans import Read, read_packets, spans_of
+from gpuload.cut.spans import Read, Spans, read_packets, spans_of
 from gpuload.index import VideoIndex
 from gpuload.index.bitstream import Entry, read_picture
 from gpuload.index.types import Integers
@@ -35,14 +35,12 @@ def cut(
 ) -> Iterator[Run]:
     """Read the runs that hold ``frames`` (unique, ascending), each from an ``entry`` or better."""
     start = time.perf_counter()
-    spans = spans_of(index, frames)
-    firsts, stops, edges = (column.tolist() for column in spans)
     pictures = index.order[index.frame_packets[frames]].tolist()
     with open_reader(index) as reader:
         read = partial(read_packets, reads, reader)
-        for keyframe, stop, (a, b) in zip(firsts, stops, pairwise(edges), strict=True):
-            first, packets = _read_from_entry(read, index, keyframe, stop, entry)
-            order, wanted = index.order[first:stop].tolist(), pictures[a:b]
+        for first, packets, held in _from_entries(read, index, spans_of(index, frames), entry):
+            stop = first + len(packets)
+            order, wanted = index.order[first:stop].tolist(), pictures[held]
             flagged = index.keyframes[slice(*index.keyframes.searchsorted([first, stop]))]
             kept = _needed(index, packets, order, set(wanted))
             _this_thread.reading_s = seconds_reading() + time.perf_counter() - start
@@ -60,20 +58,31 @@ def seconds_reading() -> float:
     return float(getattr(_this_thread, "reading_s", 0))
 
 
-def _read_from_entry(
-    read: Callable[[int, int], list[memoryview]],
-    index: VideoIndex,
-    first: int,
-    stop: int,
-    entry: Entry,
-) -> tuple[int, list[memoryview]]:
-    """Read ``[first, stop)``, and further back while the keyframe is not what it claims."""
-    packets = read(first, stop)
-    while first > index.keyframes[0] and read_picture(index.stream, packets[0]).entry < entry:
-        earlier = int(index.keyframes[np.searchsorted(index.keyframes, first) - 1])
-        packets[:0] = read(earlier, first)
-        first = earlier
-    return first, packets
+def _from_entries(
+    read: Callable[[int, int], list[memoryview]], index: VideoIndex, spans: Spans, entry: Entry
+) -> Iterator[tuple[int, list[memoryview], slice]]:
+    """Yield the first packet's number, the packets, and which of the frames they hold.
+
+    A span is read from further back while its keyframe is not what it claims. If that reaches
+    the span before, the two become one, so that no packet is decoded twice.
+    """
+    firsts, stops, edges = (column.tolist() for column in spans)
+    begin, end, held = 0, 0, slice(0)
+    run: list[memoryview] = []
+    for first, stop, (a, b) in zip(firsts, stops, pairwise(edges), strict=True):
+        packets = read(first, stop)
+        while first > index.keyframes[0] and read_picture(index.stream, packets[0]).entry < entry:
+            earlier = int(index.keyframes[np.searchsorted(index.keyframes, first) - 1])
+            if earlier < end:
+                run += (read(end, first) if end < first else []) + packets
+                first, packets, a, run = begin, run, held.start, []
+                break
+            packets[:0] = read(earlier, first)
+            first = earlier
+        if run:
+            yield begin, run, held
+        begin, end, run, held = first, stop, packets, slice(a, b)
+    yield begin, run, held
 
 
 def _needed(
