@@ -51,7 +51,8 @@ def write_video(
     reformatter = VideoReformatter()
     ticks = _ticks(edges_s or [])
     lengths = dict(zip(ticks, np.diff(ticks).tolist(), strict=False))
-    with av.open(str(path.absolute()), "w", "mp4" if mp4_comment else None) as container:
+    # On a full disk, PyAV would leave a file of its own open, and its space taken.
+    with path.open("wb") as file, av.open(file, "w", "mp4" if mp4_comment else None) as container:
 
         def encode(frame: av.VideoFrame | None) -> None:
             for packet in stream.encode(frame):

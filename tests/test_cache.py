@@ -10,13 +10,16 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 from cli import refuse, succeed
 from videos import CORPUS, numbers, remux, ruin
 
 from gpuload import Clip, ClipError, ClipSet, VideoLoader
 from gpuload.cut import readers
+from gpuload.encode import write_video
 from gpuload.proxy import building
+from gpuload.proxy import cache as caching
 
 STORED = Path(__file__).parent / "stored" / "format-1.cache"
 
@@ -105,6 +108,38 @@ def test_other_settings_are_noticed(clips, tmp_path):
     assert [batch.video.shape[1:] for batch in VideoLoader(cached)] == [(8, 3, 72, 96)] * 3
 
 
+def test_a_stopped_run_with_other_settings_costs_no_proxy(clips, tmp_path, made, monkeypatch):
+    cached = clips.cache(tmp_path / "cache")
+    with monkeypatch.context() as patch:
+        patch.setattr(building, "transcode", lambda *_: sys.exit())
+        with pytest.warns(UserWarning, match="Replacing"), pytest.raises(SystemExit):
+            clips.cache(tmp_path / "cache", fps=4)
+    made.clear()
+    assert (clips.cache(tmp_path / "cache"), made) == (cached, [])
+
+
+def test_a_rank_is_not_put_out_by_proxies_that_appear_while_it_looks(clips, tmp_path, monkeypatch):
+    def overtaken(*arguments, survey=caching.survey):
+        monkeypatch.undo()
+        clips.cache(tmp_path / "cache")
+        return survey(*arguments)
+
+    monkeypatch.setattr(caching, "survey", overtaken)
+    assert firsts(clips.cache(tmp_path / "cache")) == [0, 100, 200]
+
+
+def test_a_read_only_cache_gives_what_it_has(clips, tmp_path, monkeypatch):
+    clips[:2].cache(tmp_path / "cache")
+    before = files(tmp_path / "cache")
+    moved = ClipSet.from_folder((tmp_path / "videos").rename(tmp_path / "elsewhere"))
+    monkeypatch.setattr(os, "access", lambda *_: False)  # A mode would not hold root back.
+    with pytest.raises(ClipError, match=r"a\.mkv.*has no proxy.*is read-only"):
+        moved.cache(tmp_path / "cache")
+    with pytest.warns(UserWarning, match="Leaving out the clips of 1 video"):
+        assert firsts(moved.cache(tmp_path / "cache", on_error="skip")) == [0, 100]
+    assert files(tmp_path / "cache") == before
+
+
 def test_it_works_once_moved_with_the_sources_absent(clips, tmp_path):
     clips.cache(tmp_path / "cache")
     shutil.rmtree(tmp_path / "videos")
@@ -123,10 +158,10 @@ def test_sources_that_have_moved_keep_their_proxies(clips, tmp_path, made):
 
 
 def test_sets_that_share_a_cache_never_share_a_name(clips, tmp_path):
-    for clip, first in zip(clips, [0, 100, 200], strict=True):
-        assert firsts(ClipSet([clip]).cache(tmp_path / "cache", manifest=f"{first}.json")) == [
-            first
-        ]
+    ClipSet([clips[0]]).cache(tmp_path / "cache", manifest="0.json")
+    with pytest.warns(UserWarning, match=r"a\.mp4 is the proxy of .*cat.*through its manifest"):
+        ClipSet([clips[1]]).cache(tmp_path / "cache", manifest="100.json")
+    ClipSet([clips[2]]).cache(tmp_path / "cache", manifest="200.json")
     for first in (0, 100, 200):
         assert firsts(ClipSet.from_file(tmp_path / "cache" / f"{first}.json")) == [first]
     with pytest.warns(UserWarning, match=r"0\.json listed other clips"):
@@ -146,6 +181,13 @@ def test_nothing_of_the_users_is_overwritten(clips, tmp_path):
     with pytest.warns(UserWarning, match="another file has that name"):
         clips.cache(tmp_path / "cache")
     assert (files(tmp_path / "videos"), files(tmp_path / "cache")["clips.json"]) == (before, b"[]")
+
+
+def test_a_manifest_of_the_sources_is_not_overwritten(clips, tmp_path):
+    clips.save(manifest := tmp_path / "cache" / "clips.json")
+    with pytest.warns(UserWarning, match="another file has that name"):
+        clips.cache(tmp_path / "cache")
+    assert ClipSet.from_file(manifest) == clips
 
 
 def test_bad_sources_are_named_together_once_the_rest_are_done(clips, barcodes, tmp_path, made):
@@ -183,6 +225,14 @@ def test_a_full_disk_keeps_what_is_finished(clips, tmp_path, made, monkeypatch):
     made.clear()
     assert firsts(clips.cache(tmp_path / "cache")) == [0, 100, 200]
     assert sorted(made) == [clips[1].path, clips[2].path]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full and /proc")
+def test_a_full_disk_leaves_no_file_open():
+    before = len(os.listdir("/proc/self/fd"))
+    with pytest.raises(OSError, match="No space left"):
+        write_video(Path("/dev/full"), np.zeros((2, 16, 16, 3), np.uint8), fps=1, mp4_comment="a")
+    assert len(os.listdir("/proc/self/fd")) <= before
 
 
 RANK = """
@@ -242,7 +292,24 @@ def test_the_stored_cache_opens_whole_and_a_newer_one_is_refused(tmp_path, made)
         clips.cache(cache)
 
 
+def test_additions_to_the_format_are_passed_over(clips, tmp_path, made):
+    cached = clips.cache(tmp_path / "cache")
+    path = tmp_path / "cache" / "proxies.jsonl"
+    path.write_text(path.read_text().replace("}", ', "more": 1}'))
+    made.clear()
+    assert (clips.cache(tmp_path / "cache"), made) == (cached, [])
+
+
+def test_a_newer_proxy_is_refused(tmp_path):
+    (path := tmp_path / "a.mp4").write_bytes(
+        (STORED / "a.mp4").read_bytes().replace(b"format 1", b"format 2")
+    )
+    with pytest.raises(ClipError, match=r"proxy of format 2.*Upgrade gpuload"):
+        len(VideoLoader([path]))
+
+
 def test_the_command(clips, tmp_path):
+    refuse("cache", tmp_path / "videos", tmp_path / "videos" / "small", saying="pass for more")
     text = succeed("cache", tmp_path / "videos", tmp_path / "cache", "--fps", "4")
     assert "Making proxies of 3 videos: about" in text
     assert "videos.json lists 3 clips of 3 videos" in text

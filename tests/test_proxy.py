@@ -1,13 +1,17 @@
 """A proxy shows what its source shows, at the same times."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 import torch
 from videos import CORPUS, footage, numbers, record
 
 from gpuload import Clip, ClipError, ClipSet, VideoLoader
+from gpuload.backends import pyav
 from gpuload.cut import mp4
 from gpuload.index import build_index
+from gpuload.proxy import transcode
 
 RATE = 30
 
@@ -116,6 +120,41 @@ def test_a_source_with_fewer_frames_keeps_them_all_and_their_gaps(tmp_path):
     for start_s in (0, 0.11, 1.7):
         right, found = (load(Clip(path, start_s), fps=8) for path in (source, clip.path))
         assert numbers(found) == numbers(right)
+
+
+def test_a_proxy_of_every_frame_gives_exactly_the_sources(tmp_path):
+    source = record(tmp_path / "a.mkv", stamps=range(12), rate=30)  # Stamped to the nearest ms.
+    (clip,) = ClipSet([source]).cache(tmp_path / "cache", fps=np.float32(30))
+    right, found = (
+        load(*(Clip(path, n / 5000) for n in range(155, 170)), fps=30)
+        for path in (source, clip.path)
+    )
+    assert numbers(found) == numbers(right)
+
+
+def test_a_long_gop_is_never_in_memory_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr(transcode, "_PIECE_BYTES", 1 << 17)
+    options = {"x264-params": "keyint=infinite:scenecut=0", "preset": "ultrafast"}
+    source = record(tmp_path / "a.mp4", options=options, stamps=range(240), rate=8)
+    tracemalloc.start()
+    try:
+        cached = ClipSet([source]).cache(tmp_path / "cache")
+        assert tracemalloc.get_traced_memory()[1] < 240 * 96 * 128 * 3 / 2
+    finally:
+        tracemalloc.stop()
+    assert numbers(load(*cached)) == [list(range(240))]
+
+
+def test_a_source_with_intra_refresh_is_decoded_once(tmp_path, monkeypatch):
+    options = {"x264-params": "intra-refresh=1:keyint=10:bframes=0:scenecut=0"}
+    source, sent = record(tmp_path / "a.mp4", options=options, rate=20), []
+    assert len(build_index(source).keyframes) > 2
+    decode = pyav.decoded_frames
+    monkeypatch.setattr(pyav, "decoded_frames", lambda d, r: sent.extend(r.order) or decode(d, r))
+    monkeypatch.setattr(transcode, "_PIECE_BYTES", 1)
+    cached = ClipSet([source]).cache(tmp_path / "cache", fps=5)
+    assert sent == list(range(57))
+    assert numbers(load(*cached)) == [list(range(0, 60, 4))]
 
 
 def test_the_proxy_of_hdr_is_still_announced_as_hdr(tmp_path):

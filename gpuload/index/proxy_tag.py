@@ -2,15 +2,28 @@
 
 import re
 
-_TAG = re.compile(r"gpuload proxy, format \d+, (\d+(?:\.\d+)?(?:e[-+]\d+)?) fps")
+from gpuload.errors import BadVideoError
+
+FORMAT_VERSION = 1
+
+_TAG = re.compile(r"gpuload proxy, format (\d{1,9})\b(?:, (\d+(?:\.\d+)?(?:e[-+]\d+)?) fps)?")
 
 
-def write_tag(format_version: int, fps: float) -> str:
+def write_tag(fps: float) -> str:
     """The text for the container's comment."""
-    return f"gpuload proxy, format {format_version}, {float(fps)!r} fps"
+    return f"gpuload proxy, format {FORMAT_VERSION}, {float(fps)!r} fps"
 
 
 def read_tag(comment: str) -> float | None:
-    """The frames a second that a proxy holds, or ``None`` for any other file."""
-    match = _TAG.fullmatch(comment)
-    return float(match[1]) if match else None
+    """The frames a second that a proxy holds, or ``None`` for any other file.
+
+    Whatever follows them is ignored, so that more can be added within this format.
+    """
+    if not (match := _TAG.match(comment)):
+        return None
+    if int(match[1]) > FORMAT_VERSION:
+        raise BadVideoError(
+            f"is a proxy of format {match[1]}, and this gpuload reads up to {FORMAT_VERSION}. "
+            "Upgrade gpuload."
+        )
+    return float(match[2] or 0) or None

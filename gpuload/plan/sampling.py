@@ -180,6 +180,8 @@ def _on_proxy_grid(index: VideoIndex, times_s: NDArray[np.float64]) -> NDArray[n
     early_s = np.arange(len(index.times_s)) / fps - index.times_s
     if early_s.min() < -2 * _TOLERANCE_S:  # The source had too few frames to fill the grid.
         return times_s
+    if early_s.max() <= _TOLERANCE_S:  # They all begin on the grid.
+        return times_s
     on_grid: NDArray[np.float64] = np.floor((times_s + early_s.max() + _TOLERANCE_S) * fps) / fps
     return on_grid
 

@@ -43,6 +43,9 @@ class Builder(NamedTuple):
 
     def build(self, sources: Mapping[str, Clip], found: Survey) -> None:
         """Move each of ``found.needed`` to ``found.ready`` or to ``found.errors``."""
+        new = [source for source, record in found.needed.items() if not record.proxy]
+        for source, name in self.catalogue.new_names(new, sources).items():
+            found.needed[source] = found.needed[source]._replace(proxy=name)
         tasks = self._tasks(sources, found)
         if not tasks:
             return
@@ -58,7 +61,9 @@ class Builder(NamedTuple):
             )
         try:
             scratch.mkdir()
-            self.catalogue.add([task.record for task in tasks])
+            # Names are claimed at once, so that a stop does not change them.
+            self.catalogue.add([found.needed[source] for source in new])
+            self._warn_of_namesakes(new, sources)
             self._run(tasks, sources, found, f"Caching, about {in_bytes(expected)}")
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
@@ -70,6 +75,15 @@ class Builder(NamedTuple):
             ) from None
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
+
+    def _warn_of_namesakes(self, new: list[str], sources: Mapping[str, Clip]) -> None:
+        if other := next(self.catalogue.namesakes(new, sources), None):
+            warnings.warn(
+                f"{self.directory / other.proxy} is the proxy of {other.source}, and another video "
+                "of this set has the same name. Read this set through its manifest: with the cache "
+                "as their root, its annotations could find the wrong videos.",
+                stacklevel=5,
+            )
 
     def _tasks(self, sources: Mapping[str, Clip], found: Survey) -> list[_Task]:
         store, tasks = IndexStore(default_directory()), []
@@ -107,6 +121,9 @@ class Builder(NamedTuple):
                     with blame(clip):
                         if Stamp.of(clip.path, record.stamp).content != record.stamp.content:
                             raise BadVideoError(CHANGED)
+                    if target.exists():  # Only now is it given up, so that a stop loses nothing.
+                        with lock:
+                            self.catalogue.add([record])
             except ClipError as error:
                 found.errors[record.source] = error.bare()
                 return

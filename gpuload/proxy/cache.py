@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -15,7 +16,7 @@ from gpuload.atomic import write_atomically
 from gpuload.clips import Clip, ClipSet
 from gpuload.clips.manifest import FORMAT, manifest_bytes
 from gpuload.clips.wording import counted, examples
-from gpuload.errors import raise_together
+from gpuload.errors import ClipError, raise_together
 from gpuload.loader.failures import OnError
 from gpuload.loader.workers import usable_cores
 from gpuload.proxy.building import Builder
@@ -24,6 +25,8 @@ from gpuload.proxy.survey import Survey, survey
 from gpuload.proxy.transcode import Recipe
 
 _log = logging.getLogger("gpuload")
+_OWN_MANIFEST = re.compile(rf'{{"format": "{FORMAT}", "format_version": \d+, "root": "\."'.encode())
+"""One that the user saved beside the proxies lists the sources, which lie elsewhere."""
 
 
 def build_cache(
@@ -46,10 +49,13 @@ def build_cache(
     _require_apart(sources, directory)
 
     found = survey(sources, Catalogue(directory), recipe)
-    if found.needed or found.moved:  # Otherwise nothing is locked, and the cache may be read-only.
+    if directory.exists() and not os.access(directory, os.W_OK):
+        reason = f"has no proxy that is up to date, and {directory} is read-only."
+        found.errors |= {source: ClipError(sources[source], reason) for source in found.needed}
+    elif found.needed or found.moved:
         with _locked(directory, say):
             catalogue = Catalogue(directory)
-            found = survey(sources, catalogue, recipe)
+            found = survey(sources, catalogue, recipe, found)
             _warn_of_other_settings(found, directory)
             catalogue.add(found.moved)
             # The other ranks only wait, so this one takes every core.
@@ -121,7 +127,7 @@ def _write_manifest(clips: ClipSet, path: Path) -> None:
         data = manifest_bytes(path, clips, clips.classes)
         if (old := path.read_bytes() if path.exists() else None) == data:
             return
-        if old is not None and FORMAT.encode() not in old[:64]:
+        if old is not None and not _OWN_MANIFEST.match(old):
             raise FileExistsError("another file has that name. Give another as manifest=.")
         write_atomically(path, data)
     except (OSError, ValueError) as error:

@@ -2,16 +2,17 @@
 
 Format 1 is ``proxies.jsonl``: a line with ``format`` and ``format_version``, and then a
 :class:`Record` to a line. Lines are only ever added, and the last for a proxy holds. A line that
-a kill or a full disk cut short is passed over.
+a kill or a full disk cut short is passed over, and so is a key that is not known, so that more can
+be added within this format.
 """
 
 import hashlib
 import json
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gpuload.atomic import write_atomically
 from gpuload.index.container import open_file, read_at
@@ -59,6 +60,15 @@ class Record(NamedTuple):
     proxy_bytes: int | None
     """``None`` while the name is only claimed."""
 
+    @classmethod
+    def from_line(cls, line: bytes) -> "Record":
+        fields: dict[str, Any] = json.loads(line)
+        fields["stamp"] = Stamp(*(fields["stamp"][name] for name in Stamp._fields))
+        return cls(*(fields[name] for name in cls._fields))
+
+    def to_line(self) -> str:
+        return json.dumps(self._asdict() | {"stamp": self.stamp._asdict()})
+
 
 class Catalogue:
     """Add to it only with the cache's lock held, and from one thread."""
@@ -74,9 +84,8 @@ class Catalogue:
             head, *lines = self._path.read_bytes().splitlines() or [b""]
             self._check(head)
             for line in lines:
-                with suppress(ValueError, TypeError):
-                    record = Record(**json.loads(line))
-                    self._remember(record._replace(stamp=Stamp(*record.stamp)))
+                with suppress(ValueError, TypeError, KeyError):
+                    self._remember(Record.from_line(line))
 
     def moved(self, source: str, stamp: Stamp) -> Record | None:
         """The record of this very file from when it lay elsewhere."""
@@ -88,17 +97,14 @@ class Catalogue:
             return (self._directory / record.proxy).stat().st_size == record.proxy_bytes
         return False
 
-    def new_names(self, sources: Collection[str], beside: Iterable[str]) -> dict[str, str]:
-        """Mirror the sources' folders, from the one that holds them and all those ``beside``."""
-        folders = {os.path.dirname(source) for source in (*sources, *beside)}
-        try:
-            root = os.path.commonpath(list(folders))
-        except ValueError:  # On several drives.
-            root = ""
+    def new_names(self, sources: Collection[str], beside: Collection[str]) -> dict[str, str]:
+        """Mirror the sources' folders, from the one that holds them, those ``beside`` them in
+        their set, and the cache's other sources.
+        """
+        root = _common_folder([*beside, *filter(os.path.exists, self.by_source)])
         taken, names = set(self._by_proxy), {}
         for source in sources:
-            name = os.path.splitdrive(source[len(root) :])[1].replace(os.sep, "/").lstrip("/")
-            name = first = name if name.lower().endswith(".mp4") else f"{name}.mp4"
+            name = first = _mirrored(source, root)
             number = 1
             while name.casefold() in taken:
                 number += 1
@@ -112,13 +118,23 @@ class Catalogue:
             names[source] = name
         return names
 
+    def namesakes(self, sources: Iterable[str], beside: Collection[str]) -> Iterator[Record]:
+        """Other videos' proxies, which have the names that these would in a cache of their own."""
+        root = _common_folder(beside)
+        for source in sources:
+            record = self._by_proxy.get(_mirrored(source, root).casefold())
+            if record and record.source != source:
+                yield record
+
     def add(self, records: Collection[Record]) -> None:
         if not self.exists:
             head = {"format": _FORMAT, "format_version": FORMAT_VERSION}
             write_atomically(self._path, json.dumps(head).encode())
             self.exists = True
         with self._path.open("a") as file:  # Each starts its own line, after one that is torn too.
-            file.writelines("\n" + json.dumps(record._asdict()) for record in records)
+            file.writelines("\n" + record.to_line() for record in records)
+            file.flush()
+            os.fsync(file.fileno())  # Or a power cut could leave proxies that have no record.
         for record in records:
             self._remember(record)
 
@@ -141,3 +157,15 @@ class Catalogue:
                 f"{self._path} has format {version}, and this gpuload reads up to "
                 f"{FORMAT_VERSION}. Upgrade gpuload."
             )
+
+
+def _common_folder(sources: Iterable[str]) -> str:
+    try:
+        return os.path.commonpath(list({os.path.dirname(source) for source in sources}))
+    except ValueError:  # On several drives.
+        return ""
+
+
+def _mirrored(source: str, root: str) -> str:
+    name = os.path.splitdrive(source[len(root) :])[1].replace(os.sep, "/").lstrip("/")
+    return name if name.lower().endswith(".mp4") else f"{name}.mp4"

@@ -16,7 +16,7 @@ class Survey:
 
     ready: dict[str, Record] = field(default_factory=dict)
     needed: dict[str, Record] = field(default_factory=dict)
-    """What the records will be, but for the proxies' sizes."""
+    """What the records will be, but for the proxies' sizes and, where they are new, names."""
     errors: dict[str, ClipError] = field(default_factory=dict)
     moved: list[Record] = field(default_factory=list)
     """Those of ``ready`` that the catalogue has under their sources' former paths."""
@@ -24,8 +24,12 @@ class Survey:
     """The present records of those of ``needed`` that were made with another recipe."""
 
 
-def survey(sources: Mapping[str, Clip], catalogue: Catalogue, recipe: Recipe) -> Survey:
-    found, new, taken = Survey(), [], set(sources)
+def survey(
+    sources: Mapping[str, Clip], catalogue: Catalogue, recipe: Recipe, earlier: Survey | None = None
+) -> Survey:
+    """An ``earlier`` survey saves reading the sources' ends again."""
+    found, taken = Survey(), set(sources)
+    seen = earlier.ready | earlier.needed if earlier else {}
     settings = int(recipe.short_side), float(recipe.fps)
     for source, clip in sources.items():
         record = catalogue.by_source.get(source)
@@ -35,9 +39,10 @@ def survey(sources: Mapping[str, Clip], catalogue: Catalogue, recipe: Recipe) ->
             else:
                 found.errors[source] = ClipError(clip, _why_absent_source_is_needed(record, recipe))
             continue
+        known = seen.get(source, record)
         try:
             with blame(clip):
-                stamp = Stamp.of(clip.path, record.stamp if record else None)
+                stamp = Stamp.of(clip.path, known.stamp if known else None)
         except ClipError as error:
             found.errors[source] = error.bare()
             continue
@@ -47,24 +52,18 @@ def survey(sources: Mapping[str, Clip], catalogue: Catalogue, recipe: Recipe) ->
             record = former
             taken.add(former.source)
         wanted = Record(record.proxy if record else "", source, stamp, *settings, None)
-        if record is None:
-            new.append(source)
-        elif (record.short_side, record.fps) != settings:
+        if record and (record.short_side, record.fps) != settings:
             found.other_settings += [record] * (record.proxy_bytes is not None)
-        elif record.stamp.content == stamp.content and catalogue.is_whole(record):
+        elif record and record.stamp.content == stamp.content and catalogue.is_whole(record):
             found.ready[source] = wanted._replace(proxy_bytes=record.proxy_bytes)
             found.moved += [found.ready[source]] * (record.source != source)
             continue
         found.needed[source] = wanted
-    if new:
-        beside = [*sources, *filter(os.path.exists, catalogue.by_source)]
-        for source, name in catalogue.new_names(new, beside).items():
-            found.needed[source] = found.needed[source]._replace(proxy=name)
     return found
 
 
 def _why_absent_source_is_needed(record: Record, recipe: Recipe) -> str:
-    if (record.short_side, record.fps) == (recipe.short_side, recipe.fps):
+    if (record.short_side, record.fps) == (recipe.short_side, float(recipe.fps)):
         return f"no such file, and its proxy {record.proxy} is missing or cut short."
     return (
         f"no such file, and its proxy was made with short_side={record.short_side} and "

@@ -4,9 +4,9 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -16,15 +16,16 @@ from gpuload import checks
 from gpuload.backends.pyav import PyAVBackend
 from gpuload.batch.painting import as_stored, paint
 from gpuload.clips import Clip
-from gpuload.cut import Piece, StepLimits, split
+from gpuload.cut import Piece, StepLimits, Stretch, split
+from gpuload.cut.readers import open_reader
 from gpuload.encode import write_video
 from gpuload.errors import blame
 from gpuload.index import VideoFile, VideoIndex
+from gpuload.index.bitstream import Entry, entry_of
 from gpuload.index.proxy_tag import write_tag
 from gpuload.index.types import Integers
 from gpuload.loader.workers import Workers
 from gpuload.plan import Crop, PlannedClip, Sampling, Window
-from gpuload.proxy.catalogue import FORMAT_VERSION
 
 _BT601 = 6
 """The only matrix that DALI converts without clipping."""
@@ -58,7 +59,7 @@ class Recipe:
 
     def frames(self, source: Clip, index: VideoIndex) -> Integers:
         """Those that a loader with this ``fps`` takes from the whole source, each once."""
-        sampling = Sampling(self.fps, None, 1 << 62, "subsample", "center", None)
+        sampling = Sampling(float(self.fps), None, 1 << 62, "subsample", "center", None)
         return np.unique(sampling.frames(source, index, np.random.default_rng(0)))
 
     def expected_bytes(self, index: VideoIndex, frames: int) -> int:
@@ -77,15 +78,24 @@ def transcode(
     """Encode in this thread, while ``workers`` decode ``ahead`` more pieces."""
     with blame(source):
         index = file.index()
+        divisible = _has_entries(index)
     frames, (height, width) = recipe.frames(source, index), recipe.size(index)
     crop = Crop(Window(height, 0, height), Window(width, 0, width), flipped=False)
     row = PlannedClip(0, source, frames, index.times_s[frames], crop, (0, 0, 0, 0))
-    limits = StepLimits(preferred=max(1, _PIECE_BYTES // (3 * height * width)))
-    pieces = deque(split({0: row}, file, index, limits))
+    preferred = max(1, _PIECE_BYTES // (3 * height * width))
+    pieces = deque(split({0: row}, file, index, StepLimits(preferred)))
+    if not divisible:  # Each piece would be decoded from the start of the file.
+        whole = replace(pieces[0], frames=frames, repeats=np.arange(len(frames)), stretch=Stretch())
+        pieces = deque([whole])
+
+    def begin(piece: Piece) -> Iterator[NDArray[np.uint8]]:
+        """A GOP may be of any length. What is too much to hold is decoded as it is encoded."""
+        decoded = _decode(piece, (height, width), workers)
+        return chain(list(islice(decoded, 2 * preferred)), decoded)
 
     def pictures() -> Iterator[NDArray[np.uint8]]:
         taken = (pieces.popleft() for _ in range(len(pieces)))  # Each frees its packets.
-        for wait in workers.run_ahead(partial(_decode, (height, width), workers), taken, ahead):
+        for wait in workers.run_ahead(begin, taken, ahead):
             for picture in wait():
                 if workers.stopping.is_set():
                     raise CancelledError
@@ -95,22 +105,30 @@ def transcode(
     write_video(
         target,
         pictures(),
-        fps=Fraction(recipe.fps).limit_denominator(100_000),
+        fps=max(Fraction(float(recipe.fps)).limit_denominator(100_000), Fraction(1, 1000)),
         options=_X264,
         colorspace=_BT601,
         transfer=index.stream.transfer if index.stream.hdr else 2,
         edges_s=[0, *row.times_s[1:], index.duration_s],
-        mp4_comment=write_tag(FORMAT_VERSION, recipe.fps),
+        mp4_comment=write_tag(recipe.fps),
     )
 
 
-def _decode(size: tuple[int, int], workers: Workers, piece: Piece) -> NDArray[np.uint8]:
-    """Return ``[T, H, W, 3]``, upright."""
-    frames = np.empty((len(piece.frames), *size, 3), np.uint8)
-    stored = as_stored(frames.transpose(0, 3, 1, 2), piece.view)
+def _has_entries(index: VideoIndex) -> bool:
+    """Whether decoding can start at its keyframes, as with intra refresh it cannot."""
+    if index.closed_gops:
+        return True
+    middle = int(index.keyframes[len(index.keyframes) // 2])
+    with open_reader(index) as reader:
+        return entry_of(index.stream, bytes(reader.read(middle, middle + 1)[0])) > Entry.NONE
+
+
+def _decode(piece: Piece, size: tuple[int, int], workers: Workers) -> Iterator[NDArray[np.uint8]]:
+    """Yield each frame as ``[H, W, 3]``, upright."""
     with blame(piece.clip):
         for pictures in PyAVBackend().decode([piece]):
             if workers.stopping.is_set():
                 raise CancelledError
-            paint(stored, pictures)
-    return frames
+            frames = np.empty((len(pictures.bands[0]), *size, 3), np.uint8)
+            paint(as_stored(frames.transpose(0, 3, 1, 2), piece.view), pictures._replace(first=0))
+            yield from frames

@@ -37,6 +37,11 @@ def command(
     It writes a manifest of the clips there too, which ClipSet.from_file() and the other commands
     read. Run it again to go on after a stop, or when videos have been added or changed.
     """
+    if source.path.is_dir() and directory.resolve().is_relative_to(source.path.resolve()):
+        raise ValueError(
+            f"{directory} lies inside {source.path}, where the proxies would pass for more videos "
+            "and their folder for a class. Cache to a folder outside it."
+        )
     parts = source.path.resolve().stem or "clips", source.subset
     manifest = manifest or "-".join(filter(None, parts)) + ".json"
     recipe = Recipe(short_side, fps)
