@@ -1,11 +1,12 @@
 """``gpuload bench`` runs, and its advice follows the costs. No test here depends on a speed."""
 
 import re
+import shutil
 
 import pytest
 import torch
-from cli import refuse, succeed
-from videos import CORPUS
+from cli import refuse, run, succeed
+from videos import CORPUS, remux, ruin
 
 from gpuload import Clip, ClipSet, VideoLoader
 from gpuload.measure import peer
@@ -39,6 +40,15 @@ def test_it_says_where_plain_decord_is_wrong():
 
 def test_a_broken_file_is_one_line():
     refuse("bench", CORPUS / "broken_text.mp4", saying="broken_text.mp4")
+
+
+def test_broken_files_are_named_and_the_rest_are_timed(barcodes, tmp_path):
+    shutil.copy(barcodes(), tmp_path / "good.mp4")
+    shutil.copy(CORPUS / "broken_text.mp4", tmp_path)
+    remux(barcodes("vp9"), tmp_path / "ruined.mp4", ruin)
+    result = run("bench", tmp_path, "--size", "32", "--clips", "3", "--device", "cpu")
+    assert (result.exit_code, result.stdout[:17]) == (0, "1 clip, 48 frames")
+    assert re.findall(r"Leaving out .*/(\w+)\.mp4", result.stderr) == ["broken_text", "ruined"]
 
 
 def test_the_costs_count_the_packets_of_the_cut(barcodes):

@@ -43,9 +43,10 @@ def read_runs(job: Job, piece: Piece) -> list[Run]:
 def decode_runs(piece: Piece, runs: list[Run]) -> Iterator[av.VideoFrame]:
     """The floor: every packet of the cut is decoded, and nothing is converted."""
     decoder = new_decoder(piece.file.stream)
-    for run in runs:
-        yield from decoded_frames(decoder, run)
-        decoder.flush_buffers()
+    with blame(piece.clip):
+        for run in runs:
+            yield from decoded_frames(decoder, run)
+            decoder.flush_buffers()
 
 
 def costs(job: Job, device: torch.device) -> Costs:

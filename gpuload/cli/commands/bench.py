@@ -2,6 +2,7 @@
 
 import logging
 import time
+import warnings
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, get_args
@@ -28,6 +29,7 @@ _ONE_THREAD_S = 10
 """By default, as many clips are taken as one thread loads in about this long."""
 _FEWEST_CLIPS, _MOST_CLIPS = 4, 512
 _TOLERANCE = 3.5
+_MOST_BAD_FILES = 10
 
 
 @click.command(
@@ -53,8 +55,22 @@ def command(source: Source, loading: dict[str, Any], count: int | None) -> None:
 
     Plain DataLoader + decord loads the same frames beside them.
     """
-    threads = loading["num_workers"] = max(1, loading["num_workers"] or default_threads())
-    job = _sample(source.read(), count, loading)
+    loading["num_workers"] = max(1, loading["num_workers"] or default_threads())
+    clips, bad = source.read(), set()
+    while True:
+        try:
+            _report(_sample(clips, count, loading))
+            return
+        except ClipError as error:
+            bad.add(error.clip.path)
+            clips = clips.filter(lambda clip: clip.path not in bad)
+            if not clips or len(bad) > _MOST_BAD_FILES:
+                raise
+            warnings.warn(f"Leaving out the clips of {error}", stacklevel=1)
+
+
+def _report(job: Job) -> None:
+    threads = job.options["num_workers"]
     log = logging.getLogger("gpuload")
     level = log.level
     log.setLevel(logging.ERROR)  # The table says which backend is used.
@@ -85,6 +101,8 @@ def command(source: Source, loading: dict[str, Any], count: int | None) -> None:
         click.echo("  The system may have had the files in memory, so the disk may be slower.")
     bottleneck = max(seconds, key=lambda name: seconds[name])
     rates.pop(_PEER, None)
+    if len(description.backends) == 1:  # It is what "auto" ran, so any lead that it has is noise.
+        rates.pop(next(iter(description.backends)), None)
     click.echo(f"\nBottleneck: {bottleneck}")
     click.echo(
         f"Would help most: {advise(bottleneck, job, spent, rates, 'auto', default_threads())}"
