@@ -18,7 +18,7 @@ ENV PATH=/opt/venv/bin:$PATH \
 
 # The dependencies are installed around an empty package, so a change of source keeps this layer.
 WORKDIR /app
-COPY pyproject.toml ./
+COPY LICENSE pyproject.toml ./
 RUN mkdir gpuload \
     && touch README.md gpuload/__init__.py \
     && pip install --no-cache-dir torch==2.14.1 torchcodec==1.0.0 --editable ".[bench,cuda13,test]"
@@ -26,6 +26,7 @@ RUN mkdir gpuload \
 COPY README.md ./
 COPY gpuload gpuload
 COPY benchmarks benchmarks
+COPY docs docs
 COPY examples examples
 COPY tests tests
 
