@@ -295,3 +295,18 @@ X, MASK = torch.zeros(2, 3, WIDTH), torch.ones(2, 3, dtype=torch.bool)
 def test_wrong_inputs_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_scan_takes_a_cell_that_changes_its_state_in_place():
+    x, mask = torch.arange(8.0).view(2, 4, 1), torch.arange(4) < torch.tensor([[2], [4]])
+    start = torch.zeros(2, 1)
+    outputs, final = scan(lambda frame, state: state.add_(frame), x, mask, start)
+    assert outputs.equal(x.cumsum(1) * mask[:, :, None])
+    assert (final.tolist(), start.tolist()) == ([[1], [22]], [[0], [0]])
+
+
+def test_the_loss_of_no_steps_is_zero_with_a_gradient():
+    x, mask = torch.ones(1, 1, 3, requires_grad=True), torch.tensor([[False]])
+    loss = masked_loss(x[:, 1:] - x[:, :-1], mask[:, 1:])
+    loss.backward()
+    assert (loss.item(), x.grad.tolist()) == (0, [[[0, 0, 0]]])

@@ -31,6 +31,8 @@ def masked_loss(losses: Tensor, mask: Tensor) -> Tensor:
 
     Every frame weighs the same. For every clip to weigh the same, use :func:`masked_mean`.
     """
+    if isinstance(mask, Tensor) and mask.shape[1:] == (0,):  # As from mask[:, 1:], when T is 1.
+        return losses.sum(dtype=exact_dtype(losses.dtype))
     check_mask(mask, losses, "losses", ', as from a loss with reduction="none"')
     mask = send(mask, losses.device)
     total = zero_padding(losses, mask).sum(dtype=exact_dtype(losses.dtype))

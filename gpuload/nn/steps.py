@@ -47,7 +47,7 @@ def scan(
     state, outputs, finished = _rows(start, 0, sizes[0]), [], []
     for frames, going_on in zip(x[rows, times].split(sizes), [*sizes[1:], -1], strict=True):
         state = call_on_frames(cell, frames, state)
-        outputs.append(_first_tensor(state))
+        outputs.append(_first_tensor(state).clone())  # A cell may change its state in place.
         if going_on < len(frames):
             finished.append(_rows(state, max(going_on, 0), None))
             state = _rows(state, 0, going_on)
