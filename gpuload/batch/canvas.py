@@ -40,7 +40,7 @@ class Canvas:
 
     def finish(self, good: Sequence[int]) -> Tensor:
         """Return ``[B, T, 3, H, W]`` of the ``good`` rows, once all their parts have been added."""
-        video = self._lane.hand_over(self._zeros(), self._mark).to(self._lane.device)
+        video = self._lane.hand_over(self._padded(), self._mark).to(self._lane.device)
         self._video = None
         if len(good) == len(self._rows):
             return video
@@ -81,14 +81,15 @@ class Canvas:
     def _place(self, piece: Piece) -> Tensor:
         _, height, width = self._rows[piece.row].extent
         steps = slice(piece.first_step, piece.first_step + len(piece.repeats))
-        return self._zeros()[piece.row, steps, :, :height, :width]
+        return self._padded()[piece.row, steps, :, :height, :width]
 
-    def _zeros(self) -> Tensor:
+    def _padded(self) -> Tensor:
         with self._lock, self._lane.aside():
             if self._video is None and self._lane.uploads:
                 self._video = torch.zeros(self._shape, dtype=torch.uint8, device=self._lane.device)
-            elif self._video is None:  # NumPy's padding takes no pages until it is read.
-                self._video = torch.from_numpy(np.zeros(self._shape, np.uint8))
+            elif self._video is None:
+                extents = [row.extent for row in self._rows]
+                self._video = torch.from_numpy(self._lane.host.padded(self._shape, extents))
             return self._video
 
 

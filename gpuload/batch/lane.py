@@ -6,6 +6,8 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
+from gpuload.batch.recycling import Recycler
+
 Mark = torch.cuda.Event | None
 
 
@@ -17,6 +19,7 @@ class Lane:
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
+        self.host = Recycler()
         self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
 
     @property

@@ -113,6 +113,7 @@ class VideoEpochs(Epochs[Outcome]):
 
     def _release(self) -> None:
         self._prepared.router.release()
+        self._prepared.lane.host.release()
 
     def _largest_batch_bytes(self) -> int:
         """Of the next epoch. Raises if that is more than the limit."""
