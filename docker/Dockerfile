@@ -23,12 +23,8 @@ RUN mkdir gpuload \
     && touch README.md gpuload/__init__.py \
     && pip install --no-cache-dir torch==2.14.1 torchcodec==1.0.0 --editable ".[bench,cuda13,test]"
 
-COPY README.md ./
-COPY gpuload gpuload
-COPY benchmarks benchmarks
-COPY docs docs
-COPY examples examples
-COPY tests tests
+# .dockerignore lists what this takes. The tests read the manual, and every file that it links to.
+COPY . .
 
 # /scratch is for generated videos and reports. It is open to all, so that `--user` works too.
 RUN mkdir /videos && install -d -m 1777 /scratch

@@ -2,12 +2,14 @@ import os
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import settings
 from videos import write_barcodes
 
+import gpuload
 from gpuload import VideoLoader
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -18,6 +20,7 @@ AVAILABLE = {
     "decord": find_spec("decord") is not None,
     "dali": find_spec("nvidia") is not None and find_spec("nvidia.dali") is not None,
     "cuda": torch.cuda.is_available(),
+    "wheel": Path(gpuload.__file__).resolve().parents[1] != Path(__file__).resolve().parents[1],
 }
 
 
@@ -30,10 +33,19 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _keep_indexes_out_of_the_users_cache(tmp_path_factory):
+def _keep_out_of_the_users_folders(tmp_path_factory):
+    """In the checkout, a test's ``python -c`` would import the source and not what is installed."""
     with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(tmp_path_factory.mktemp("cwd"))
         patch.setenv("GPULOAD_INDEX_DIR", str(tmp_path_factory.mktemp("indexes")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def _one_torch_thread(monkeypatch):
+    """Tests run side by side, one to a core. Nor may one depend on what an earlier one set."""
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    torch.set_num_threads(1)
 
 
 @pytest.fixture(scope="session")

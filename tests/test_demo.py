@@ -2,16 +2,8 @@ import re
 import shutil
 
 import pytest
-import torch
 from cli import refuse, run
 from PIL import Image
-
-
-@pytest.fixture(autouse=True)
-def _restore_threads():
-    threads = torch.get_num_threads()
-    yield
-    torch.set_num_threads(threads)
 
 
 def demo(*arguments):
