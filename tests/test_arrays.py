@@ -237,13 +237,15 @@ def test_it_resumes_from_every_step_in_a_moved_folder(tmp_path):
     assert spans(pickle.loads(pickle.dumps(whole))) == spans(whole)
 
 
-def test_format_1_still_resumes():
+def test_format_1_still_resumes_and_a_newer_one_is_refused():
     stored = json.loads(
         (Path(__file__).parent / "stored" / "format-1.arrays-state.json").read_text()
     )
     loader = resumable(arrays())
     loader.load_state_dict(stored["state"])
     assert spans(loader) == [tuple(span) for span in stored["spans"]]
+    with pytest.raises(ValueError, match=r"format 2.*Upgrade gpuload"):
+        loader.load_state_dict(stored["state"] | {"format_version": 2})
 
 
 def test_the_state_of_another_loader_is_refused(tmp_path):
