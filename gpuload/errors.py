@@ -28,10 +28,6 @@ class ClipError(Exception):
         self.clip = clip
         self.reason = reason
 
-    def bare(self) -> ClipError:
-        """A copy with no traceback, which would keep packets and decoders alive."""
-        return ClipError(self.clip, self.reason)
-
     def __str__(self) -> str:
         end = "end" if self.clip.end_s is None else f"{self.clip.end_s:g} s"
         return f"{self.clip.path} [{self.clip.start_s:g} s to {end}]: {self.reason}"
@@ -68,6 +64,11 @@ def blame(clip: Clip) -> Iterator[None]:
         raise ClipError(clip, f"cannot be read: {error.strerror or error}.") from error
 
 
+def bare(error: ClipError) -> ClipError:
+    """A copy with no traceback, which would keep packets and decoders alive."""
+    return ClipError(error.clip, error.reason)
+
+
 def raise_if_out_of_memory(error: Exception) -> None:
     """decord and DALI report a lack of memory or threads as they report a bad file."""
     if _NO_MEMORY.search(str(error)):
@@ -81,7 +82,7 @@ def raise_together(errors: Sequence[ClipError]) -> None:
     firsts = {(error.clip.path, error.reason): error for error in reversed(errors)}
     first, *others = (error for error in errors if firsts[error.clip.path, error.reason] is error)
     if not others:
-        raise first.bare()
+        raise bare(first)
     lines = [first.reason, f"{len(others)} more cannot be loaded:"]
     lines += [f"  {error}" for error in others[:_LISTED_AT_MOST]]
     if len(others) > _LISTED_AT_MOST:

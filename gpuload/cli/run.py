@@ -17,7 +17,7 @@ from gpuload.cli.labels import ONLY_HEAD
 from gpuload.cli.scoring import Scores, evaluate
 from gpuload.cli.task import Task
 from gpuload.cli.training import Trainer
-from gpuload.errors import ClipError
+from gpuload.errors import ClipError, bare
 from gpuload.loader import VideoLoader
 from gpuload.loader.ranks import current_ranks
 from gpuload.nn import RecurrentAttention
@@ -139,7 +139,7 @@ class Run:
                     if (batch := next(batches, None)) is None:
                         return
                 except ClipError as error:
-                    failure = error.bare()
+                    failure = bare(error)
                 spent = loader is self._task.training and self.trainer.step >= self._last_step
                 is_due = time.monotonic() - self._saved_at_s >= self._save_every_s
                 failed, stop, save = processes.anywhere(

@@ -13,7 +13,7 @@ from gpuload.backends import Backend, Router
 from gpuload.batch import Canvas
 from gpuload.clips import Clip
 from gpuload.cut import Piece, seconds_reading, split
-from gpuload.errors import ClipError, blame
+from gpuload.errors import ClipError, bare, blame
 from gpuload.index import VideoIndex
 from gpuload.loader.prepare import Prepared
 from gpuload.loader.workers import Workers
@@ -55,7 +55,7 @@ class BatchJob:
                 with blame(clip):
                     index = file.index()
             except ClipError as error:
-                self._errors[position] = error.bare()
+                self._errors[position] = bare(error)
                 continue
             row = planner.row(clip, index, position, epoch)
             backend = prepared.router.routes[file].backends[0]
@@ -146,5 +146,5 @@ class _Painter(NamedTuple):
                         break
                     self.canvas.add(part)
         except ClipError as error:
-            return error.bare()
+            return bare(error)
         return None

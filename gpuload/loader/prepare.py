@@ -11,7 +11,7 @@ import torch
 from gpuload.backends import Router
 from gpuload.batch import Lane
 from gpuload.clips import Clip
-from gpuload.errors import ClipError, blame
+from gpuload.errors import ClipError, bare, blame
 from gpuload.index import IndexStore, VideoFile, VideoIndex
 from gpuload.index.types import Integers
 from gpuload.loader.workers import Workers
@@ -81,7 +81,7 @@ def _measure(
         try:
             counts[position] = sampling.count(clip, index)
         except ClipError as error:
-            prepared.errors[position] = error.bare()
+            prepared.errors[position] = bare(error)
         else:
             prepared.clamped += sampling.is_clamped(clip, index)
             prepared.outrunning += sampling.outruns_proxy(clip, index)

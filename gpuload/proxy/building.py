@@ -12,7 +12,7 @@ from typing import NamedTuple
 from gpuload.atomic import replacing
 from gpuload.clips import Clip
 from gpuload.clips.wording import counted
-from gpuload.errors import BadVideoError, ClipError, blame
+from gpuload.errors import BadVideoError, ClipError, bare, blame
 from gpuload.index import IndexStore, VideoFile
 from gpuload.index.container import CHANGED
 from gpuload.index.store import default_directory
@@ -98,7 +98,7 @@ class Builder(NamedTuple):
                             raise BadVideoError(f"{index.damage}. Replace the file.")
                     frames = len(self.recipe.frames(sources[record.source], index))
                 except ClipError as error:
-                    found.errors[record.source] = error.bare()
+                    found.errors[record.source] = bare(error)
                 else:
                     expected = self.recipe.expected_bytes(index, frames)
                     tasks.append(_Task(record, store.file(index), frames, expected))
@@ -125,7 +125,7 @@ class Builder(NamedTuple):
                         with lock:
                             self.catalogue.add([record])
             except ClipError as error:
-                found.errors[record.source] = error.bare()
+                found.errors[record.source] = bare(error)
                 return
             found.ready[record.source] = record._replace(proxy_bytes=target.stat().st_size)
             with lock:

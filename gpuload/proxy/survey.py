@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from gpuload.clips import Clip
-from gpuload.errors import ClipError, blame
+from gpuload.errors import ClipError, bare, blame
 from gpuload.proxy.catalogue import Catalogue, Record, Stamp
 from gpuload.proxy.transcode import Recipe
 
@@ -44,7 +44,7 @@ def survey(
             with blame(clip):
                 stamp = Stamp.of(clip.path, known.stamp if known else None)
         except ClipError as error:
-            found.errors[source] = error.bare()
+            found.errors[source] = bare(error)
             continue
         former = None if record else catalogue.moved(source, stamp)
         # A copy whose original is in use, or could be again, gets a proxy of its own.
