@@ -1,17 +1,16 @@
 """The errors that the stages raise."""
 
-from __future__ import annotations
-
 import errno
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import Literal
 
 import av
 
-if TYPE_CHECKING:
-    from gpuload.clips import Clip
+from gpuload.clips import Clip
+
+OnError = Literal["raise", "skip"]
 
 _LISTED_AT_MOST = 20
 _OUT_OF_RESOURCES = (errno.ENOMEM, errno.EMFILE, errno.ENFILE)

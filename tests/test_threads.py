@@ -13,7 +13,7 @@ import pytest
 from gpuload import Clip, VideoLoader
 from gpuload.backends.pyav import PyAVBackend
 from gpuload.index import VideoFile
-from gpuload.loader.workers import default_threads
+from gpuload.workers import default_threads
 
 BEFORE = set()
 

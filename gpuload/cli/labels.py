@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from gpuload.clips import ClipSet
+from gpuload.clipset import ClipSet
 
 ONLY_HEAD = "label"
 """Stands for the name of the head, if labels are not mappings."""

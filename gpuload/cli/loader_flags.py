@@ -7,7 +7,7 @@ import click
 import torch
 
 from gpuload.backends import BackendName
-from gpuload.loader.failures import OnError
+from gpuload.errors import OnError
 from gpuload.plan.geometry import CropMode
 from gpuload.plan.sampling import Overlong, Temporal
 

@@ -14,9 +14,9 @@ import torch
 from click.core import ParameterSource
 
 from gpuload.cli.loader_flags import LOADER_FLAGS
-from gpuload.clips import ClipSet
 from gpuload.clips.listing import MEDIA_SUFFIXES
 from gpuload.clips.readers import Missing, holds_annotations
+from gpuload.clipset import ClipSet
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 

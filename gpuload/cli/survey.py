@@ -12,17 +12,18 @@ import numpy as np
 
 from gpuload.backends import Router
 from gpuload.cli import labels
-from gpuload.clips import Clip, ClipSet
+from gpuload.clips import Clip
+from gpuload.clipset import ClipSet
 from gpuload.errors import ClipError, blame
 from gpuload.index import IndexStore
 from gpuload.index.store import default_directory
 from gpuload.loader import VideoLoader
 from gpuload.loader.devices import parse_device, settle_device
 from gpuload.loader.prepare import Prepared, prepare
-from gpuload.loader.workers import default_threads
 from gpuload.plan import Geometry, Planner, Sampling
 from gpuload.plan.geometry import DEFAULT_CROP_RATIO, DEFAULT_CROP_SCALE
 from gpuload.progress import progress
+from gpuload.workers import default_threads
 
 FORMAT_VERSION = 1
 

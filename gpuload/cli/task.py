@@ -4,11 +4,11 @@ import warnings
 from typing import Any
 
 from gpuload.cli import labels
-from gpuload.clips import ClipSet
 from gpuload.clips.classes import count, merged
 from gpuload.clips.labels import kind_of
-from gpuload.clips.wording import counted
+from gpuload.clipset import ClipSet
 from gpuload.loader import VideoLoader
+from gpuload.wording import counted
 
 _OF_THE_MACHINE = ("backend", "device", "num_workers", "prefetch", "on_error", "max_error_share")
 """These may change when a run is resumed."""

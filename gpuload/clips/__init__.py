@@ -1,6 +1,5 @@
 """Stage 1: which spans of which files to load, and their labels. No video is opened."""
 
 from gpuload.clips.clip import Clip
-from gpuload.clips.clipset import ClipSet
 
-__all__ = ["Clip", "ClipSet"]
+__all__ = ["Clip"]

@@ -2,13 +2,13 @@
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from gpuload.checks import is_number, require
-from gpuload.clips.labels import plain_label
+from gpuload.clips.labels import kind_of, plain_label
 
 _PATHS = (Path, str, os.PathLike)
 _set = object.__setattr__
@@ -59,6 +59,16 @@ class Clip:
         _set(self, "end_s", None if end_s is None else float(end_s))
         _set(self, "label", label)
         _set(self, "meta", meta)
+
+
+def require_one_kind(clips: Sequence[Clip]) -> None:
+    first = kind_of(clips[0].label) if clips else None
+    for row, clip in enumerate(clips):
+        if kind_of(clip.label) != first:
+            raise ValueError(
+                f"Labels must all be of one kind and shape: clip 0 ({clips[0].path}) has {first}, "
+                f"but clip {row} ({clip.path}) has {kind_of(clip.label)}."
+            )
 
 
 def _is_time(value: object) -> bool:

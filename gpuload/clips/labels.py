@@ -1,14 +1,9 @@
 """What a label may be."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any
 
 from gpuload.checks import from_array, require
-
-if TYPE_CHECKING:
-    from gpuload.clips.clip import Clip
 
 _EXPECTED = (
     "an int, a float, a non-empty sequence of either, or a mapping of names to those "
@@ -59,13 +54,3 @@ def kind_of(label: Any) -> str:
     if isinstance(label, list | tuple):
         return f"{len(label)} {'floats' if any(isinstance(x, float) for x in label) else 'ints'}"
     return "a float" if isinstance(label, float) else "an int"
-
-
-def require_one_kind(clips: Sequence[Clip]) -> None:
-    first = kind_of(clips[0].label) if clips else None
-    for row, clip in enumerate(clips):
-        if kind_of(clip.label) != first:
-            raise ValueError(
-                f"Labels must all be of one kind and shape: clip 0 ({clips[0].path}) has {first}, "
-                f"but clip {row} ({clip.path}) has {kind_of(clip.label)}."
-            )

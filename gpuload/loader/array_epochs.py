@@ -17,7 +17,7 @@ from gpuload.loader.devices import settle_device
 from gpuload.loader.epochs import Delivery, Epochs
 from gpuload.loader.reports import ArrayDescription, Description, Stats, waiting
 from gpuload.loader.schedule import Schedule
-from gpuload.loader.workers import Workers
+from gpuload.workers import Workers
 
 
 @dataclass(frozen=True, eq=False)

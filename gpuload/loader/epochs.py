@@ -16,7 +16,7 @@ from gpuload.batch import Padded
 from gpuload.loader.read_ahead import Job, ReadAhead
 from gpuload.loader.reports import Description, Stats, waiting
 from gpuload.loader.schedule import Schedule
-from gpuload.loader.workers import Workers, default_threads
+from gpuload.workers import Workers, default_threads
 
 Made = TypeVar("Made")
 """What the threads make of one batch."""

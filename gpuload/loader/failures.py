@@ -3,12 +3,10 @@
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal, get_args
+from typing import get_args
 
 from gpuload import checks
-from gpuload.errors import ClipError, raise_together
-
-OnError = Literal["raise", "skip"]
+from gpuload.errors import ClipError, OnError, raise_together
 
 _DEFAULT_SHARE = 0.1
 _ALWAYS_ALLOWED = 10

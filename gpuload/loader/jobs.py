@@ -16,8 +16,8 @@ from gpuload.cut import Piece, seconds_reading, split
 from gpuload.errors import ClipError, bare, blame
 from gpuload.index import VideoIndex
 from gpuload.loader.prepare import Prepared
-from gpuload.loader.workers import Workers
 from gpuload.plan import Batching, PlannedClip, Planner
+from gpuload.workers import Workers
 
 
 class Outcome(NamedTuple):

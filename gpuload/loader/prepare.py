@@ -14,9 +14,9 @@ from gpuload.clips import Clip
 from gpuload.errors import ClipError, bare, blame
 from gpuload.index import IndexStore, VideoFile, VideoIndex
 from gpuload.index.types import Integers
-from gpuload.loader.workers import Workers
 from gpuload.plan import Planner, Sampling
 from gpuload.progress import progress
+from gpuload.workers import Workers
 
 
 @dataclass(slots=True)

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Generic, Protocol, TypeVar
 
 from gpuload.loader.reports import Stats, share_wait, waiting
-from gpuload.loader.workers import Workers, in_worker
+from gpuload.workers import Workers, in_worker
 
 _CLOSED = "The loader was closed during this epoch. Start a new loop."
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gpuload.backends import BackendName, Router
 from gpuload.batch import Batch, PixelFormat, assemble, filler
-from gpuload.clips import ClipSet
+from gpuload.clipset import ClipSet
 from gpuload.index import IndexStore
 from gpuload.loader.devices import settle_device
 from gpuload.loader.epochs import Delivery, Epochs
@@ -14,8 +14,8 @@ from gpuload.loader.jobs import BatchJob, Outcome
 from gpuload.loader.prepare import announce, prepare
 from gpuload.loader.reports import Description, Stats, waiting
 from gpuload.loader.schedule import Schedule
-from gpuload.loader.workers import Workers
 from gpuload.plan import Planner
+from gpuload.workers import Workers
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,14 +12,16 @@ import torch
 from gpuload import checks
 from gpuload.backends import BackendName
 from gpuload.batch import Batch, PixelFormat
-from gpuload.clips import Clip, ClipSet
+from gpuload.clips import Clip
+from gpuload.clipset import ClipSet
+from gpuload.errors import OnError
 from gpuload.index import MAX_FRAME_PIXELS
 from gpuload.index.store import default_directory
 from gpuload.loader import state
 from gpuload.loader.base import Loader
 from gpuload.loader.devices import parse_device
 from gpuload.loader.epochs import Delivery
-from gpuload.loader.failures import FailurePolicy, OnError
+from gpuload.loader.failures import FailurePolicy
 from gpuload.loader.ranks import parse_ranks
 from gpuload.loader.schedule import Schedule
 from gpuload.loader.video_epochs import Settings, VideoEpochs

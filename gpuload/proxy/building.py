@@ -11,16 +11,16 @@ from typing import NamedTuple
 
 from gpuload.atomic import replacing
 from gpuload.clips import Clip
-from gpuload.clips.wording import counted
 from gpuload.errors import BadVideoError, ClipError, bare, blame
 from gpuload.index import IndexStore, VideoFile
 from gpuload.index.container import CHANGED
 from gpuload.index.store import default_directory
-from gpuload.loader.workers import Workers
 from gpuload.progress import in_bytes, progress
 from gpuload.proxy.catalogue import Catalogue, Record, Stamp
 from gpuload.proxy.survey import Survey
 from gpuload.proxy.transcode import Recipe, transcode
+from gpuload.wording import counted
+from gpuload.workers import Workers
 
 _SCRATCH = ".partial"
 

@@ -4,7 +4,7 @@ import logging
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import get_args
@@ -13,16 +13,16 @@ from filelock import FileLock, Timeout
 
 from gpuload import checks
 from gpuload.atomic import write_atomically
-from gpuload.clips import Clip, ClipSet
+from gpuload.clips import Clip
+from gpuload.clips.classes import Classes
 from gpuload.clips.manifest import FORMAT, manifest_bytes
-from gpuload.clips.wording import counted, examples
-from gpuload.errors import ClipError, raise_together
-from gpuload.loader.failures import OnError
-from gpuload.loader.workers import usable_cores
+from gpuload.errors import ClipError, OnError, raise_together
 from gpuload.proxy.building import Builder
 from gpuload.proxy.catalogue import Catalogue
 from gpuload.proxy.survey import Survey, survey
 from gpuload.proxy.transcode import Recipe
+from gpuload.wording import counted, examples
+from gpuload.workers import usable_cores
 
 _log = logging.getLogger("gpuload")
 _OWN_MANIFEST = re.compile(rf'{{"format": "{FORMAT}", "format_version": \d+, "root": "\."'.encode())
@@ -30,7 +30,8 @@ _OWN_MANIFEST = re.compile(rf'{{"format": "{FORMAT}", "format_version": \d+, "ro
 
 
 def build_cache(
-    clips: ClipSet,
+    clips: Sequence[Clip],
+    classes: Classes,
     directory: Path,
     recipe: Recipe,
     *,
@@ -38,8 +39,8 @@ def build_cache(
     num_workers: int | None,
     on_error: OnError,
     say: Callable[[str], None] = _log.warning,
-) -> ClipSet:
-    """Do the work of ``ClipSet.cache``."""
+) -> list[Clip]:
+    """Return the clips as they are in their proxies. ``classes`` are for the manifest."""
     checks.integer("num_workers", num_workers, minimum=0, optional=True)
     checks.one_of("on_error", on_error, get_args(OnError))
     valid = isinstance(manifest, str) and manifest == Path(manifest).stem + ".json"
@@ -65,15 +66,19 @@ def build_cache(
     if errors := [found.errors[source] for source in sources if source in found.errors]:
         if on_error == "raise" or not found.ready:
             raise_together(errors)
-        clips = clips.filter(lambda clip: keys[clip.path] in found.ready)
         warnings.warn(
             f"Leaving out the clips of {counted(len(errors), 'video')} that cannot be cached: "
             f"{examples(errors, between=' ')}",
             stacklevel=3,
         )
-    ready = {path: found.ready[key] for path, key in keys.items() if key in found.ready}
-    cached = clips._with_paths({path: directory / record.proxy for path, record in ready.items()})
-    _write_manifest(cached, directory / manifest)
+    ready = found.ready
+    proxies = {path: directory / ready[key].proxy for path, key in keys.items() if key in ready}
+    cached = [
+        Clip(proxy, clip.start_s, clip.end_s, clip.label, clip.meta)
+        for clip in clips
+        if (proxy := proxies.get(clip.path))
+    ]
+    _write_manifest(cached, classes, directory / manifest)
     return cached
 
 
@@ -121,10 +126,10 @@ def _warn_of_other_settings(found: Survey, directory: Path) -> None:
         )
 
 
-def _write_manifest(clips: ClipSet, path: Path) -> None:
+def _write_manifest(clips: Sequence[Clip], classes: Classes, path: Path) -> None:
     """The proxies can be used without it, so a failure here only warns."""
     try:
-        data = manifest_bytes(path, clips, clips.classes)
+        data = manifest_bytes(path, clips, classes)
         if (old := path.read_bytes() if path.exists() else None) == data:
             return
         if old is not None and not _OWN_MANIFEST.match(old):

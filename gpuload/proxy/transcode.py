@@ -24,8 +24,8 @@ from gpuload.index import VideoFile, VideoIndex
 from gpuload.index.bitstream import Entry, entry_of
 from gpuload.index.proxy_tag import write_tag
 from gpuload.index.types import Integers
-from gpuload.loader.workers import Workers
 from gpuload.plan import Crop, PlannedClip, Sampling, Window
+from gpuload.workers import Workers
 
 _BT601 = 6
 """The only matrix that DALI converts without clipping."""

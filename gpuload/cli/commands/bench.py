@@ -13,15 +13,15 @@ import torch
 
 from gpuload.backends import BackendName
 from gpuload.cli.source import POSITIVE, Source, loading_options, source_options
-from gpuload.clips import ClipSet
-from gpuload.clips.wording import counted
+from gpuload.clipset import ClipSet
 from gpuload.errors import BackendError, ClipError
-from gpuload.loader.workers import default_threads
 from gpuload.measure.advice import advise, stage_seconds
 from gpuload.measure.job import Job
 from gpuload.measure.peer import DecordReader, PeerLoader, last_line, mismatch
 from gpuload.measure.stages import costs
 from gpuload.progress import progress
+from gpuload.wording import counted
+from gpuload.workers import default_threads
 
 _PEER = "DataLoader + decord"
 _FLAGS = ("fps", "num_frames", "max_frames", "overlong", "short_side", "size", "crop", "dtype")

@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 from gpuload.cli.source import Source, loading_options, source_options
-from gpuload.clips.wording import counted
 from gpuload.progress import in_bytes
 from gpuload.proxy import Recipe, build_cache
+from gpuload.wording import counted
 
 
 @click.command(
@@ -45,8 +45,9 @@ def command(
     parts = source.path.resolve().stem or "clips", source.subset
     manifest = manifest or "-".join(filter(None, parts)) + ".json"
     recipe = Recipe(short_side, fps)
+    clips = source.read()
     cached = build_cache(
-        source.read(), directory, recipe, manifest=manifest, say=click.echo, **loading
+        clips, clips.classes, directory, recipe, manifest=manifest, say=click.echo, **loading
     )
     proxies = {clip.path for clip in cached}
     size = in_bytes(sum(path.stat().st_size for path in proxies))

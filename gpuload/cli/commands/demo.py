@@ -14,7 +14,8 @@ from gpuload.cli import drawing, labels, synthetic
 from gpuload.cli.glimpses import draw_glimpses
 from gpuload.cli.source import FOLDER, POSITIVE, loading_options
 from gpuload.cli.training import accuracy, train
-from gpuload.clips import Clip, ClipSet
+from gpuload.clips import Clip
+from gpuload.clipset import ClipSet
 from gpuload.loader import VideoLoader
 from gpuload.nn import RecurrentAttention
 

@@ -20,7 +20,7 @@ from gpuload.backends.dali.diagnosis import driver_cuda_version
 from gpuload.clips import Clip
 from gpuload.errors import BackendError, ClipError
 from gpuload.loader import VideoLoader
-from gpuload.loader.workers import default_threads
+from gpuload.workers import default_threads
 
 _PACKAGES = (
     "gpuload",

@@ -9,7 +9,7 @@ import click
 from gpuload.cli import survey_text
 from gpuload.cli.source import Source, loading_options, source_options
 from gpuload.cli.survey import survey
-from gpuload.clips.wording import counted
+from gpuload.wording import counted
 
 _EXAMPLES = """\b
 Examples:

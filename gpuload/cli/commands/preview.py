@@ -10,8 +10,8 @@ from gpuload.batch import Batch
 from gpuload.cli import drawing, labels
 from gpuload.cli.source import Source, loading_options, source_options
 from gpuload.clips import Clip
-from gpuload.clips.wording import counted
 from gpuload.loader import VideoLoader
+from gpuload.wording import counted
 
 _EXAMPLES = """\b
 Examples:

@@ -27,9 +27,9 @@ from gpuload.cli.source import (
 )
 from gpuload.cli.task import Task
 from gpuload.cli.training import LEARNING_RATE
-from gpuload.clips import ClipSet
-from gpuload.clips.wording import counted
+from gpuload.clipset import ClipSet
 from gpuload.nn import RecurrentAttention
+from gpuload.wording import counted
 
 _EXAMPLES = """\b
 Examples:

@@ -12,7 +12,7 @@ from gpuload.clips.classes import Names, count, plain_name
 from gpuload.clips.readers.doubts import doubts
 from gpuload.clips.readers.rows import At, Place, locate
 from gpuload.clips.readers.values import decimal_mark, is_blank, number, refuse_grouped
-from gpuload.clips.wording import examples
+from gpuload.wording import examples
 
 _LIST = re.compile(r"\[[^\[\]\\]{0,100000}\]")
 _LIST_ITEM = re.compile(r"""(u?'[^']*'|"[^"]*"|[^\s,\[\]'"]+)\s*,?""")

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from gpuload.clips.listing import MEDIA_SUFFIXES
 from gpuload.clips.readers.rows import At, Place
-from gpuload.clips.wording import counted, examples
+from gpuload.wording import counted, examples
 
 T = TypeVar("T")
 Cells = dict[str, Any]

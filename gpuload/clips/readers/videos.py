@@ -14,7 +14,7 @@ from gpuload.clips.listing import (
     is_stray,
     plain_folder,
 )
-from gpuload.clips.wording import examples
+from gpuload.wording import examples
 
 _URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 _SEARCH_DEPTH = 5

@@ -1,4 +1,4 @@
-"""Cutting clips into windows. This alone in the stage looks into videos, for their lengths."""
+"""Cutting clips into windows, for which their videos are indexed."""
 
 import math
 import warnings

@@ -1,4 +1,7 @@
-"""An immutable sequence of clips whose labels are all of one kind."""
+"""An immutable sequence of clips whose labels are all of one kind.
+
+It is outside ``clips``, which opens no video, because ``windows`` and ``cache`` do.
+"""
 
 from __future__ import annotations
 
@@ -8,19 +11,21 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
-from typing import Any, Literal, overload
+from typing import Any, overload
 
 from gpuload.atomic import write_atomically
 from gpuload.clips.classes import Classes, GivenClasses, by_head, checked, count, merged, of_labels
-from gpuload.clips.clip import Clip
+from gpuload.clips.clip import Clip, require_one_kind
 from gpuload.clips.folder import read_folder
-from gpuload.clips.labels import kind_of, require_one_kind
+from gpuload.clips.labels import kind_of
 from gpuload.clips.manifest import manifest_bytes
 from gpuload.clips.readers import Missing, read_file
 from gpuload.clips.splitting import hold_out
-from gpuload.clips.windowing import cut_windows
 from gpuload.clips.windows import Tail
-from gpuload.clips.wording import counted
+from gpuload.errors import OnError
+from gpuload.proxy import Recipe, build_cache
+from gpuload.windowing import cut_windows
+from gpuload.wording import counted
 
 AnyPath = str | os.PathLike[str]
 
@@ -115,11 +120,6 @@ class ClipSet(Sequence[Clip]):
         clipset._clips, clipset._classes = tuple(clips), classes
         return clipset
 
-    def _with_paths(self, paths: Mapping[Path, Path]) -> ClipSet:
-        """The same clips and classes, in other files. ``paths`` has every clip's path."""
-        moved = (Clip(paths[c.path], c.start_s, c.end_s, c.label, c.meta) for c in self)
-        return self._of(moved, self._classes)
-
     @property
     def classes(self) -> dict[Any, Any]:
         """Class id to name, for each head if labels are mappings. Empty if there are none."""
@@ -169,7 +169,7 @@ class ClipSet(Sequence[Clip]):
         fps: float = 8,
         manifest: str = "clips.json",
         num_workers: int | None = None,
-        on_error: Literal["raise", "skip"] = "raise",
+        on_error: OnError = "raise",
     ) -> ClipSet:
         """Return the same clips in small proxies of their videos, which load many times faster.
 
@@ -184,10 +184,16 @@ class ClipSet(Sequence[Clip]):
             on_error: For videos that cannot be read: ``"raise"`` one ``ClipError`` once the
                 others are done, or ``"skip"`` their clips with one warning.
         """
-        from gpuload.proxy import Recipe, build_cache  # It takes every later stage.
-
-        options: Any = {"manifest": manifest, "num_workers": num_workers, "on_error": on_error}
-        return build_cache(self, Path(directory).expanduser(), Recipe(short_side, fps), **options)
+        cached = build_cache(
+            self._clips,
+            self._classes,
+            Path(directory).expanduser(),
+            Recipe(short_side, fps),
+            manifest=manifest,
+            num_workers=num_workers,
+            on_error=on_error,
+        )
+        return self._of(cached, self._classes)
 
     def save(self, path: AnyPath) -> None:
         """Write a JSON manifest for :meth:`from_file`, with paths relative to it."""
