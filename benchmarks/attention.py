@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from gpuload import Batch, VideoLoader
-from gpuload.cli.training import accuracy
+from gpuload.cli.training.trainer import accuracy
 from gpuload.nn import RecurrentAttention
 from gpuload.progress import progress
 

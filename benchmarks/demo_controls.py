@@ -11,9 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from gpuload import ClipSet
-from gpuload.cli import synthetic
 from gpuload.cli.commands import demo
-from gpuload.cli.training import accuracy, train
+from gpuload.cli.training import synthetic
+from gpuload.cli.training.trainer import accuracy, train
 from gpuload.nn import RecurrentAttention
 
 

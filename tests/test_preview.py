@@ -10,7 +10,8 @@ from cli import refuse, succeed
 from PIL import Image, ImageDraw
 
 from gpuload import Clip, ClipSet, VideoLoader
-from gpuload.cli import drawing, fonts
+from gpuload.cli.drawing import fonts
+from gpuload.cli.drawing import sheet as drawing
 
 PINK, YELLOW = (0xFF, 0xD9, 0xF7), (0xFF, 0xE6, 0x00)
 

@@ -16,9 +16,9 @@ from test_distributed import PROGRAMS, TORCHRUN
 from videos import CORPUS, remux, ruin, write_barcodes
 
 from gpuload import Clip, ClipSet, VideoLoader
-from gpuload.cli import checkpoint
-from gpuload.cli.scoring import mean_average_precision
-from gpuload.cli.training import Trainer
+from gpuload.cli.training import checkpoint
+from gpuload.cli.training.scoring import mean_average_precision
+from gpuload.cli.training.trainer import Trainer
 from gpuload.nn import RecurrentAttention
 
 STORED = Path(__file__).parent / "stored" / "format-1.checkpoint.pt"

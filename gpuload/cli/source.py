@@ -1,29 +1,15 @@
-"""The SOURCE argument and the loader's options, which the commands share.
+"""The SOURCE argument, and the flags that say how to read it."""
 
-Each flag has the name of the Python option that it sets.
-"""
-
-from collections.abc import Callable
 from dataclasses import dataclass, fields
-from functools import wraps
 from pathlib import Path
 from typing import Any
 
 import click
-import torch
-from click.core import ParameterSource
 
-from gpuload.cli.loader_flags import LOADER_FLAGS
+from gpuload.cli.flags import EXISTING, FOLDER, Decorator, gathering
 from gpuload.clips.listing import MEDIA_SUFFIXES
 from gpuload.clips.readers import Missing, holds_annotations
 from gpuload.clipset import ClipSet
-
-Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
-
-EXISTING = click.Path(exists=True, path_type=Path)
-FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
-POSITIVE = click.IntRange(1)
-ABOVE_ZERO = click.FloatRange(0, min_open=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,65 +87,4 @@ def source_options(*, missing: str | None = None, required: bool = True) -> Deco
         own = {field.name: values.pop(field.name, missing) for field in fields(Source)}
         return {"source": own["path"] and Source(**own)}
 
-    return _gathering(options, gather)
-
-
-_REPLACES = [
-    ("num_frames", "fps"),
-    ("num_frames", "max_frames"),
-    ("frame_budget", "batch_size"),
-    ("size", "short_side"),
-]
-"""Giving the first drops a command's default for the second."""
-
-
-def loading_options(*names: str, **defaults: Any) -> Decorator:
-    """Give a command ``loading``, a dict of options for ``VideoLoader``.
-
-    The command gets a flag for each of ``names``, or with no names, all of them. ``defaults``
-    replace the loader's own.
-    """
-    names = names or tuple(LOADER_FLAGS)
-    options: list[Decorator] = []
-    for name in names:
-        text, settings = LOADER_FLAGS[name]
-        default = {"default": defaults[name]} if name in defaults else {}
-        options.append(click.option(flag(name), help=text, **settings | default))
-
-    def gather(values: dict[str, Any]) -> dict[str, Any]:
-        loading = {name: values.pop(name) for name in names}
-        for name, replaced in _REPLACES:
-            if was_given(name) and replaced in loading and not was_given(replaced):
-                loading[replaced] = None
-        if "dtype" in loading:
-            loading["dtype"] = getattr(torch, loading["dtype"])
-        return {"loading": loading}
-
-    return _gathering(options, gather)
-
-
-def flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
-
-
-def was_given(name: str) -> bool:
-    return click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE
-
-
-def _gathering(
-    options: list[Decorator], gather: Callable[[dict[str, Any]], dict[str, Any]]
-) -> Decorator:
-    """Add ``options`` to a command, which gets what ``gather`` makes of them in their place."""
-
-    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-        @wraps(function)
-        def run(**values: Any) -> Any:
-            gathered = gather(values)
-            return function(**gathered, **values)
-
-        command: Callable[..., Any] = run
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
+    return gathering(options, gather)

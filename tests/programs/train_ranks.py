@@ -11,8 +11,9 @@ from pathlib import Path
 
 import click
 
-from gpuload.cli import main, processes
-from gpuload.cli.training import Trainer
+from gpuload.cli import main
+from gpuload.cli.training import processes
+from gpuload.cli.training.trainer import Trainer
 
 RANK = int(os.environ["RANK"])
 take_step = Trainer._take_step

@@ -12,7 +12,9 @@ import numpy as np
 import torch
 
 from gpuload.backends import BackendName
-from gpuload.cli.source import POSITIVE, Source, loading_options, source_options
+from gpuload.cli.flags import POSITIVE
+from gpuload.cli.loading import loading_options
+from gpuload.cli.source import Source, source_options
 from gpuload.clipset import ClipSet
 from gpuload.errors import BackendError, ClipError
 from gpuload.measure.advice import advise, stage_seconds

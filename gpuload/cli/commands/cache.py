@@ -5,7 +5,9 @@ from typing import Any
 
 import click
 
-from gpuload.cli.source import Source, loading_options, source_options
+from gpuload.cli.flags import ABOVE_ZERO
+from gpuload.cli.loading import loading_options
+from gpuload.cli.source import Source, source_options
 from gpuload.progress import in_bytes
 from gpuload.proxy import Recipe, build_cache
 from gpuload.wording import counted
@@ -19,9 +21,7 @@ from gpuload.wording import counted
 @source_options()
 @click.argument("directory", type=click.Path(file_okay=False, path_type=Path))
 @click.option("--short-side", type=click.IntRange(2), default=256, help="Of a proxy, in pixels.")
-@click.option(
-    "--fps", type=click.FloatRange(0, min_open=True), default=8.0, help="Frames to keep a second."
-)
+@click.option("--fps", type=ABOVE_ZERO, default=8.0, help="Frames to keep a second.")
 @click.option("--manifest", metavar="NAME", help="Its file name. The default follows SOURCE's.")
 @loading_options("num_workers", "on_error")
 def command(

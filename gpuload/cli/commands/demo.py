@@ -10,10 +10,13 @@ import click
 import numpy as np
 import torch
 
-from gpuload.cli import drawing, labels, synthetic
-from gpuload.cli.glimpses import draw_glimpses
-from gpuload.cli.source import FOLDER, POSITIVE, loading_options
-from gpuload.cli.training import accuracy, train
+from gpuload.cli import labels
+from gpuload.cli.drawing import sheet
+from gpuload.cli.drawing.glimpses import draw_glimpses
+from gpuload.cli.flags import FOLDER, POSITIVE
+from gpuload.cli.loading import loading_options
+from gpuload.cli.training import synthetic
+from gpuload.cli.training.trainer import accuracy, train
 from gpuload.clips import Clip
 from gpuload.clipset import ClipSet
 from gpuload.loader import VideoLoader
@@ -34,7 +37,7 @@ Examples:
 @click.argument("folder", required=False, type=FOLDER)
 @click.option("--steps", type=POSITIVE, default=STEPS, help="Batches to train on.")
 @click.option(
-    "--picture", type=drawing.picture_path, metavar="FILE", help="Draw where the model looks."
+    "--picture", type=sheet.picture_path, metavar="FILE", help="Draw where the model looks."
 )
 @loading_options("seed")
 def command(folder: Path | None, steps: int, picture: Path | None, loading: dict[str, int]) -> None:
@@ -108,7 +111,7 @@ def _run(folder: Path, steps: int, seed: int, picture: Path | None, *, keep_inde
     )
     if picture is not None:
         _, unseen = _split(clips, seed)
-        one_a_class = list({clip.label: clip for clip in unseen}.values())[: drawing.MOST_ROWS]
+        one_a_class = list({clip.label: clip for clip in unseen}.values())[: sheet.MOST_ROWS]
         (batch,) = _loader(one_a_class, seed, keep_indexes, backend="pyav")
         draw_glimpses(model, batch, labels.class_names(clips), _GLIMPSE_SIZE).save(picture)
         click.echo(f"The glimpses are in {picture}.")

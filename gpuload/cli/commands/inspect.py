@@ -6,9 +6,10 @@ from typing import Any
 
 import click
 
-from gpuload.cli import survey_text
-from gpuload.cli.source import Source, loading_options, source_options
-from gpuload.cli.survey import survey
+from gpuload.cli.inspecting.report import make_report
+from gpuload.cli.inspecting.text import lines
+from gpuload.cli.loading import loading_options
+from gpuload.cli.source import Source, source_options
 from gpuload.wording import counted
 
 _EXAMPLES = """\b
@@ -44,8 +45,8 @@ def command(
     SOURCE is an annotation file, a manifest, a folder or one video. The exit status is 1 if a file
     is missing or broken, or a clip cannot be loaded.
     """
-    report = survey(source.read(), loading, memory_bytes=memory, decode=decode)
-    click.echo(json.dumps(report, indent=2) if as_json else "\n".join(survey_text.lines(report)))
+    report = make_report(source.read(), loading, memory_bytes=memory, decode=decode)
+    click.echo(json.dumps(report, indent=2) if as_json else "\n".join(lines(report)))
     if not report["ok"]:
         nouns = {"missing": "missing file", "broken": "broken file", "bad_clips": "bad clip"}
         found = (counted(len(report[part]), noun) for part, noun in nouns.items() if report[part])

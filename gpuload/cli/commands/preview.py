@@ -7,8 +7,10 @@ import click
 import numpy as np
 
 from gpuload.batch import Batch
-from gpuload.cli import drawing, labels
-from gpuload.cli.source import Source, loading_options, source_options
+from gpuload.cli import labels
+from gpuload.cli.drawing import sheet
+from gpuload.cli.loading import loading_options
+from gpuload.cli.source import Source, source_options
 from gpuload.clips import Clip
 from gpuload.loader import VideoLoader
 from gpuload.wording import counted
@@ -25,7 +27,7 @@ Examples:
 @click.option(
     "-o",
     "--output",
-    type=drawing.picture_path,
+    type=sheet.picture_path,
     metavar="FILE",
     default="sheet.png",
     help="The picture to write.",
@@ -60,14 +62,14 @@ def command(source: Source, loading: dict[str, Any], output: Path, shuffle: bool
         raise ValueError("No clip of the batch can be loaded. gpuload inspect lists the bad files.")
 
     names = labels.class_names(everything)
-    shown = [clips[n] for n in batch.indices[: drawing.MOST_ROWS].tolist()]
+    shown = [clips[n] for n in batch.indices[: sheet.MOST_ROWS].tolist()]
     captions = [
         (labels.in_words(clip.label, names), _detail(clip, batch, row))
         for row, clip in enumerate(shown)
     ]
     padding = 1 - batch.mask.float().mean().item()
     title = f"video {list(batch.video.shape)}, {padding:.0%} of its frames padding"
-    drawing.draw_sheet(batch, title, captions).save(output)
+    sheet.draw_sheet(batch, title, captions).save(output)
     click.echo(f"Drew {counted(len(shown), 'clip')} in {output}: {title}.")
 
 

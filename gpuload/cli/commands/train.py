@@ -11,22 +11,13 @@ import click
 from filelock import FileLock, Timeout
 
 from gpuload import checks
-from gpuload.cli import checkpoint, processes
-from gpuload.cli.run import CHECKPOINT, PICTURE, Recipe, Run
-from gpuload.cli.source import (
-    ABOVE_ZERO,
-    EXISTING,
-    FOLDER,
-    POSITIVE,
-    Decorator,
-    Source,
-    flag,
-    loading_options,
-    source_options,
-    was_given,
-)
-from gpuload.cli.task import Task
-from gpuload.cli.training import LEARNING_RATE
+from gpuload.cli.flags import ABOVE_ZERO, EXISTING, FOLDER, POSITIVE, Decorator, flag, was_given
+from gpuload.cli.loading import loading_options
+from gpuload.cli.source import Source, source_options
+from gpuload.cli.training import checkpoint, processes
+from gpuload.cli.training.run import CHECKPOINT, PICTURE, Recipe, Run
+from gpuload.cli.training.task import Task
+from gpuload.cli.training.trainer import LEARNING_RATE
 from gpuload.clipset import ClipSet
 from gpuload.nn import RecurrentAttention
 from gpuload.wording import counted

@@ -7,9 +7,9 @@ import torch
 from torch import nn
 
 from gpuload.batch import Batch
-from gpuload.cli import processes
 from gpuload.cli.labels import ONLY_HEAD
-from gpuload.cli.scoring import evaluate
+from gpuload.cli.training import processes
+from gpuload.cli.training.scoring import evaluate
 from gpuload.loader import VideoLoader
 
 LEARNING_RATE = 2e-3

@@ -13,7 +13,7 @@ from gpuload.arrays.column import Arrays
 from gpuload.batch import ArrayBatch
 from gpuload.clips.windows import Tail, Windows
 from gpuload.loader import state
-from gpuload.loader.array_epochs import ArrayEpochs, ArraySettings
+from gpuload.loader.array.epochs import ArrayEpochs, ArraySettings
 from gpuload.loader.base import Loader
 from gpuload.loader.devices import parse_device
 from gpuload.loader.epochs import Delivery

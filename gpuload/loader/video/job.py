@@ -1,4 +1,4 @@
-"""The work of making one batch."""
+"""The work of making one batch of video."""
 
 import threading
 import time
@@ -15,7 +15,7 @@ from gpuload.clips import Clip
 from gpuload.cut import Piece, seconds_reading, split
 from gpuload.errors import ClipError, bare, blame
 from gpuload.index import VideoIndex
-from gpuload.loader.prepare import Prepared
+from gpuload.loader.video.prepare import Prepared
 from gpuload.plan import Batching, PlannedClip, Planner
 from gpuload.workers import Workers
 
@@ -29,7 +29,7 @@ class Outcome(NamedTuple):
     """For the others, by position."""
 
 
-class BatchJob:
+class VideoJob:
     """Plans a batch's rows and starts decoding them. Each task has its own place in the batch
     to write to, so neither order nor content depends on the threads.
     """

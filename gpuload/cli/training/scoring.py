@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from gpuload.batch import Batch
-from gpuload.cli import processes
 from gpuload.cli.labels import by_head
+from gpuload.cli.training import processes
 
 Scores = dict[str, dict[str, float]]
 """For each head, ``clips``, and ``accuracy`` or for multi-hot labels ``mAP``."""

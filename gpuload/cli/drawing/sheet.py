@@ -9,7 +9,7 @@ import torch
 from PIL import Image, ImageDraw
 
 from gpuload.batch import Batch
-from gpuload.cli import fonts
+from gpuload.cli.drawing import fonts
 
 MOST_ROWS, MOST_COLUMNS = 16, 10
 

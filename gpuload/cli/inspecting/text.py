@@ -1,4 +1,4 @@
-"""A survey, for people to read."""
+"""The report, for people to read."""
 
 from collections.abc import Iterator
 from typing import Any

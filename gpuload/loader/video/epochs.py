@@ -9,11 +9,11 @@ from gpuload.clipset import ClipSet
 from gpuload.index import IndexStore
 from gpuload.loader.devices import settle_device
 from gpuload.loader.epochs import Delivery, Epochs
-from gpuload.loader.failures import FailurePolicy
-from gpuload.loader.jobs import BatchJob, Outcome
-from gpuload.loader.prepare import announce, prepare
 from gpuload.loader.reports import Description, Stats, waiting
 from gpuload.loader.schedule import Schedule
+from gpuload.loader.video.failures import FailurePolicy
+from gpuload.loader.video.job import Outcome, VideoJob
+from gpuload.loader.video.prepare import announce, prepare
 from gpuload.plan import Planner
 from gpuload.workers import Workers
 
@@ -88,10 +88,10 @@ class VideoEpochs(Epochs[Outcome]):
     def _check_plan(self) -> None:
         self._largest_batch_bytes()
 
-    def _job(self, epoch: int, workers: Workers, positions: list[int]) -> BatchJob:
+    def _job(self, epoch: int, workers: Workers, positions: list[int]) -> VideoJob:
         clips, planner = self._settings.clips, self._settings.planner
         batching = self._schedule.batching
-        return BatchJob(clips, planner, self._prepared, batching, epoch, workers, positions)
+        return VideoJob(clips, planner, self._prepared, batching, epoch, workers, positions)
 
     def _count_failures(self, made: Outcome, failed: int) -> int:
         new = [error for n, error in made.errors.items() if n not in self._prepared.errors]

@@ -5,7 +5,8 @@ from PIL.Image import Image
 from torch import Tensor, nn
 
 from gpuload.batch import Batch
-from gpuload.cli import drawing, labels
+from gpuload.cli import labels
+from gpuload.cli.drawing import sheet
 
 _ROWS = 4
 
@@ -31,5 +32,5 @@ def draw_glimpses(
         (words(truths, row), f"The model says {words(guesses, row)}")
         for row in range(len(output.locations))
     ]
-    gaze = drawing.Gaze(output.locations, glimpse_size)
-    return drawing.draw_sheet(batch, "Where the model looks", captions, gaze)
+    gaze = sheet.Gaze(output.locations, glimpse_size)
+    return sheet.draw_sheet(batch, "Where the model looks", captions, gaze)

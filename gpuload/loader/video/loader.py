@@ -21,10 +21,10 @@ from gpuload.loader import state
 from gpuload.loader.base import Loader
 from gpuload.loader.devices import parse_device
 from gpuload.loader.epochs import Delivery
-from gpuload.loader.failures import FailurePolicy
 from gpuload.loader.ranks import parse_ranks
 from gpuload.loader.schedule import Schedule
-from gpuload.loader.video_epochs import Settings, VideoEpochs
+from gpuload.loader.video.epochs import Settings, VideoEpochs
+from gpuload.loader.video.failures import FailurePolicy
 from gpuload.plan import Batching, Geometry, Planner, Sampling
 from gpuload.plan.geometry import DEFAULT_CROP_RATIO, DEFAULT_CROP_SCALE, CropMode
 from gpuload.plan.sampling import Overlong, Temporal

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from gpuload.atomic import write_atomically
-from gpuload.cli.source import flag
+from gpuload.cli.flags import flag
 
 FORMAT_VERSION = 1
 

@@ -11,12 +11,12 @@ import numpy as np
 import torch
 
 from gpuload.batch import Batch
-from gpuload.cli import checkpoint, processes
-from gpuload.cli.glimpses import draw_glimpses
+from gpuload.cli.drawing.glimpses import draw_glimpses
 from gpuload.cli.labels import ONLY_HEAD
-from gpuload.cli.scoring import Scores, evaluate
-from gpuload.cli.task import Task
-from gpuload.cli.training import Trainer
+from gpuload.cli.training import checkpoint, processes
+from gpuload.cli.training.scoring import Scores, evaluate
+from gpuload.cli.training.task import Task
+from gpuload.cli.training.trainer import Trainer
 from gpuload.errors import ClipError, bare
 from gpuload.loader import VideoLoader
 from gpuload.loader.ranks import current_ranks

@@ -12,7 +12,7 @@ from gpuload.arrays import Dataset, Inputs, Rows
 from gpuload.batch import ArrayBatch
 from gpuload.batch.lane import send
 from gpuload.clips.windows import Windows
-from gpuload.loader.array_job import ArrayJob
+from gpuload.loader.array.job import ArrayJob
 from gpuload.loader.devices import settle_device
 from gpuload.loader.epochs import Delivery, Epochs
 from gpuload.loader.reports import ArrayDescription, Description, Stats, waiting

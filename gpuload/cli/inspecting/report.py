@@ -19,7 +19,7 @@ from gpuload.index import IndexStore
 from gpuload.index.store import default_directory
 from gpuload.loader import VideoLoader
 from gpuload.loader.devices import parse_device, settle_device
-from gpuload.loader.prepare import Prepared, prepare
+from gpuload.loader.video.prepare import Prepared, prepare
 from gpuload.plan import Geometry, Planner, Sampling
 from gpuload.plan.geometry import DEFAULT_CROP_RATIO, DEFAULT_CROP_SCALE
 from gpuload.progress import progress
@@ -31,7 +31,7 @@ _DEFAULTS = {name: option.default for name, option in signature(VideoLoader).par
 _EDGES_S = (0, 0.5, 1, 2, 4, 8, 15, 30, 60, 120, 300, 600, 1800, 3600)
 
 
-def survey(
+def make_report(
     clips: ClipSet, loading: dict[str, Any], *, memory_bytes: int, decode: bool
 ) -> dict[str, Any]:
     options = _DEFAULTS | loading

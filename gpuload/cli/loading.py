@@ -1,4 +1,4 @@
-"""The help and the type of each ``VideoLoader`` option that a command may have as a flag."""
+"""The options of ``VideoLoader`` that a command may have as flags."""
 
 import re
 from typing import Any, get_args
@@ -7,6 +7,7 @@ import click
 import torch
 
 from gpuload.backends import BackendName
+from gpuload.cli.flags import ABOVE_ZERO, POSITIVE, Decorator, flag, gathering, was_given
 from gpuload.errors import OnError
 from gpuload.plan.geometry import CropMode
 from gpuload.plan.sampling import Overlong, Temporal
@@ -33,12 +34,12 @@ def _choice(literal: object) -> dict[str, Any]:
     return {"type": click.Choice(get_args(literal)), "default": get_args(literal)[0]}
 
 
-_POSITIVE = {"type": click.IntRange(1)}
+_POSITIVE = {"type": POSITIVE}
 _DTYPES = click.Choice(["uint8", "float16", "bfloat16", "float32"])
 _DEVICE = {"type": _device, "metavar": "NAME"}
 _SHARE = click.FloatRange(0, 1)
-LOADER_FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
-    "fps": ("Frames to take a second.", {"type": click.FloatRange(0, min_open=True)}),
+_FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
+    "fps": ("Frames to take a second.", {"type": ABOVE_ZERO}),
     "num_frames": ("Instead of --fps, frames to take from each clip.", _POSITIVE),
     "max_frames": ("The most frames in a clip.", _POSITIVE),
     "overlong": ("What happens to a longer clip.", _choice(Overlong)),
@@ -58,3 +59,36 @@ LOADER_FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "on_error": ("What to do about a clip that cannot be loaded.", _choice(OnError)),
     "max_error_share": ("Of the clips, how many may be skipped.", {"type": _SHARE}),
 }
+
+_REPLACES = [
+    ("num_frames", "fps"),
+    ("num_frames", "max_frames"),
+    ("frame_budget", "batch_size"),
+    ("size", "short_side"),
+]
+"""Giving the first drops a command's default for the second."""
+
+
+def loading_options(*names: str, **defaults: Any) -> Decorator:
+    """Give a command ``loading``, a dict of options for ``VideoLoader``.
+
+    The command gets a flag for each of ``names``, or with no names, all of them. ``defaults``
+    replace the loader's own.
+    """
+    names = names or tuple(_FLAGS)
+    options: list[Decorator] = []
+    for name in names:
+        text, settings = _FLAGS[name]
+        default = {"default": defaults[name]} if name in defaults else {}
+        options.append(click.option(flag(name), help=text, **settings | default))
+
+    def gather(values: dict[str, Any]) -> dict[str, Any]:
+        loading = {name: values.pop(name) for name in names}
+        for name, replaced in _REPLACES:
+            if was_given(name) and replaced in loading and not was_given(replaced):
+                loading[replaced] = None
+        if "dtype" in loading:
+            loading["dtype"] = getattr(torch, loading["dtype"])
+        return {"loading": loading}
+
+    return gathering(options, gather)

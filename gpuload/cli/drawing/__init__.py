@@ -1,0 +1,1 @@
+"""Pictures of a batch, and of where a model looks in it."""

@@ -1,0 +1,1 @@
+"""What ``gpuload inspect`` finds out, and how it says it."""

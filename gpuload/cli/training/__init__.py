@@ -1,0 +1,1 @@
+"""Training the attention model, for ``gpuload train`` and ``gpuload demo``."""

@@ -1,0 +1,1 @@
+"""The part of a loader that is for per-frame features alone."""
