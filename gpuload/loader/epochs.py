@@ -37,13 +37,16 @@ class Delivery:
         valid = self.transform is None or callable(self.transform)
         checks.require(valid, "transform", self.transform, "a function of a Batch, or None")
 
+    def threads(self) -> int:
+        return default_threads() if self.num_workers is None else self.num_workers
+
 
 class Epochs(ABC, Generic[Made]):
     """Making one opens the files, and settles the device and the schedule."""
 
     def __init__(self, delivery: Delivery, schedule: Schedule, stats: Stats) -> None:
         self._delivery, self._schedule, self._stats = delivery, schedule, stats
-        self._threads = default_threads() if delivery.num_workers is None else delivery.num_workers
+        self._threads = delivery.threads()
         self._running: weakref.WeakSet[ReadAhead[Made]] = weakref.WeakSet()
 
     @abstractmethod

@@ -10,6 +10,7 @@ from gpuload.cut import Piece, StepLimits, split
 from gpuload.errors import blame
 from gpuload.index import IndexStore, VideoIndex
 from gpuload.loader import VideoLoader
+from gpuload.loader.video.loader import settings_for
 from gpuload.plan import PlannedClip
 
 
@@ -22,7 +23,7 @@ class Job:
 
     @classmethod
     def plan(cls, clips: Sequence[Clip], **options: Any) -> "Job":
-        settings = VideoLoader(clips, **options)._settings
+        settings = settings_for(clips, **options)
         store, planner = IndexStore(settings.index_dir), settings.planner
         rows, indexes = [], {}
         for position, clip in enumerate(settings.clips):

@@ -4,39 +4,34 @@ import os
 import warnings
 from bisect import bisect_right
 from collections import Counter
-from inspect import signature
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gpuload.backends import Router
 from gpuload.cli import labels
 from gpuload.clips import Clip
 from gpuload.clipset import ClipSet
 from gpuload.errors import ClipError, blame
-from gpuload.index import IndexStore
-from gpuload.index.store import default_directory
 from gpuload.loader import VideoLoader
-from gpuload.loader.devices import parse_device, settle_device
+from gpuload.loader.devices import settle_device
+from gpuload.loader.video.loader import settings_for
 from gpuload.loader.video.prepare import Prepared, prepare
-from gpuload.plan import Geometry, Planner, Sampling
-from gpuload.plan.geometry import DEFAULT_CROP_RATIO, DEFAULT_CROP_SCALE
+from gpuload.loader.video.settings import Settings
 from gpuload.progress import progress
-from gpuload.workers import default_threads
 
 FORMAT_VERSION = 1
 
-_DEFAULTS = {name: option.default for name, option in signature(VideoLoader).parameters.items()}
 _EDGES_S = (0, 0.5, 1, 2, 4, 8, 15, 30, 60, 120, 300, 600, 1800, 3600)
 
 
 def make_report(
     clips: ClipSet, loading: dict[str, Any], *, memory_bytes: int, decode: bool
 ) -> dict[str, Any]:
-    options = _DEFAULTS | loading
-    threads = default_threads() if options["num_workers"] is None else options["num_workers"]
-    prepared = _prepare(clips, options, threads)
+    settings = settings_for(clips, **loading)
+    threads = settings.delivery.threads()
+    # As a loader does, but no number of failures stops it.
+    prepared = prepare(settings, settle_device(settings.delivery.device), threads)
     durations_s, broken = _read_indexes(prepared)
     if decode:
         broken |= _decode([path for path in prepared.files if path not in broken], threads)
@@ -70,7 +65,7 @@ def make_report(
             for (height, width), files in Counter(s.upright_size for s in streams).most_common()
         ],
         "backends": prepared.router.reasons(),
-        "budget": _budget(clips, prepared, options, memory_bytes) if lengths_s else None,
+        "budget": _budget(settings, prepared, memory_bytes) if lengths_s else None,
         "missing": [{"path": str(path), "clips": clips_of[path]} for path in missing],
         "broken": [
             {"path": str(path), "clips": clips_of[path], "reason": broken[path]}
@@ -78,20 +73,6 @@ def make_report(
         ],
         "bad_clips": bad_clips,
     }
-
-
-def _prepare(clips: ClipSet, options: dict[str, Any], threads: int) -> Prepared:
-    """As a loader does, but no number of failures stops it."""
-    sampling = Sampling(options["fps"], options["num_frames"], None, "subsample", "center", None)
-    geometry = Geometry(
-        options["short_side"], options["size"], "center", DEFAULT_CROP_SCALE, DEFAULT_CROP_RATIO, 0
-    )
-    device = settle_device(parse_device(options["device"]))
-    router = Router(
-        options["backend"], device, max_decode_bytes=options["max_decode_bytes"], threads=threads
-    )
-    store = IndexStore(default_directory())
-    return prepare(clips, Planner(sampling, geometry, 0), store, router, device, threads)
 
 
 def _read_indexes(prepared: Prepared) -> tuple[dict[Path, float], dict[Path, str]]:
@@ -161,10 +142,9 @@ def _lengths(lengths_s: list[float], prepared: Prepared) -> dict[str, Any]:
     }
 
 
-def _budget(
-    clips: ClipSet, prepared: Prepared, options: dict[str, Any], memory_bytes: int
-) -> dict[str, Any]:
+def _budget(settings: Settings, prepared: Prepared, memory_bytes: int) -> dict[str, Any]:
     """The largest budget whose ``describe().peak_bytes`` cannot be more than ``memory_bytes``."""
+    clips, dtype, prefetch = settings.clips, settings.pixels.dtype, settings.delivery.prefetch
     frames, (height, width) = prepared.extents[:, 0], prepared.extents[:, 1:].max(axis=0).tolist()
     # A batch's memory is proportional to its frames, so a loader of one frame gives the rate.
     with warnings.catch_warnings(action="ignore"):
@@ -173,8 +153,8 @@ def _budget(
             num_frames=1,
             size=(height, width),
             crop="stretch",
-            dtype=options["dtype"],
-            prefetch=options["prefetch"],
+            dtype=dtype,
+            prefetch=prefetch,
             backend="pyav",
             device="cpu",
         ).describe()
@@ -183,14 +163,14 @@ def _budget(
         decoding = prepared.router.peak_bytes(min(budget, len(clips)), budget, height * width)
         return budget * one_frame.peak_bytes + decoding
 
-    budgets = range(1, options["max_batch_bytes"] // one_frame.largest_batch_bytes + 1)
+    budgets = range(1, settings.max_batch_bytes // one_frame.largest_batch_bytes + 1)
     budget = bisect_right(budgets, memory_bytes, key=peak_bytes)
     return {
         "frame_budget": budget,
         "memory_bytes": memory_bytes,
         "height": height,
         "width": width,
-        "dtype": str(options["dtype"]).removeprefix("torch."),
-        "prefetch": options["prefetch"],
+        "dtype": str(dtype).removeprefix("torch."),
+        "prefetch": prefetch,
         "overlong": int((frames > budget).sum()),
     }

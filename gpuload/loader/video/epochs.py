@@ -1,37 +1,14 @@
 """Running a video loader's stages: once to prepare, and then for each batch."""
 
-from dataclasses import dataclass
-from pathlib import Path
-
-from gpuload.backends import BackendName, Router
-from gpuload.batch import Batch, PixelFormat, assemble, filler
-from gpuload.clipset import ClipSet
-from gpuload.index import IndexStore
+from gpuload.batch import Batch, assemble, filler
 from gpuload.loader.devices import settle_device
-from gpuload.loader.epochs import Delivery, Epochs
+from gpuload.loader.epochs import Epochs
 from gpuload.loader.reports import Description, Stats, waiting
 from gpuload.loader.schedule import Schedule
-from gpuload.loader.video.failures import FailurePolicy
 from gpuload.loader.video.job import Outcome, VideoJob
 from gpuload.loader.video.prepare import announce, prepare
-from gpuload.plan import Planner
+from gpuload.loader.video.settings import Settings
 from gpuload.workers import Workers
-
-
-@dataclass(frozen=True, slots=True)
-class Settings:
-    """A loader's options, checked."""
-
-    clips: ClipSet
-    planner: Planner
-    pixels: PixelFormat
-    failures: FailurePolicy
-    backend: BackendName
-    delivery: Delivery
-    index_dir: Path | None
-    max_frame_pixels: int
-    max_batch_bytes: int
-    max_decode_bytes: int
 
 
 class VideoEpochs(Epochs[Outcome]):
@@ -42,23 +19,14 @@ class VideoEpochs(Epochs[Outcome]):
         self._settings = settings
         with waiting(stats, "index"):
             device = settle_device(settings.delivery.device)
-            store = IndexStore(settings.index_dir, settings.max_frame_pixels)
-            router = Router(
-                settings.backend,
-                device,
-                max_decode_bytes=settings.max_decode_bytes,
-                threads=self._threads,
-            )
-            prepared = prepare(
-                settings.clips, settings.planner, store, router, device, self._threads
-            )
+            prepared = prepare(settings, device, self._threads)
         errors = [prepared.errors[position] for position in sorted(prepared.errors)]
         settings.failures.before_epochs(errors, len(settings.clips))
         self._prepared = prepared
         with waiting(stats, "plan"):
             schedule.settle(prepared.extents)
             self._check_plan()
-        announce(prepared, settings.planner, store)
+        announce(prepared, settings.planner)
 
     def describe(self) -> Description:
         prepared, deal = self._prepared, self._schedule.deal()

@@ -23,8 +23,9 @@ from gpuload.loader.devices import parse_device
 from gpuload.loader.epochs import Delivery
 from gpuload.loader.ranks import parse_ranks
 from gpuload.loader.schedule import Schedule
-from gpuload.loader.video.epochs import Settings, VideoEpochs
+from gpuload.loader.video.epochs import VideoEpochs
 from gpuload.loader.video.failures import FailurePolicy
+from gpuload.loader.video.settings import Settings
 from gpuload.plan import Batching, Geometry, Planner, Sampling
 from gpuload.plan.geometry import DEFAULT_CROP_RATIO, DEFAULT_CROP_SCALE, CropMode
 from gpuload.plan.sampling import Overlong, Temporal
@@ -167,3 +168,8 @@ class VideoLoader(Loader):
             options["size"] = size[0]
         del options["budget"]  # It follows from frame_budget.
         return state.identify(options | {"seed": planner.seed}, self._settings.clips)
+
+
+def settings_for(clips: Iterable[Clip], **options: Any) -> Settings:
+    """For code that runs the stages by themselves, with a loader's own checks and defaults."""
+    return VideoLoader(clips, **options)._settings

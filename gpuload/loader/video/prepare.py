@@ -1,7 +1,6 @@
 """What is settled once, before the first batch: indexes, backends and each clip's size."""
 
 import warnings
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from gpuload.clips import Clip
 from gpuload.errors import ClipError, bare, blame
 from gpuload.index import IndexStore, VideoFile, VideoIndex
 from gpuload.index.types import Integers
+from gpuload.loader.video.settings import Settings
 from gpuload.plan import Planner, Sampling
 from gpuload.progress import progress
 from gpuload.workers import Workers
@@ -22,6 +22,7 @@ from gpuload.workers import Workers
 @dataclass(slots=True)
 class Prepared:
     lane: Lane
+    store: IndexStore
     router: Router
     extents: Integers
     """Each clip's frames, height and width in a batch, or zeros if it is in ``errors``."""
@@ -37,19 +38,17 @@ class Prepared:
     """The most frames in a clip before it is shortened."""
 
 
-def prepare(
-    clips: Sequence[Clip],
-    planner: Planner,
-    store: IndexStore,
-    router: Router,
-    device: torch.device,
-    threads: int,
-) -> Prepared:
+def prepare(settings: Settings, device: torch.device, threads: int) -> Prepared:
     """Index and check every file. Only a few indexes are in memory at any time."""
+    clips, planner = settings.clips, settings.planner
+    store = IndexStore(settings.index_dir, settings.max_frame_pixels)
+    router = Router(
+        settings.backend, device, max_decode_bytes=settings.max_decode_bytes, threads=threads
+    )
     positions: dict[Path, list[int]] = {}
     for position, clip in enumerate(clips):
         positions.setdefault(clip.path, []).append(position)
-    prepared = Prepared(Lane(device), router, np.zeros((len(clips), 3), np.int64))
+    prepared = Prepared(Lane(device), store, router, np.zeros((len(clips), 3), np.int64))
     with Workers(threads) as workers:
         results = workers.run_ahead(store.get, (path.absolute() for path in positions))
         files = progress(positions.items(), "Indexing", "file", delay_s=2)
@@ -93,7 +92,7 @@ def _measure(
     prepared.longest = max(prepared.longest, longest)
 
 
-def announce(prepared: Prepared, planner: Planner, store: IndexStore) -> None:
+def announce(prepared: Prepared, planner: Planner) -> None:
     """Say, once, what the user may not expect."""
     notes = []
     if prepared.overlong:
@@ -114,10 +113,10 @@ def announce(prepared: Prepared, planner: Planner, store: IndexStore) -> None:
             f"{len(hdr)} of the files, such as {hdr[0]}, are HDR. They are not tone-mapped, so "
             "they look paler than in a player. Convert them to SDR first if that matters."
         )
-    if store.problem:
+    if problem := prepared.store.problem:
         notes.append(
             f"Some indexes are kept in memory only, and the next run will build them again "
-            f"({store.problem}). Set index_dir to another folder."
+            f"({problem}). Set index_dir to another folder."
         )
     for note in notes:
         warnings.warn(note, stacklevel=5)
