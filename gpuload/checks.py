@@ -1,4 +1,4 @@
-"""Checks of option values, so that every wrong option is reported in the same words."""
+"""Checks of options and format versions, so that every wrong one is reported in the same words."""
 
 import math
 from collections.abc import Sequence
@@ -32,3 +32,12 @@ def one_of(name: str, value: object, choices: Sequence[object]) -> None:
 def integer(name: str, value: Any, *, minimum: int, optional: bool = False) -> None:
     valid = (optional and value is None) or (is_integer(value) and value >= minimum)
     require(valid, name, value, f"an integer of at least {minimum}{', or None' * optional}")
+
+
+def not_newer(subject: object, version: object, newest: int) -> None:
+    """Refuse what a later release stored. Any other wrong version is for the caller to report."""
+    if isinstance(version, int) and version > newest:
+        raise ValueError(
+            f"{subject} has format {version}, and this gpuload reads up to {newest}. "
+            "Upgrade gpuload."
+        )

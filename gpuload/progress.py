@@ -18,8 +18,3 @@ def progress(
     return _Bar(
         items, title, total, unit=unit, delay=delay_s, miniters=1, leave=False, disable=None
     )
-
-
-def in_bytes(count: float) -> str:
-    unit, size = next((u for u in (("GB", 1e9), ("MB", 1e6)) if count >= u[1]), ("kB", 1e3))
-    return f"{count / size:,.1f} {unit}"

@@ -16,7 +16,6 @@ from gpuload.clips.windows import Tail, Windows
 from gpuload.errors import BadVideoError, ClipError, blame, raise_together
 from gpuload.index.store import IndexStore, default_directory
 from gpuload.index.types import VideoIndex
-from gpuload.progress import progress
 
 _TOLERANCE_S = 1e-3
 _MOST_WINDOWS = 20_000_000
@@ -63,18 +62,19 @@ def _ends_s(clips: Sequence[Clip], tolerance_s: float) -> NDArray[np.float64]:
     ends_s = np.array([clip.end_s or math.inf for clip in clips])
     reaches_s = ends_s - tolerance_s
     faults: dict[Path, str] = {}
-    for path, own in progress(by_video.items(), "Indexing", "file", delay_s=2):
-        try:
-            with blame(clips[own[0]]):
-                index = store.get(path.absolute())
-                if index.damage:
-                    raise BadVideoError(f"{index.damage}. Replace the file, or give an end_s.")
-        except ClipError as error:
-            # A clip with an end of its own can do without its video. The loader reports the fault.
-            faults[path] = error.reason
-        else:
-            ends_s[own] = ends_s[own].clip(max=index.duration_s)
-            reaches_s[own] = _reaches_s(index, ends_s[own])
+    with store.get_many(by_video, threads=0) as waits:
+        for (path, own), wait in zip(by_video.items(), waits, strict=True):
+            try:
+                with blame(clips[own[0]]):
+                    index = wait()
+                    if index.damage:
+                        raise BadVideoError(f"{index.damage}. Replace the file, or give an end_s.")
+            except ClipError as error:
+                # A clip with an end of its own needs no video here. The loader reports the fault.
+                faults[path] = error.reason
+            else:
+                ends_s[own] = ends_s[own].clip(max=index.duration_s)
+                reaches_s[own] = _reaches_s(index, ends_s[own])
     errors = []
     for clip, end_s in zip(clips, ends_s.tolist(), strict=True):
         if end_s == math.inf:

@@ -72,10 +72,8 @@ _REPLACES = [
 def loading_options(*names: str, **defaults: Any) -> Decorator:
     """Give a command ``loading``, a dict of options for ``VideoLoader``.
 
-    The command gets a flag for each of ``names``, or with no names, all of them. ``defaults``
-    replace the loader's own.
+    The command gets a flag for each of ``names``. ``defaults`` replace the loader's own.
     """
-    names = names or tuple(_FLAGS)
     options: list[Decorator] = []
     for name in names:
         text, settings = _FLAGS[name]

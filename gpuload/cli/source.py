@@ -59,15 +59,13 @@ def _columns(text: str) -> dict[str, Any]:
     return {role: own if len(own) > 1 else own[0] or None for role, own in names.items()}
 
 
-def source_options(*, missing: str | None = None, required: bool = True) -> Decorator:
-    """Give a command ``source``: a :class:`Source`, or ``None`` if that may be left out.
+def source_options(*, missing: str | None = None) -> Decorator:
+    """Give a command ``source``: a :class:`Source`.
 
     With ``missing``, the command always reads that way, and has no ``--missing``.
     """
     options: list[Decorator] = [
-        click.argument(
-            "path", metavar="SOURCE" if required else "[SOURCE]", required=required, type=EXISTING
-        ),
+        click.argument("path", metavar="SOURCE", type=EXISTING),
         click.option("--root", type=FOLDER, help="The folder of an annotation file's videos."),
         click.option("--format", metavar="NAME", help="Its format, if the guess is wrong."),
         click.option("--subset", metavar="NAME", help="Its part to read, if it has several."),
@@ -85,6 +83,6 @@ def source_options(*, missing: str | None = None, required: bool = True) -> Deco
 
     def gather(values: dict[str, Any]) -> dict[str, Any]:
         own = {field.name: values.pop(field.name, missing) for field in fields(Source)}
-        return {"source": own["path"] and Source(**own)}
+        return {"source": Source(**own)}
 
     return gathering(options, gather)

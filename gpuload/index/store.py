@@ -4,6 +4,8 @@ import hashlib
 import os
 import threading
 from collections import OrderedDict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +17,8 @@ from gpuload.index import storage
 from gpuload.index.build import build_index
 from gpuload.index.container import CHANGED, MAX_FRAME_PIXELS, check_frame_size, fingerprint
 from gpuload.index.types import StreamInfo, VideoIndex
+from gpuload.progress import progress
+from gpuload.workers import Workers
 
 _MEMORY_BYTES = 32 << 20
 _MEMORY_FILES = 256
@@ -59,6 +63,18 @@ class IndexStore:
             elif path not in self._recent:
                 self._remember(index, size)
         return index
+
+    @contextmanager
+    def get_many(
+        self, paths: Collection[Path], threads: int
+    ) -> Iterator[Iterable[Callable[[], VideoIndex]]]:
+        """Give, for each path in turn, a function that returns its index or raises its error.
+
+        The threads work only a few files ahead. A long wait gets a progress bar.
+        """
+        with Workers(threads) as workers:
+            waits = workers.run_ahead(self.get, (path.absolute() for path in paths))
+            yield progress(waits, "Indexing", "file", total=len(paths), delay_s=2)
 
     def file(self, index: VideoIndex) -> "VideoFile":
         stream = self._streams.setdefault(index.stream, index.stream)  # Most files are alike.

@@ -17,6 +17,9 @@ SILENT = -1
 
 STILL_DECODER = "pillow"
 
+TOLERANCE_S = 1e-3 + 1e-9
+"""Times 1 ms apart are equal. The extra nanosecond keeps rounding from deciding exact ties."""
+
 
 class Orientation(NamedTuple):
     """How a stored picture is turned upright: transpose first, then flip."""
@@ -123,4 +126,4 @@ class VideoIndex:
     @property
     def tolerance_s(self) -> float:
         """Times this near are equal: 1 ms, or less where that could be a whole frame."""
-        return min(1e-3 + 1e-9, self.duration_s / len(self.times_s) / 4)
+        return min(TOLERANCE_S, self.duration_s / len(self.times_s) / 4)

@@ -8,6 +8,8 @@ from typing import ClassVar
 
 import torch
 
+from gpuload.wording import counted
+
 _STAGES = ("index", "plan", "read", "decode", "batch", "transform")
 
 
@@ -46,8 +48,8 @@ class Description:
 
     def __str__(self) -> str:
         lines = [
-            f"{_count(self.clips, self._noun)}, {_count(self.frames, 'frame')}, "
-            f"{_count(self.batches, 'batch', 'es')} on {self.device}",
+            f"{counted(self.clips, self._noun)}, {counted(self.frames, 'frame')}, "
+            f"{counted(self.batches, 'batch', 'es')} on {self.device}",
             f"{self.padding_share:.1%} padding; "
             f"the largest batch takes {self.largest_batch_bytes / 1e6:,.1f} MB",
             f"up to {self.peak_bytes / 1e6:,.1f} MB on {self.device} at once"
@@ -93,8 +95,8 @@ class Stats:
     def __str__(self) -> str:
         stages = ", ".join(f"{name} {s:.2f} s" for name, s in self.waited_by_stage_s.items())
         return (
-            f"{_count(self.batches, 'batch', 'es')}, {_count(self.clips, self._noun)}, "
-            f"{_count(self.frames, 'frame')}; {_count(self.skipped, self._noun)} skipped\n"
+            f"{counted(self.batches, 'batch', 'es')}, {counted(self.clips, self._noun)}, "
+            f"{counted(self.frames, 'frame')}; {counted(self.skipped, self._noun)} skipped\n"
             f"waited {self.waited_s:.2f} s for data, {self.waited_share:.0%} of the time: {stages}"
         )
 
@@ -107,10 +109,6 @@ class ArrayDescription(Description):
 class ArrayStats(Stats):
     __slots__ = ()
     _noun = "window"
-
-
-def _count(number: int, noun: str, plural: str = "s") -> str:
-    return f"{number:,} {noun}{plural * (number != 1)}"
 
 
 @contextmanager

@@ -128,11 +128,7 @@ def save(identity: Identity, epoch: int, delivered: int, layout: Layout | None) 
 def load(saved: Mapping[str, Any], identity: Identity) -> tuple[int, int, Layout | None]:
     """Return the epoch, the batches delivered and their layout, if the state is this loader's."""
     version = saved.get("format_version") if isinstance(saved, Mapping) else None
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise ValueError(
-            f"The loader's state has format {version}, and this gpuload reads up to "
-            f"{FORMAT_VERSION}. Upgrade gpuload."
-        )
+    checks.not_newer("The loader's state", version, FORMAT_VERSION)
     if version != FORMAT_VERSION or not _is_whole(saved):
         raise ValueError("This is not a loader's state. Give what loader.state_dict() returned.")
     differences = [

@@ -11,13 +11,10 @@ from gpuload import checks
 from gpuload.clips import Clip
 from gpuload.errors import ClipError
 from gpuload.index import VideoIndex
-from gpuload.index.types import Integers
+from gpuload.index.types import TOLERANCE_S, Integers
 
 Overlong = Literal["subsample", "crop", "error"]
 Temporal = Literal["center", "random"]
-
-_TOLERANCE_S = 1e-3 + 1e-9
-"""Times 1 ms apart are equal. The extra nanosecond keeps rounding from deciding exact ties."""
 
 _MOST_FRAMES = 1_000_000
 
@@ -82,7 +79,7 @@ class Sampling:
         if self.num_frames is not None:
             count = self.num_frames
         elif self.fps is not None:
-            count = math.ceil((_end_s(clip, index) - clip.start_s - _TOLERANCE_S) * self.fps)
+            count = math.ceil((_end_s(clip, index) - clip.start_s - TOLERANCE_S) * self.fps)
         else:
             count = len(_frames_within(clip, index))
         if self.overlong == "error" and count > (self.most or count):
@@ -101,7 +98,7 @@ class Sampling:
 
     @staticmethod
     def is_clamped(clip: Clip, index: VideoIndex) -> bool:
-        return clip.end_s is not None and clip.end_s > index.duration_s + _TOLERANCE_S
+        return clip.end_s is not None and clip.end_s > index.duration_s + TOLERANCE_S
 
     def outruns_proxy(self, clip: Clip, index: VideoIndex) -> bool:
         """Whether ``num_frames`` is more than a proxy holds for the clip."""
@@ -148,11 +145,6 @@ class Sampling:
         return (2 * steps + 1) * count // (2 * kept)
 
 
-def _tolerance_s(index: VideoIndex) -> float:
-    """Less for high-speed video, where 1 ms could be a whole frame."""
-    return min(_TOLERANCE_S, index.duration_s / len(index.times_s) / 4)
-
-
 def _end_s(clip: Clip, index: VideoIndex) -> float:
     return min(clip.end_s or math.inf, index.duration_s)
 
@@ -166,7 +158,7 @@ def _first_frames(index: VideoIndex, edges_s: list[float]) -> Integers:
     """The first frame from each of these rising times on."""
     if edges_s[-1] == index.duration_s:
         edges_s[-1] = math.inf  # The last frame counts, however briefly it is shown.
-    tolerance_s = _tolerance_s(index)
+    tolerance_s = index.tolerance_s
     return index.times_s.searchsorted([edge_s - tolerance_s for edge_s in edges_s])
 
 
@@ -178,16 +170,16 @@ def _on_proxy_grid(index: VideoIndex, times_s: NDArray[np.float64]) -> NDArray[n
     if (fps := index.stream.proxy_fps) is None:
         return times_s
     early_s = np.arange(len(index.times_s)) / fps - index.times_s
-    if early_s.min() < -2 * _TOLERANCE_S:  # The source had too few frames to fill the grid.
+    if early_s.min() < -2 * TOLERANCE_S:  # The source had too few frames to fill the grid.
         return times_s
-    if early_s.max() <= _TOLERANCE_S:  # They all begin on the grid.
+    if early_s.max() <= TOLERANCE_S:  # They all begin on the grid.
         return times_s
-    on_grid: NDArray[np.float64] = np.floor((times_s + early_s.max() + _TOLERANCE_S) * fps) / fps
+    on_grid: NDArray[np.float64] = np.floor((times_s + early_s.max() + TOLERANCE_S) * fps) / fps
     return on_grid
 
 
 def _on_screen(index: VideoIndex, times_s: ArrayLike) -> Integers:
     begun: Integers = np.searchsorted(
-        index.times_s, np.add(times_s, _tolerance_s(index)), side="right"
+        index.times_s, np.add(times_s, index.tolerance_s), side="right"
     )
     return begun - 1

@@ -15,11 +15,11 @@ from gpuload.errors import BadVideoError, ClipError, bare, blame
 from gpuload.index import IndexStore, VideoFile
 from gpuload.index.container import CHANGED
 from gpuload.index.store import default_directory
-from gpuload.progress import in_bytes, progress
+from gpuload.progress import progress
 from gpuload.proxy.catalogue import Catalogue, Record, Stamp
 from gpuload.proxy.survey import Survey
 from gpuload.proxy.transcode import Recipe, transcode
-from gpuload.wording import counted
+from gpuload.wording import counted, in_bytes
 from gpuload.workers import Workers
 
 _SCRATCH = ".partial"
@@ -87,10 +87,8 @@ class Builder(NamedTuple):
 
     def _tasks(self, sources: Mapping[str, Clip], found: Survey) -> list[_Task]:
         store, tasks = IndexStore(default_directory()), []
-        with Workers(self.threads) as workers:
-            indexes = workers.run_ahead(store.get, map(Path, found.needed))
-            records = progress(found.needed.values(), "Indexing", "file", delay_s=2)
-            for record, wait in zip(records, indexes, strict=True):
+        with store.get_many(list(map(Path, found.needed)), self.threads) as waits:
+            for record, wait in zip(found.needed.values(), waits, strict=True):
                 try:
                     with blame(sources[record.source]):
                         index = wait()

@@ -14,6 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from gpuload import checks
 from gpuload.atomic import write_atomically
 from gpuload.index.container import open_file, read_at
 
@@ -152,11 +153,7 @@ class Catalogue:
             version = int(head["format_version"]) if head["format"] == _FORMAT else None
         if version is None:
             raise ValueError(f"{self._path} is not a cache's record. Cache to another folder.")
-        if version > FORMAT_VERSION:
-            raise ValueError(
-                f"{self._path} has format {version}, and this gpuload reads up to "
-                f"{FORMAT_VERSION}. Upgrade gpuload."
-            )
+        checks.not_newer(self._path, version, FORMAT_VERSION)
 
 
 def _common_folder(sources: Iterable[str]) -> str:

@@ -8,9 +8,8 @@ import click
 from gpuload.cli.flags import ABOVE_ZERO
 from gpuload.cli.loading import loading_options
 from gpuload.cli.source import Source, source_options
-from gpuload.progress import in_bytes
 from gpuload.proxy import Recipe, build_cache
-from gpuload.wording import counted
+from gpuload.wording import counted, in_bytes
 
 
 @click.command(

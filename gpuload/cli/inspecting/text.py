@@ -36,7 +36,7 @@ def _bars(rows: list[tuple[str, int]]) -> Iterator[str]:
 def _classes(head: str, classes: list[dict[str, Any]]) -> Iterator[str]:
     empty = sum(not entry["clips"] for entry in classes)
     note = f", {empty:,} with no clip" if empty else ""
-    yield f"\nClips by {head}: {len(classes):,} class{'es' * (len(classes) != 1)}{note}"
+    yield f"\nClips by {head}: {counted(len(classes), 'class', 'es')}{note}"
     ranked = sorted(classes, key=lambda entry: -entry["clips"])
     yield from _bars([(entry["name"], entry["clips"]) for entry in ranked[:_LISTED_AT_MOST]])
     if rest := ranked[_LISTED_AT_MOST:]:

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from gpuload import checks
 from gpuload.atomic import write_atomically
 from gpuload.cli.flags import flag
 
@@ -43,11 +44,7 @@ def load(path: Path) -> dict[str, Any]:
     except (EOFError, RuntimeError, UnpicklingError, ValueError, zipfile.BadZipFile):
         saved = None
     version = saved.get("format_version") if isinstance(saved, dict) else None
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise ValueError(
-            f"{path} has format {version}, and this gpuload reads up to {FORMAT_VERSION}. "
-            "Upgrade gpuload."
-        )
+    checks.not_newer(path, version, FORMAT_VERSION)
     if saved is None or version != FORMAT_VERSION or not saved.keys() >= _PARTS:
         raise ValueError(
             f"{path} is damaged, or is not from gpuload train. Give another --output, or remove it."

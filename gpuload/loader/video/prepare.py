@@ -15,8 +15,6 @@ from gpuload.index import IndexStore, VideoFile, VideoIndex
 from gpuload.index.types import Integers
 from gpuload.loader.video.settings import Settings
 from gpuload.plan import Planner, Sampling
-from gpuload.progress import progress
-from gpuload.workers import Workers
 
 
 @dataclass(slots=True)
@@ -49,13 +47,11 @@ def prepare(settings: Settings, device: torch.device, threads: int) -> Prepared:
     for position, clip in enumerate(clips):
         positions.setdefault(clip.path, []).append(position)
     prepared = Prepared(Lane(device), store, router, np.zeros((len(clips), 3), np.int64))
-    with Workers(threads) as workers:
-        results = workers.run_ahead(store.get, (path.absolute() for path in positions))
-        files = progress(positions.items(), "Indexing", "file", delay_s=2)
-        for (path, own), result in zip(files, results, strict=True):
+    with store.get_many(positions, threads) as waits:
+        for (path, own), wait in zip(positions.items(), waits, strict=True):
             try:
                 with blame(clips[own[0]]):
-                    index = result()
+                    index = wait()
                     size = planner.geometry.output_size(*index.stream.upright_size)
                     file = store.file(index)
                     router.add(file, index, size[0] * size[1])
