@@ -24,7 +24,7 @@ LENGTHS = (9, 3, 4, 12, 7)
 def arrays(lengths=LENGTHS):
     """No two values are equal, and none is 0."""
     return [
-        np.arange(n * 6, dtype=np.float32).reshape(n, 2, 3) + 1000 * (number + 1)
+        np.arange(n * 6, dtype=np.float32).reshape(n, 2, 3) + np.float32(1000 * (number + 1))
         for number, n in enumerate(lengths)
     ]
 
