@@ -13,7 +13,7 @@ from gpuload.errors import ClipError
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Batch(Padded):
-    """Padded clips. Unpacks and indexes as ``video, mask, labels``. No buffer is reused."""
+    """Padded clips. Unpacks and indexes as ``video, mask, labels``. It is yours to keep."""
 
     video: Tensor
     """``[B, T, 3, H, W]``, RGB, upright, zero where padded."""
