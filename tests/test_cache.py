@@ -65,6 +65,12 @@ def test_it_mirrors_the_sources_and_leaves_them_alone(clips, tmp_path):
     assert [c.path.stat().st_ctime_ns for c in clips] == [s.st_ctime_ns for s in before[1]]
 
 
+def test_a_part_of_a_set_keeps_all_the_classes(clips, tmp_path):
+    cached = clips.filter(lambda clip: clip.label == 0).cache(tmp_path / "cache")
+    for found in (cached, ClipSet.from_file(tmp_path / "cache" / "clips.json")):
+        assert (len(found), found.classes, found.num_classes) == (1, {0: "cat", 1: "dog"}, 2)
+
+
 def test_overlapping_clips_share_one_proxy_read_once_from_front_to_back(
     barcodes, tmp_path, made, monkeypatch
 ):

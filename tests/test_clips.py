@@ -190,13 +190,6 @@ def test_one_video_by_two_names_cannot_be_split(tmp_path, monkeypatch):
         many().split(20)
 
 
-def test_other_paths_keep_all_else():
-    clips = many().filter(lambda clip: clip.label == 2)
-    paths = {old.path: new.path for old, new in zip(many(), many("cache"), strict=True)}
-    assert clips._with_paths(paths) == many("cache").filter(lambda clip: clip.label == 2)
-    assert clips.num_classes == 7
-
-
 @pytest.mark.parametrize(
     ("clips", "text"),
     [

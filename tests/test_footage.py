@@ -25,14 +25,15 @@ def test_footage_matches_a_sequential_decode(name):
 
 
 def test_footage_goes_through_training_steps():
-    clips = [Clip(footage(name), 0.5, 1.0 + label / 2, label) for label, name in enumerate(NAMES)]
+    # The last two files show one scene, so they share a class.
+    clips = [Clip(footage(name), 0.5, 1.0 + n / 2, min(n, 2)) for n, name in enumerate(NAMES)]
     loader = VideoLoader(clips, fps=8, short_side=128, batch_size=4, shuffle=True, device="cpu")
     torch.manual_seed(0)
-    model = RecurrentAttention(num_classes=4)
+    model = RecurrentAttention(num_classes=3)
     optimizer = torch.optim.Adam(model.parameters(), 1e-3)
     (batch,) = loader
-    assert batch.lengths[batch.labels.argsort()].tolist() == [4, 8, 12, 16]
-    for _ in range(20):
+    assert batch.lengths[batch.indices.argsort()].tolist() == [4, 8, 12, 16]
+    for _ in range(40):
         optimizer.zero_grad()
         model(batch.video, batch.mask, batch.sizes).loss(batch.labels).backward()
         optimizer.step()

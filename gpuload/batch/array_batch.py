@@ -11,7 +11,7 @@ from gpuload.batch.padded import Labels, Padded, map_labels
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class ArrayBatch(Padded):
-    """Padded windows. Unpacks and indexes as ``features, mask, labels``. No buffer is reused.
+    """Padded windows. Unpacks and indexes as ``features, mask, labels``. It is yours to keep.
 
     Row ``r`` is ``arrays[indices[r]][starts[r] : starts[r] + lengths[r]]``.
     """
