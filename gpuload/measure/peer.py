@@ -108,7 +108,7 @@ def mismatch(batches: Iterable[Any], expected: Iterable[Any], tolerance: float) 
 
 def last_line(error: BaseException) -> str:
     """A worker's error has its traceback in its message."""
-    return (str(error).strip() or repr(error)).splitlines()[-1]
+    return (str(error).strip() or repr(error)).splitlines()[-1].strip()
 
 
 class _Clips(Dataset[tuple[int, Any]]):

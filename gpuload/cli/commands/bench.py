@@ -131,6 +131,8 @@ def _race(job: Job) -> tuple[dict[str, float], dict[str, str]]:
         name: partial(job.loader, backend=name) for name in get_args(BackendName)
     }
     field[_PEER] = partial(PeerLoader, DecordReader(keep_open=False), job)
+    with job.loader() as loader:  # Or whichever ran first would pay for loading the code.
+        next(iter(loader))
     rates, notes = {}, {}
     for name, contender in progress(field.items(), "Timing", "loader"):
         try:
