@@ -11,9 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from gpuload import Batch, VideoLoader
-from gpuload.cli.training.trainer import accuracy
+from gpuload._common.progress import progress
 from gpuload.nn import RecurrentAttention
-from gpuload.progress import progress
+from gpuload.train.trainer import accuracy
 
 _BATCH_SIZE = 64
 _LEARNING_RATE = 3e-3

@@ -20,11 +20,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 import gpuload
-from gpuload.backends import BackendName
+from gpuload.decode import BackendName
 
 TESTS = Path(__file__).parents[1] / "tests"
 sys.path.append(str(TESTS))
-import barcode  # noqa: E402
+from helpers import barcode  # noqa: E402
 
 Frames = NDArray[np.uint8]
 """``[T, H, W, 3]``"""

@@ -20,8 +20,8 @@ import torch
 from workloads import DATA, FPS, SHORT_SIDE, SIZE, WORKLOADS, Workload
 
 from gpuload import Clip, ClipSet, VideoLoader
-from gpuload.cut import readers
-from gpuload.cut.spans import spans_of
+from gpuload.fetch import readers
+from gpuload.fetch.spans import spans_of
 from gpuload.measure.job import Job
 
 _BACKENDS = ("decord", "pyav")

@@ -12,9 +12,9 @@ from torch import Tensor, nn
 
 from gpuload import ClipSet
 from gpuload.cli.commands import demo
-from gpuload.cli.training import synthetic
-from gpuload.cli.training.trainer import accuracy, train
 from gpuload.nn import RecurrentAttention
+from gpuload.train import synthetic
+from gpuload.train.trainer import accuracy, train
 
 
 class Blank(nn.Module):

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuload import Clip
-from gpuload.encode import write_video
-from gpuload.progress import progress
+from gpuload._common.encode import write_video
+from gpuload._common.progress import progress
 
 Pixels = NDArray[np.uint8]
 Digits = tuple[Pixels, NDArray[np.int64]]

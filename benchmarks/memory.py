@@ -16,7 +16,7 @@ import psutil
 from workloads import DATA, FPS, SIZE, SMALL
 
 from gpuload import Clip, VideoLoader
-from gpuload.encode import write_video
+from gpuload._common.encode import write_video
 
 _BATCH_SIZE = 4
 

@@ -15,10 +15,10 @@ from torch import Tensor
 from torch.nn import functional
 from torch.utils.dlpack import from_dlpack
 
+from gpuload._common.workers import Workers
 from gpuload.measure.job import Job
 from gpuload.measure.peer import Read, cropped, padded
 from gpuload.plan import PlannedClip
-from gpuload.workers import Workers
 
 _DALI_SEQUENCE = 16
 

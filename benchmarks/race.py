@@ -10,9 +10,9 @@ from pathlib import Path
 import runs
 from contenders import BASELINE, DECORD, FLOOR, PYAV, Contender
 
+from gpuload._common.progress import progress
 from gpuload.measure.job import Job
 from gpuload.measure.peer import last_line
-from gpuload.progress import progress
 
 _SCALED = (BASELINE, DECORD, PYAV, FLOOR)
 _TRIAL_SHARE = 4

@@ -18,9 +18,9 @@ from race import Result, race
 from workloads import DATA, FPS, SHORT_SIDE, SIZE, WORKLOADS, segments_of
 
 from gpuload import Clip, ClipError, ClipSet
+from gpuload._common.workers import default_threads
 from gpuload.measure.job import Job
 from gpuload.measure.peer import has_shared_memory
-from gpuload.workers import default_threads
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 _PACKAGES = ("gpuload", "torch", "av", "decord", "torchcodec", "spdl")

@@ -16,8 +16,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuload import Clip
-from gpuload.encode import write_video
-from gpuload.errors import blame
+from gpuload._common.encode import write_video
+from gpuload.clips.errors import as_clip_error
 from gpuload.index import build_index
 
 DATA = Path(os.environ.get("GPULOAD_BENCH_DATA") or Path(__file__).parent / "data")
@@ -126,7 +126,7 @@ def segments_of(videos: Sequence[Path], count: int) -> list[Clip]:
     chosen = [videos[n] for n in np.random.default_rng(1).integers(len(videos), size=count)]
     durations_s = {}
     for video in set(chosen):
-        with blame(Clip(video)):
+        with as_clip_error(Clip(video)):
             durations_s[video] = build_index(video).duration_s
     return segments([(video, durations_s[video]) for video in chosen])
 

@@ -6,8 +6,8 @@ The public names are those listed here and in ``gpuload.nn``. Every other module
 from gpuload import nn
 from gpuload.batch import ArrayBatch, Batch, collate
 from gpuload.clips import Clip
+from gpuload.clips.errors import ClipError
 from gpuload.clipset import ClipSet
-from gpuload.errors import ClipError
 from gpuload.loader import ArrayLoader, VideoLoader
 
 __all__ = [

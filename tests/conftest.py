@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 import torch
+from helpers.videos import write_barcodes
 from hypothesis import settings
-from videos import write_barcodes
 
 import gpuload
 from gpuload import VideoLoader

@@ -10,9 +10,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from gpuload._common.progress import progress
 from gpuload.arrays.labels import BEYOND_INT64
 from gpuload.arrays.npy import NpyFile
-from gpuload.progress import progress
 
 Array = NDArray[Any] | Tensor | str | os.PathLike[str]
 Arrays = Array | Iterable[Array]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuload import checks
+from gpuload._common import checks
 
 Heads = dict[str | None, NDArray[Any]]
 """By name, or under ``None`` if there is one table with no name."""

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from gpuload.batch.padded import Labels, Padded, map_labels
-from gpuload.errors import ClipError
+from gpuload.clips.errors import ClipError
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

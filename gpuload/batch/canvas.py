@@ -8,10 +8,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from gpuload.backends import Block, Pictures
 from gpuload.batch.lane import Lane, Mark
 from gpuload.batch.painting import as_stored, paint
-from gpuload.cut import Piece
+from gpuload.decode import Block, Pictures
+from gpuload.fetch import Piece
 from gpuload.plan import PlannedClip
 
 

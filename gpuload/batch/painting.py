@@ -5,8 +5,8 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuload.backends import Pictures
-from gpuload.cut import View
+from gpuload.decode import Pictures
+from gpuload.fetch import View
 
 
 def as_stored(steps: NDArray[np.uint8], view: View) -> NDArray[np.uint8]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from gpuload import checks
+from gpuload._common import checks
 from gpuload.batch.lane import send
 
 _DTYPES = (torch.uint8, torch.float16, torch.bfloat16, torch.float32, torch.float64)

@@ -6,9 +6,9 @@ from typing import Any, get_args
 import click
 import torch
 
-from gpuload.backends import BackendName
 from gpuload.cli.flags import ABOVE_ZERO, POSITIVE, Decorator, flag, gathering, was_given
-from gpuload.errors import OnError
+from gpuload.clips.errors import OnError
+from gpuload.decode import BackendName
 from gpuload.plan.geometry import CropMode
 from gpuload.plan.sampling import Overlong, Temporal
 

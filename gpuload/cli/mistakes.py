@@ -12,7 +12,8 @@ import click
 import torch
 from tqdm import tqdm
 
-from gpuload.errors import BackendError, ClipError
+from gpuload._common.errors import BackendError
+from gpuload.clips.errors import ClipError
 
 MISTAKES = (BackendError, ClipError, OSError, ValueError)
 

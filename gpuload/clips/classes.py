@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from gpuload.checks import from_array, is_integer, require
+from gpuload._common.checks import from_array, is_integer, require
 
 Names = dict[int, str]
 Classes = dict[Any, Any]

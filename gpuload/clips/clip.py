@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from gpuload.checks import is_number, require
+from gpuload._common.checks import is_number, require
 from gpuload.clips.labels import kind_of, plain_label
 
 _PATHS = (Path, str, os.PathLike)

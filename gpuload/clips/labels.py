@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gpuload.checks import from_array, require
+from gpuload._common.checks import from_array, require
 
 _EXPECTED = (
     "an int, a float, a non-empty sequence of either, or a mapping of names to those "

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import cache
 from itertools import accumulate
 
-from gpuload import checks
+from gpuload._common import checks
 from gpuload.clips.clip import Clip
 
 

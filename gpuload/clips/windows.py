@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gpuload.checks import one_of
+from gpuload._common.checks import one_of
 
 Tail = Literal["keep", "drop", "align"]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
-from gpuload.errors import BadVideoError
+from gpuload._common.errors import BadVideoError
 from gpuload.index.types import StreamInfo
 
 _START_CODE = re.compile(b"\x00\x00\x01")

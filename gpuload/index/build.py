@@ -11,7 +11,7 @@ import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import ColorRange
 
-from gpuload.errors import BadVideoError
+from gpuload._common.errors import BadVideoError
 from gpuload.index.bitstream import Entry, entry_of
 from gpuload.index.container import (
     MAX_FRAME_PIXELS,

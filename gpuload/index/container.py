@@ -12,7 +12,7 @@ from av.container import InputContainer
 from av.stream import Disposition
 from av.video.reformatter import ColorRange
 
-from gpuload.errors import BadVideoError
+from gpuload._common.errors import BadVideoError
 from gpuload.index.pictures import StillDecoder
 from gpuload.index.types import StreamInfo
 

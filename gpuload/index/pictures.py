@@ -10,7 +10,7 @@ import av
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from gpuload.errors import BadVideoError
+from gpuload._common.errors import BadVideoError
 
 PILLOW_ERRORS = (OSError, SyntaxError, ValueError, TypeError, EOFError, struct.error)
 

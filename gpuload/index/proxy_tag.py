@@ -2,7 +2,7 @@
 
 import re
 
-from gpuload.errors import BadVideoError
+from gpuload._common.errors import BadVideoError
 
 FORMAT_VERSION = 1
 

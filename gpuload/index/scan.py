@@ -8,7 +8,7 @@ import av
 import numpy as np
 from av.container import InputContainer
 
-from gpuload.errors import BadVideoError
+from gpuload._common.errors import BadVideoError
 from gpuload.index.bitstream import Entry, entry_of
 from gpuload.index.container import demux
 from gpuload.index.damage import STATES_NO_LENGTH, ends_whole, find_damage

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from PIL import ExifTags, Image
 
-from gpuload.errors import BadVideoError
+from gpuload._common.errors import BadVideoError
 from gpuload.index.pictures import PILLOW_ERRORS, open_picture
 from gpuload.index.types import STILL_DECODER, Orientation, StreamInfo, VideoIndex
 

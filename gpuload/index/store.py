@@ -11,14 +11,14 @@ from pathlib import Path
 
 import platformdirs
 
-from gpuload.atomic import write_atomically
-from gpuload.errors import BadVideoError
+from gpuload._common.atomic import write_atomically
+from gpuload._common.errors import BadVideoError
+from gpuload._common.progress import progress
+from gpuload._common.workers import Workers
 from gpuload.index import storage
 from gpuload.index.build import build_index
 from gpuload.index.container import CHANGED, MAX_FRAME_PIXELS, check_frame_size, fingerprint
 from gpuload.index.types import StreamInfo, VideoIndex
-from gpuload.progress import progress
-from gpuload.workers import Workers
 
 _MEMORY_BYTES = 32 << 20
 _MEMORY_FILES = 256

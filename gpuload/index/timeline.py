@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuload.errors import BadVideoError
+from gpuload._common.errors import BadVideoError
 from gpuload.index.bitstream import MPEG4_PLACEHOLDER_BYTES
 from gpuload.index.container import demux, new_decoder, numbered_packet, open_video
 from gpuload.index.types import MISSING, SILENT, Integers, PacketTable, StreamInfo

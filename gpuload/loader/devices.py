@@ -5,7 +5,7 @@ import warnings
 
 import torch
 
-from gpuload import checks
+from gpuload._common import checks
 
 
 def parse_device(device: torch.device | str | int | None) -> torch.device | None:

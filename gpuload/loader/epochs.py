@@ -11,12 +11,12 @@ from typing import Any, Generic, TypeVar
 
 import torch
 
-from gpuload import checks
+from gpuload._common import checks
+from gpuload._common.workers import Workers, default_threads
 from gpuload.batch import Padded
 from gpuload.loader.read_ahead import Job, ReadAhead
 from gpuload.loader.reports import Description, Stats, waiting
 from gpuload.loader.schedule import Schedule
-from gpuload.workers import Workers, default_threads
 
 Made = TypeVar("Made")
 """What the threads make of one batch."""

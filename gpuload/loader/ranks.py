@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from torch import distributed
 
-from gpuload import checks
+from gpuload._common import checks
 
 
 class Ranks(NamedTuple):

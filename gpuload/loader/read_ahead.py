@@ -7,8 +7,8 @@ from concurrent.futures import CancelledError
 from functools import partial
 from typing import Generic, Protocol, TypeVar
 
+from gpuload._common.workers import Workers, in_worker
 from gpuload.loader.reports import Stats, share_wait, waiting
-from gpuload.workers import Workers, in_worker
 
 _CLOSED = "The loader was closed during this epoch. Start a new loop."
 

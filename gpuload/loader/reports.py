@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import torch
 
-from gpuload.wording import counted
+from gpuload._common.wording import counted
 
 _STAGES = ("index", "plan", "read", "decode", "batch", "transform")
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuload import checks
+from gpuload._common import checks
 from gpuload.index.types import Integers
 from gpuload.loader import state
 from gpuload.loader.ranks import Ranks, current_ranks

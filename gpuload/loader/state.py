@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuload import checks
+from gpuload._common import checks
 from gpuload.arrays import Dataset
 from gpuload.clips import Clip
 from gpuload.index.types import Integers

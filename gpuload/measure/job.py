@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from gpuload.clips import Clip
-from gpuload.cut import Piece, StepLimits, split
-from gpuload.errors import blame
+from gpuload.clips.errors import as_clip_error
+from gpuload.fetch import Piece, StepLimits, split
 from gpuload.index import IndexStore, VideoIndex
 from gpuload.loader import VideoLoader
 from gpuload.loader.video.loader import settings_for
@@ -27,7 +27,7 @@ class Job:
         store, planner = IndexStore(settings.index_dir), settings.planner
         rows, indexes = [], {}
         for position, clip in enumerate(settings.clips):
-            with blame(clip):
+            with as_clip_error(clip):
                 index = indexes[clip.path] = store.get(clip.path.absolute())
                 planner.geometry.output_size(*index.stream.upright_size)
             rows.append(planner.row(clip, index, position, 0))

@@ -17,8 +17,8 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, default_collate
 
+from gpuload._common.pattern import difference
 from gpuload.measure.job import Job
-from gpuload.pattern import difference
 from gpuload.plan import Crop, PlannedClip
 
 Read = Callable[[PlannedClip], Tensor]

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import av
 import torch
 
-from gpuload.backends.pyav import PyAVBackend, decoded_frames
 from gpuload.batch import PixelFormat
-from gpuload.cut import Piece, Run, cut
-from gpuload.errors import blame
+from gpuload.clips.errors import as_clip_error
+from gpuload.decode.pyav import PyAVBackend, decoded_frames
+from gpuload.fetch import Piece, Run, cut
 from gpuload.index.bitstream import Entry
 from gpuload.index.container import new_decoder
 from gpuload.measure.job import Job
@@ -34,7 +34,7 @@ class Costs(NamedTuple):
 
 
 def read_runs(job: Job, piece: Piece) -> list[Run]:
-    with blame(piece.clip):
+    with as_clip_error(piece.clip):
         return list(
             cut(job.indexes[piece.clip.path], piece.frames, Entry.OPEN, piece.stretch.reads)
         )
@@ -43,7 +43,7 @@ def read_runs(job: Job, piece: Piece) -> list[Run]:
 def decode_runs(piece: Piece, runs: list[Run]) -> Iterator[av.VideoFrame]:
     """The floor: every packet of the cut is decoded, and nothing is converted."""
     decoder = new_decoder(piece.file.stream)
-    with blame(piece.clip):
+    with as_clip_error(piece.clip):
         for run in runs:
             yield from decoded_frames(decoder, run)
             decoder.flush_buffers()

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gpuload import checks
+from gpuload._common import checks
 from gpuload.nn.glimpse import GlimpseEncoder, GlimpseSensor
 from gpuload.nn.masks import check_mask, exact_dtype, send
 from gpuload.nn.output import AttentionOutput

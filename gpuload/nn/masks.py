@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from gpuload import checks
+from gpuload._common import checks
 
 
 def last_valid(x: Tensor, mask: Tensor) -> Tensor:

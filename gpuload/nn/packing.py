@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import PackedSequence
 
-from gpuload import checks
+from gpuload._common import checks
 from gpuload.nn.masks import check_mask, send, zero_padding
 from gpuload.nn.small_batches import call_on_frames
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from gpuload import checks
+from gpuload._common import checks
 
 _BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
 _LAZY_BATCH_NORMS = (nn.LazyBatchNorm1d, nn.LazyBatchNorm2d, nn.LazyBatchNorm3d)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuload import checks
+from gpuload._common import checks
 from gpuload.index.types import Integers
 from gpuload.plan.shapes import groupings
 

@@ -7,8 +7,8 @@ from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
-from gpuload import checks
-from gpuload.errors import BadVideoError
+from gpuload._common import checks
+from gpuload._common.errors import BadVideoError
 
 CropMode = Literal["center", "random", "random_resized", "stretch"]
 

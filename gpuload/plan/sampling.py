@@ -7,9 +7,9 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gpuload import checks
+from gpuload._common import checks
 from gpuload.clips import Clip
-from gpuload.errors import ClipError
+from gpuload.clips.errors import ClipError
 from gpuload.index import VideoIndex
 from gpuload.index.types import TOLERANCE_S, Integers
 

@@ -9,18 +9,19 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import NamedTuple
 
-from gpuload.atomic import replacing
+from gpuload._common.atomic import replacing
+from gpuload._common.errors import BadVideoError
+from gpuload._common.progress import progress
+from gpuload._common.wording import counted, in_bytes
+from gpuload._common.workers import Workers
 from gpuload.clips import Clip
-from gpuload.errors import BadVideoError, ClipError, bare, blame
+from gpuload.clips.errors import ClipError, as_clip_error, without_traceback
 from gpuload.index import IndexStore, VideoFile
 from gpuload.index.container import CHANGED
 from gpuload.index.store import default_directory
-from gpuload.progress import progress
 from gpuload.proxy.catalogue import Catalogue, Record, Stamp
 from gpuload.proxy.survey import Survey
 from gpuload.proxy.transcode import Recipe, transcode
-from gpuload.wording import counted, in_bytes
-from gpuload.workers import Workers
 
 _SCRATCH = ".partial"
 
@@ -90,13 +91,13 @@ class Builder(NamedTuple):
         with store.get_many(list(map(Path, found.needed)), self.threads) as waits:
             for record, wait in zip(found.needed.values(), waits, strict=True):
                 try:
-                    with blame(sources[record.source]):
+                    with as_clip_error(sources[record.source]):
                         index = wait()
                         if index.damage:  # Its proxy would pass for a whole, shorter video.
                             raise BadVideoError(f"{index.damage}. Replace the file.")
                     frames = len(self.recipe.frames(sources[record.source], index))
                 except ClipError as error:
-                    found.errors[record.source] = bare(error)
+                    found.errors[record.source] = without_traceback(error)
                 else:
                     expected = self.recipe.expected_bytes(index, frames)
                     tasks.append(_Task(record, store.file(index), frames, expected))
@@ -116,14 +117,14 @@ class Builder(NamedTuple):
             try:
                 with replacing(target, scratch=self.directory / _SCRATCH) as partial:
                     transcode(clip, task.file, partial, self.recipe, decoders, ahead, bar.update)
-                    with blame(clip):
+                    with as_clip_error(clip):
                         if Stamp.of(clip.path, record.stamp).content != record.stamp.content:
                             raise BadVideoError(CHANGED)
                     if target.exists():  # Only now is it given up, so that a stop loses nothing.
                         with lock:
                             self.catalogue.add([record])
             except ClipError as error:
-                found.errors[record.source] = bare(error)
+                found.errors[record.source] = without_traceback(error)
                 return
             found.ready[record.source] = record._replace(proxy_bytes=target.stat().st_size)
             with lock:

@@ -11,18 +11,18 @@ from typing import get_args
 
 from filelock import FileLock, Timeout
 
-from gpuload import checks
-from gpuload.atomic import write_atomically
+from gpuload._common import checks
+from gpuload._common.atomic import write_atomically
+from gpuload._common.wording import counted, examples
+from gpuload._common.workers import usable_cores
 from gpuload.clips import Clip
 from gpuload.clips.classes import Classes
+from gpuload.clips.errors import ClipError, OnError, raise_together
 from gpuload.clips.manifest import FORMAT, manifest_bytes
-from gpuload.errors import ClipError, OnError, raise_together
 from gpuload.proxy.building import Builder
 from gpuload.proxy.catalogue import Catalogue
 from gpuload.proxy.survey import Survey, survey
 from gpuload.proxy.transcode import Recipe
-from gpuload.wording import counted, examples
-from gpuload.workers import usable_cores
 
 _log = logging.getLogger("gpuload")
 _OWN_MANIFEST = re.compile(rf'{{"format": "{FORMAT}", "format_version": \d+, "root": "\."'.encode())

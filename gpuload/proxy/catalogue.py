@@ -14,8 +14,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gpuload import checks
-from gpuload.atomic import write_atomically
+from gpuload._common import checks
+from gpuload._common.atomic import write_atomically
 from gpuload.index.container import open_file, read_at
 
 FORMAT_VERSION = 1

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from gpuload.clips import Clip
-from gpuload.errors import ClipError, bare, blame
+from gpuload.clips.errors import ClipError, as_clip_error, without_traceback
 from gpuload.proxy.catalogue import Catalogue, Record, Stamp
 from gpuload.proxy.transcode import Recipe
 
@@ -41,10 +41,10 @@ def survey(
             continue
         known = seen.get(source, record)
         try:
-            with blame(clip):
+            with as_clip_error(clip):
                 stamp = Stamp.of(clip.path, known.stamp if known else None)
         except ClipError as error:
-            found.errors[source] = bare(error)
+            found.errors[source] = without_traceback(error)
             continue
         former = None if record else catalogue.moved(source, stamp)
         # A copy whose original is in use, or could be again, gets a proxy of its own.

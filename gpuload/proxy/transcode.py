@@ -12,20 +12,20 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuload import checks
-from gpuload.backends.pyav import PyAVBackend
+from gpuload._common import checks
+from gpuload._common.encode import write_video
+from gpuload._common.workers import Workers
 from gpuload.batch.painting import as_stored, paint
 from gpuload.clips import Clip
-from gpuload.cut import Piece, StepLimits, Stretch, split
-from gpuload.cut.readers import open_reader
-from gpuload.encode import write_video
-from gpuload.errors import blame
+from gpuload.clips.errors import as_clip_error
+from gpuload.decode.pyav import PyAVBackend
+from gpuload.fetch import Piece, StepLimits, Stretch, split
+from gpuload.fetch.readers import open_reader
 from gpuload.index import VideoFile, VideoIndex
 from gpuload.index.bitstream import Entry, entry_of
 from gpuload.index.proxy_tag import write_tag
 from gpuload.index.types import Integers
 from gpuload.plan import Crop, PlannedClip, Sampling, Window
-from gpuload.workers import Workers
 
 _BT601 = 6
 """The only matrix that DALI converts without clipping."""
@@ -76,7 +76,7 @@ def transcode(
     advance: Callable[[int], object],
 ) -> None:
     """Encode in this thread, while ``workers`` decode ``ahead`` more pieces."""
-    with blame(source):
+    with as_clip_error(source):
         index = file.index()
         divisible = _has_entries(index)
     frames, (height, width) = recipe.frames(source, index), recipe.size(index)
@@ -125,7 +125,7 @@ def _has_entries(index: VideoIndex) -> bool:
 
 def _decode(piece: Piece, size: tuple[int, int], workers: Workers) -> Iterator[NDArray[np.uint8]]:
     """Yield each frame as ``[H, W, 3]``, upright."""
-    with blame(piece.clip):
+    with as_clip_error(piece.clip):
         for pictures in PyAVBackend().decode([piece]):
             if workers.stopping.is_set():
                 raise CancelledError

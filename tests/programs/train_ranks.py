@@ -12,8 +12,8 @@ from pathlib import Path
 import click
 
 from gpuload.cli import main
-from gpuload.cli.training import processes
-from gpuload.cli.training.trainer import Trainer
+from gpuload.train import processes
+from gpuload.train.trainer import Trainer
 
 RANK = int(os.environ["RANK"])
 take_step = Trainer._take_step

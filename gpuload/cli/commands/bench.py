@@ -11,19 +11,20 @@ import click
 import numpy as np
 import torch
 
-from gpuload.backends import BackendName
+from gpuload._common.errors import BackendError
+from gpuload._common.progress import progress
+from gpuload._common.wording import counted
+from gpuload._common.workers import default_threads
 from gpuload.cli.flags import POSITIVE
 from gpuload.cli.loading import loading_options
 from gpuload.cli.source import Source, source_options
+from gpuload.clips.errors import ClipError
 from gpuload.clipset import ClipSet
-from gpuload.errors import BackendError, ClipError
+from gpuload.decode import BackendName
 from gpuload.measure.advice import advise, stage_seconds
 from gpuload.measure.job import Job
 from gpuload.measure.peer import DecordReader, PeerLoader, last_line, mismatch
 from gpuload.measure.stages import costs
-from gpuload.progress import progress
-from gpuload.wording import counted
-from gpuload.workers import default_threads
 
 _PEER = "DataLoader + decord"
 _FLAGS = ("fps", "num_frames", "max_frames", "overlong", "short_side", "size", "crop", "dtype")

@@ -5,11 +5,11 @@ from typing import Any
 
 import click
 
+from gpuload._common.wording import counted, in_bytes
 from gpuload.cli.flags import ABOVE_ZERO
 from gpuload.cli.loading import loading_options
 from gpuload.cli.source import Source, source_options
 from gpuload.proxy import Recipe, build_cache
-from gpuload.wording import counted, in_bytes
 
 
 @click.command(

@@ -15,12 +15,12 @@ from gpuload.cli.drawing import sheet
 from gpuload.cli.drawing.glimpses import draw_glimpses
 from gpuload.cli.flags import FOLDER, POSITIVE
 from gpuload.cli.loading import loading_options
-from gpuload.cli.training import synthetic
-from gpuload.cli.training.trainer import accuracy, train
 from gpuload.clips import Clip
 from gpuload.clipset import ClipSet
 from gpuload.loader import VideoLoader
 from gpuload.nn import RecurrentAttention
+from gpuload.train import synthetic
+from gpuload.train.trainer import accuracy, train
 
 STEPS = 400
 VIDEOS_A_CLASS = 250

@@ -13,14 +13,15 @@ import click
 import numpy as np
 import torch
 
-from gpuload import pattern
-from gpuload.backends import BackendName
-from gpuload.backends.dali.backend import MISMATCH
-from gpuload.backends.dali.diagnosis import driver_cuda_version
+from gpuload._common import pattern
+from gpuload._common.errors import BackendError
+from gpuload._common.workers import default_threads
 from gpuload.clips import Clip
-from gpuload.errors import BackendError, ClipError
+from gpuload.clips.errors import ClipError
+from gpuload.decode import BackendName
+from gpuload.decode.dali.backend import MISMATCH
+from gpuload.decode.dali.diagnosis import driver_cuda_version
 from gpuload.loader import VideoLoader
-from gpuload.workers import default_threads
 
 _PACKAGES = (
     "gpuload",

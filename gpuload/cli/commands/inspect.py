@@ -6,11 +6,11 @@ from typing import Any
 
 import click
 
+from gpuload._common.wording import counted
 from gpuload.cli.inspecting.report import make_report
 from gpuload.cli.inspecting.text import lines
 from gpuload.cli.loading import loading_options
 from gpuload.cli.source import Source, source_options
-from gpuload.wording import counted
 
 _EXAMPLES = """\b
 Examples:

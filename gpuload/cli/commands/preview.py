@@ -6,6 +6,7 @@ from typing import Any
 import click
 import numpy as np
 
+from gpuload._common.wording import counted
 from gpuload.batch import Batch
 from gpuload.cli import labels
 from gpuload.cli.drawing import sheet
@@ -13,7 +14,6 @@ from gpuload.cli.loading import loading_options
 from gpuload.cli.source import Source, source_options
 from gpuload.clips import Clip
 from gpuload.loader import VideoLoader
-from gpuload.wording import counted
 
 _EXAMPLES = """\b
 Examples:

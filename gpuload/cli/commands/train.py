@@ -10,17 +10,17 @@ from typing import Any
 import click
 from filelock import FileLock, Timeout
 
-from gpuload import checks
+from gpuload._common import checks
+from gpuload._common.wording import counted
 from gpuload.cli.flags import ABOVE_ZERO, EXISTING, FOLDER, POSITIVE, Decorator, flag, was_given
 from gpuload.cli.loading import loading_options
 from gpuload.cli.source import Source, source_options
-from gpuload.cli.training import checkpoint, processes
-from gpuload.cli.training.run import CHECKPOINT, PICTURE, Recipe, Run
-from gpuload.cli.training.task import Task
-from gpuload.cli.training.trainer import LEARNING_RATE
 from gpuload.clipset import ClipSet
 from gpuload.nn import RecurrentAttention
-from gpuload.wording import counted
+from gpuload.train import checkpoint, processes
+from gpuload.train.run import CHECKPOINT, PICTURE, Recipe, Run
+from gpuload.train.task import Task
+from gpuload.train.trainer import LEARNING_RATE
 
 _EXAMPLES = """\b
 Examples:

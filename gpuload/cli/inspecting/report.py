@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from gpuload._common.progress import progress
 from gpuload.cli import labels
 from gpuload.clips import Clip
+from gpuload.clips.errors import ClipError, as_clip_error
 from gpuload.clipset import ClipSet
-from gpuload.errors import ClipError, blame
 from gpuload.loader import VideoLoader
 from gpuload.loader.devices import settle_device
 from gpuload.loader.video.loader import settings_for
 from gpuload.loader.video.prepare import Prepared, prepare
 from gpuload.loader.video.settings import Settings
-from gpuload.progress import progress
 
 FORMAT_VERSION = 1
 
@@ -80,7 +80,7 @@ def _read_indexes(prepared: Prepared) -> tuple[dict[Path, float], dict[Path, str
     durations_s, damage = {}, {}
     for path, file in progress(prepared.files.items(), "Measuring", "file", delay_s=2):
         try:
-            with blame(Clip(path)):
+            with as_clip_error(Clip(path)):
                 index = file.index()
         except ClipError as error:
             damage[path] = error.reason

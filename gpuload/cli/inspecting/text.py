@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from gpuload.wording import counted
+from gpuload._common.wording import counted
 
 _LISTED_AT_MOST = 10
 """Of classes and sizes. Every bad file is listed."""

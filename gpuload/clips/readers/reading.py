@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal, get_args
 
-from gpuload import checks
+from gpuload._common import checks
+from gpuload._common.wording import counted, examples
 from gpuload.clips.classes import Classes, plain_name
 from gpuload.clips.clip import Clip, require_one_kind
 from gpuload.clips.collector import no_collections
@@ -14,7 +15,6 @@ from gpuload.clips.readers import formats
 from gpuload.clips.readers.labelling import label_rows
 from gpuload.clips.readers.rows import At, Row, locate
 from gpuload.clips.readers.videos import Finder
-from gpuload.wording import counted, examples
 
 Missing = Literal["raise", "skip", "keep"]
 

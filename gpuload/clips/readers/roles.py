@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from gpuload import checks
+from gpuload._common import checks
 from gpuload.clips.readers.tables import Table, column_key
 
 Roles = dict[str, list[str]]

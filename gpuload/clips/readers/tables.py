@@ -11,9 +11,9 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any, TypeVar
 
+from gpuload._common.wording import counted, examples
 from gpuload.clips.listing import MEDIA_SUFFIXES
 from gpuload.clips.readers.rows import At, Place
-from gpuload.wording import counted, examples
 
 T = TypeVar("T")
 Cells = dict[str, Any]

@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
+from gpuload._common.wording import examples
 from gpuload.clips.listing import (
     MEDIA_SUFFIXES,
     STILL_SUFFIXES,
@@ -14,7 +15,6 @@ from gpuload.clips.listing import (
     is_stray,
     plain_folder,
 )
-from gpuload.wording import examples
 
 _URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 _SEARCH_DEPTH = 5

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 import numpy as np
 import torch
 
+from gpuload._common.workers import Workers
 from gpuload.arrays import Dataset, Inputs, Rows
 from gpuload.batch import ArrayBatch
 from gpuload.batch.lane import send
@@ -17,7 +18,6 @@ from gpuload.loader.devices import settle_device
 from gpuload.loader.epochs import Delivery, Epochs
 from gpuload.loader.reports import ArrayDescription, Description, Stats, waiting
 from gpuload.loader.schedule import Schedule
-from gpuload.workers import Workers
 
 
 @dataclass(frozen=True, eq=False)

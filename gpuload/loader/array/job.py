@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from gpuload._common.workers import Workers
 from gpuload.arrays import Dataset, Rows
 from gpuload.arrays.labels import Heads
 from gpuload.batch import ArrayBatch
 from gpuload.batch.padded import Labels, map_labels, no_label
 from gpuload.plan import Batching
-from gpuload.workers import Workers
 
 _BYTES_A_TASK = 1 << 20
 _TARGET_DTYPES = {"b": np.bool_, "i": np.int64, "u": np.int64, "f": np.float32}

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from gpuload import checks
+from gpuload._common import checks
 from gpuload.arrays import Inputs
 from gpuload.arrays.column import Arrays
 from gpuload.batch import ArrayBatch

@@ -1,5 +1,6 @@
 """Running a video loader's stages: once to prepare, and then for each batch."""
 
+from gpuload._common.workers import Workers
 from gpuload.batch import Batch, assemble, filler
 from gpuload.loader.devices import settle_device
 from gpuload.loader.epochs import Epochs
@@ -8,7 +9,6 @@ from gpuload.loader.schedule import Schedule
 from gpuload.loader.video.job import Outcome, VideoJob
 from gpuload.loader.video.prepare import announce, prepare
 from gpuload.loader.video.settings import Settings
-from gpuload.workers import Workers
 
 
 class VideoEpochs(Epochs[Outcome]):

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import get_args
 
-from gpuload import checks
-from gpuload.errors import ClipError, OnError, raise_together
+from gpuload._common import checks
+from gpuload.clips.errors import ClipError, OnError, raise_together
 
 _DEFAULT_SHARE = 0.1
 _ALWAYS_ALLOWED = 10

@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 import torch
 
-from gpuload.backends import Backend, Router
+from gpuload._common.workers import Workers
 from gpuload.batch import Canvas
 from gpuload.clips import Clip
-from gpuload.cut import Piece, seconds_reading, split
-from gpuload.errors import ClipError, bare, blame
+from gpuload.clips.errors import ClipError, as_clip_error, without_traceback
+from gpuload.decode import Backend, Router
+from gpuload.fetch import Piece, seconds_reading, split
 from gpuload.index import VideoIndex
 from gpuload.loader.video.prepare import Prepared
 from gpuload.plan import Batching, PlannedClip, Planner
-from gpuload.workers import Workers
 
 
 class Outcome(NamedTuple):
@@ -52,10 +52,10 @@ class VideoJob:
             clip = clips[position]
             file = prepared.files[clip.path]
             try:
-                with blame(clip):
+                with as_clip_error(clip):
                     index = file.index()
             except ClipError as error:
-                self._errors[position] = bare(error)
+                self._errors[position] = without_traceback(error)
                 continue
             row = planner.row(clip, index, position, epoch)
             backend = prepared.router.routes[file].backends[0]
@@ -140,11 +140,11 @@ class _Painter(NamedTuple):
         if self.stopping.is_set():
             return None
         try:
-            with blame(pieces[0].clip), closing(backend.decode(pieces)) as parts:
+            with as_clip_error(pieces[0].clip), closing(backend.decode(pieces)) as parts:
                 for part in parts:
                     if self.stopping.is_set():
                         break
                     self.canvas.add(part)
         except ClipError as error:
-            return bare(error)
+            return without_traceback(error)
         return None

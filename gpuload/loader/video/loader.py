@@ -9,12 +9,12 @@ from typing import Any, Literal, get_args
 
 import torch
 
-from gpuload import checks
-from gpuload.backends import BackendName
+from gpuload._common import checks
 from gpuload.batch import Batch, PixelFormat
 from gpuload.clips import Clip
+from gpuload.clips.errors import OnError
 from gpuload.clipset import ClipSet
-from gpuload.errors import OnError
+from gpuload.decode import BackendName
 from gpuload.index import MAX_FRAME_PIXELS
 from gpuload.index.store import default_directory
 from gpuload.loader import state

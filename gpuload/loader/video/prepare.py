@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from gpuload.backends import Router
 from gpuload.batch import Lane
 from gpuload.clips import Clip
-from gpuload.errors import ClipError, bare, blame
+from gpuload.clips.errors import ClipError, as_clip_error, without_traceback
+from gpuload.decode import Router
 from gpuload.index import IndexStore, VideoFile, VideoIndex
 from gpuload.index.types import Integers
 from gpuload.loader.video.settings import Settings
@@ -50,7 +50,7 @@ def prepare(settings: Settings, device: torch.device, threads: int) -> Prepared:
     with store.get_many(positions, threads) as waits:
         for (path, own), wait in zip(positions.items(), waits, strict=True):
             try:
-                with blame(clips[own[0]]):
+                with as_clip_error(clips[own[0]]):
                     index = wait()
                     size = planner.geometry.output_size(*index.stream.upright_size)
                     file = store.file(index)
@@ -76,7 +76,7 @@ def _measure(
         try:
             counts[position] = sampling.count(clip, index)
         except ClipError as error:
-            prepared.errors[position] = bare(error)
+            prepared.errors[position] = without_traceback(error)
         else:
             prepared.clamped += sampling.is_clamped(clip, index)
             prepared.outrunning += sampling.outruns_proxy(clip, index)

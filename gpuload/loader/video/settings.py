@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpuload.backends import BackendName
 from gpuload.batch import PixelFormat
 from gpuload.clipset import ClipSet
+from gpuload.decode import BackendName
 from gpuload.loader.epochs import Delivery
 from gpuload.loader.video.failures import FailurePolicy
 from gpuload.plan import Planner

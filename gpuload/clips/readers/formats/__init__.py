@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from gpuload import checks
+from gpuload._common import checks
 from gpuload.clips.classes import Classes
 from gpuload.clips.readers import roles
 from gpuload.clips.readers.document import Document

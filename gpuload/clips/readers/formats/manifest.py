@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from gpuload.checks import is_integer, is_number, require
+from gpuload._common.checks import is_integer, is_number, require
 from gpuload.clips.classes import Classes, checked
 from gpuload.clips.listing import plain_folder
 from gpuload.clips.manifest import FORMAT, FORMAT_VERSION

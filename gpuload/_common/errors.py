@@ -1,0 +1,21 @@
+"""The errors that the stages raise, when they do not know which clip they are working for."""
+
+import re
+
+_NO_MEMORY = re.compile(
+    r"bad_alloc|out.of.memory|can(no|')t allocate|temporarily unavailable|: -12\b", re.IGNORECASE
+)
+
+
+class BadVideoError(Exception):
+    """The reason for a ``ClipError``, raised by code that does not know the clip."""
+
+
+class BackendError(RuntimeError):
+    """A backend cannot run on this machine."""
+
+
+def raise_if_out_of_memory(error: Exception) -> None:
+    """decord and DALI report a lack of memory or threads as they report a bad file."""
+    if _NO_MEMORY.search(str(error)):
+        raise MemoryError(str(error)) from error

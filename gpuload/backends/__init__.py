@@ -1,6 +1,0 @@
-"""Stage 5: from cuts to cropped, scaled RGB frames. DALI and decord are imported only on use."""
-
-from gpuload.backends.base import Backend, Block, Pictures
-from gpuload.backends.routing import BackendName, Router
-
-__all__ = ["Backend", "BackendName", "Block", "Pictures", "Router"]

@@ -1,5 +1,0 @@
-"""DALI: one pipeline that decodes, crops, scales, flips and pads, on the GPU or on the CPU."""
-
-from gpuload.backends.dali.backend import DaliBackend
-
-__all__ = ["DaliBackend"]

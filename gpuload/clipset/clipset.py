@@ -1,0 +1,250 @@
+"""An immutable sequence of clips whose labels are all of one kind.
+
+It is outside ``clips``, which opens no video, because ``windows`` and ``cache`` do.
+"""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import compress
+from pathlib import Path
+from typing import Any, overload
+
+from gpuload._common.atomic import write_atomically
+from gpuload._common.wording import counted
+from gpuload.clips.classes import Classes, GivenClasses, by_head, checked, count, merged, of_labels
+from gpuload.clips.clip import Clip, require_one_kind
+from gpuload.clips.errors import OnError
+from gpuload.clips.folder import read_folder
+from gpuload.clips.labels import kind_of
+from gpuload.clips.manifest import manifest_bytes
+from gpuload.clips.readers import Missing, read_file
+from gpuload.clips.splitting import hold_out
+from gpuload.clips.windows import Tail
+from gpuload.clipset.windowing import cut_windows
+from gpuload.proxy import Recipe, build_cache
+
+AnyPath = str | os.PathLike[str]
+
+
+class ClipSet(Sequence[Clip]):
+    """An immutable sequence of :class:`Clip`. A path stands for its whole file, unlabelled.
+
+    Slices, :meth:`filter`, :meth:`split` and :meth:`windows` keep all the classes. ``a + b``
+    joins two sets, and raises if their classes disagree.
+    """
+
+    def __init__(self, clips: Iterable[Clip | AnyPath]) -> None:
+        if isinstance(clips, str | os.PathLike | Clip):
+            raise TypeError(
+                f"clips must be a sequence of clips or paths, got {clips!r}. Put one video in a "
+                "list, or use ClipSet.from_folder() or ClipSet.from_file()."
+            )
+        self._clips = tuple(clip if isinstance(clip, Clip) else Clip(clip) for clip in clips)
+        require_one_kind(self._clips)
+        if isinstance(clips, ClipSet):
+            self._classes = clips._classes
+
+    @classmethod
+    def from_folder(
+        cls, root: AnyPath, images: bool = False, *, classes: GivenClasses | None = None
+    ) -> ClipSet:
+        """Read ``root/class name/video.mp4``, at any depth, one whole-file clip for each video.
+
+        Ids follow the sorted folder names, unless all the names are numbers, which are then the
+        ids, or ``classes`` gives them. Videos that lie directly in ``root`` give unlabelled clips.
+        With ``images``, still pictures count too.
+        """
+        return cls._of(*read_folder(Path(root).expanduser(), images, checked(classes)))
+
+    @classmethod
+    def from_file(
+        cls,
+        path: AnyPath,
+        *,
+        root: AnyPath | None = None,
+        format: str | None = None,
+        subset: str | None = None,
+        columns: Mapping[str, str | Sequence[str] | None] | None = None,
+        classes: GivenClasses | None = None,
+        missing: Missing = "raise",
+    ) -> ClipSet:
+        """Read a dataset's annotation file, a table or list of your own, or what ``save`` wrote.
+
+        Args:
+            root: The folder that holds the videos. By default, the file's own.
+            format: Overrides the guess: ``"manifest"``, ``"epic100"``, ``"epic55"``,
+                ``"kinetics"``, ``"ucf101"``, ``"hmdb51"``, ``"ssv2"``, ``"charades"``,
+                ``"charades_multilabel"``, ``"activitynet"``, ``"videofolder"``, ``"dali"``,
+                ``"path_label"`` or ``"table"``.
+            subset: Such as ``"train"``. Needed if the file mixes several.
+            columns: Which of a table's columns are the ``"path"``, ``"start"``, ``"end"`` or
+                ``"duration"``, ``"label"`` and ``"subset"``. ``None`` means that there is none,
+                and a list of label columns gives one head for each.
+            classes: The training set's ``.classes``, or a list of names, for ids that agree.
+            missing: For videos that are not there: ``"raise"`` one ``FileNotFoundError``,
+                ``"skip"`` their clips with one warning, or ``"keep"`` them.
+        """
+        return cls._read(path, root, format, subset, columns, checked(classes), missing)
+
+    @classmethod
+    def from_epic(
+        cls,
+        csv: AnyPath,
+        *,
+        root: AnyPath | None = None,
+        classes: GivenClasses | None = None,
+        missing: Missing = "raise",
+    ) -> ClipSet:
+        """Read EPIC-Kitchens 100 or 55, with the options of :meth:`from_file`.
+
+        Labels are ``{"verb": id, "noun": id}``, or ``None`` in a test file. The other columns are
+        in each clip's ``meta``.
+        """
+        return cls._read(csv, root, "epic100", None, None, checked(classes), missing)
+
+    @classmethod
+    def _read(cls, *options: Any) -> ClipSet:
+        clips, classes, notes = read_file(*options)
+        for note in notes:
+            warnings.warn(note, stacklevel=3)
+        return cls._of(clips, classes)
+
+    @classmethod
+    def _of(cls, clips: Iterable[Clip], classes: Classes) -> ClipSet:
+        """For clips whose labels are known to be of one kind."""
+        clipset = cls(())
+        clipset._clips, clipset._classes = tuple(clips), classes
+        return clipset
+
+    @property
+    def classes(self) -> dict[Any, Any]:
+        """Class id to name, for each head if labels are mappings. Empty if there are none."""
+        return {k: dict(v) if isinstance(v, dict) else v for k, v in self._classes.items()}
+
+    @property
+    def num_classes(self) -> int | dict[str, int]:
+        """The largest class id + 1, for each head if labels are mappings."""
+        counts = {h: count(names) for h, names in by_head(self._classes).items() if h is not None}
+        return counts or count(self._classes)
+
+    @cached_property
+    def _classes(self) -> Classes:
+        return of_labels([clip.label for clip in self._clips])
+
+    def filter(self, predicate: Callable[[Clip], object]) -> ClipSet:
+        """The clips for which ``predicate(clip)`` is true."""
+        return self._of((clip for clip in self if predicate(clip)), self._classes)
+
+    def split(self, share: float, *, seed: int = 0) -> tuple[ClipSet, ClipSet]:
+        """Return ``(rest, held_out)``, the second with about ``share`` of the clips.
+
+        All the clips of a video are on one side, and each side has a video at least.
+        """
+        held = hold_out(self._clips, share, seed)
+        rest = self._of(compress(self, (not flag for flag in held)), self._classes)
+        return rest, self._of(compress(self, held), self._classes)
+
+    def windows(
+        self, *, length_s: float, step_s: float | None = None, tail: Tail = "keep"
+    ) -> ClipSet:
+        """Cut each clip into windows that start every ``step_s``, by default ``length_s``.
+
+        What the last whole window leaves uncovered gets a shorter window at the next step
+        (``tail="keep"``), a whole one that ends with the clip (``"align"``) or none (``"drop"``).
+        A window has its clip's label and meta, and that clip's position as ``meta["window_of"]``.
+        Videos are indexed for their lengths, and nothing is decoded or copied.
+        """
+        step_s = length_s if step_s is None else step_s
+        return self._of(cut_windows(self._clips, length_s, step_s, tail), self._classes)
+
+    def cache(
+        self,
+        directory: AnyPath,
+        *,
+        short_side: int = 256,
+        fps: float = 8,
+        manifest: str = "clips.json",
+        num_workers: int | None = None,
+        on_error: OnError = "raise",
+    ) -> ClipSet:
+        """Return the same clips in small proxies of their videos, which load many times faster.
+
+        Only proxies that are absent or out of date are made, so every run and every rank can
+        call this. A proxy has its source's whole timeline, upright.
+
+        Args:
+            short_side: Of a proxy, in pixels. A smaller video keeps its size.
+            fps: The frames kept for each second, and so the most that a loader can ask for.
+            manifest: The file in ``directory`` that lists these clips, for :meth:`from_file`.
+            num_workers: Decoding threads. ``None`` is one for each core.
+            on_error: For videos that cannot be read: ``"raise"`` one ``ClipError`` once the
+                others are done, or ``"skip"`` their clips with one warning.
+        """
+        cached = build_cache(
+            self._clips,
+            self._classes,
+            Path(directory).expanduser(),
+            Recipe(short_side, fps),
+            manifest=manifest,
+            num_workers=num_workers,
+            on_error=on_error,
+        )
+        return self._of(cached, self._classes)
+
+    def save(self, path: AnyPath) -> None:
+        """Write a JSON manifest for :meth:`from_file`, with paths relative to it."""
+        path = Path(path).expanduser()
+        write_atomically(path, manifest_bytes(path, self._clips, self._classes))
+
+    def __add__(self, other: ClipSet) -> ClipSet:
+        if not isinstance(other, ClipSet):
+            return NotImplemented
+        clips = self._clips + other._clips
+        require_one_kind(clips)
+        try:
+            return self._of(clips, merged(self._classes, other._classes))
+        except ValueError as error:
+            raise ValueError(
+                f"The two sets' classes disagree: {error}. Read both with the same classes=."
+            ) from None
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, ClipSet):
+            return NotImplemented
+        return (self._clips, self._classes) == (other._clips, other._classes)
+
+    def __hash__(self) -> int:
+        return hash(self._clips)
+
+    def __len__(self) -> int:
+        return len(self._clips)
+
+    def __iter__(self) -> Iterator[Clip]:
+        return iter(self._clips)
+
+    @overload
+    def __getitem__(self, item: int) -> Clip: ...
+    @overload
+    def __getitem__(self, item: slice) -> ClipSet: ...
+    def __getitem__(self, item: int | slice) -> Clip | ClipSet:
+        if isinstance(item, slice):
+            return self._of(self._clips[item], self._classes)
+        return self._clips[item]
+
+    def __repr__(self) -> str:
+        parts = [counted(len(self), "clip"), counted(len({clip.path for clip in self}), "file")]
+        if self and all(clip.end_s for clip in self):
+            lengths_s = [(clip.end_s or 0) - clip.start_s for clip in self]
+            extremes = dict.fromkeys(f"{round(x, 3):g}" for x in (min(lengths_s), max(lengths_s)))
+            parts.append(f"{' to '.join(extremes)} s each")
+        if self and (self[0].label is None or not self._classes):
+            parts.append(
+                "unlabelled" if self[0].label is None else f"labels of {kind_of(self[0].label)}"
+            )
+        if self._classes:
+            parts.append(f"num_classes={self.num_classes}")
+        return f"ClipSet({', '.join(parts)})"

@@ -1,6 +1,0 @@
-"""Stage 4: from a planned clip to only the packets that its frames need."""
-
-from gpuload.cut.pieces import Piece, StepLimits, Stretch, View, split
-from gpuload.cut.runs import Run, cut, seconds_reading
-
-__all__ = ["Piece", "Run", "StepLimits", "Stretch", "View", "cut", "seconds_reading", "split"]

@@ -1,0 +1,110 @@
+"""decord: decodes the cut, as an in-memory MP4, on the CPU."""
+
+import ctypes
+import io
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuload._common.errors import BackendError, BadVideoError, raise_if_out_of_memory
+from gpuload.decode import mp4
+from gpuload.decode.base import Bands, HostBackend
+from gpuload.fetch import Piece
+from gpuload.index import MAX_FRAME_PIXELS, VideoIndex
+from gpuload.plan import PlannedClip
+
+_NO_SUBSTITUTES = "0.000000001"
+"""decord's ``fault_tol``. It reads 0 as "no limit", and this share as a limit of 0 frames."""
+
+_PIXEL_FORMATS = (
+    "yuv420p",
+    "yuvj420p",
+    "yuv422p",
+    "yuvj422p",
+    "yuv444p",
+    "yuvj444p",
+    "yuv420p10le",
+)
+
+
+class DecordBackend(HostBackend[NDArray[np.uint8]]):
+    name = "decord"
+
+    def __init__(self) -> None:
+        try:
+            import decord
+        except (ImportError, OSError, RuntimeError) as error:
+            raise BackendError(
+                f"decord cannot be imported ({error}; `pip install decord` has wheels "
+                "for x86-64 Linux and Windows only)"
+            ) from error
+        self._decord = decord
+
+    def refusal(self, index: VideoIndex, scaled_pixels: int) -> str | None:
+        if reason := mp4.refusal(index):
+            return reason
+        if index.stream.pixel_format not in _PIXEL_FORMATS:
+            return f"the pixel format is {index.stream.pixel_format}"
+        return None
+
+    def sharing_key(self, row: PlannedClip) -> tuple[int, int]:
+        return row.crop.y.scaled, row.crop.x.scaled  # decord gives a picture at only one scale.
+
+    def cropper(self, piece: Piece) -> Callable[[NDArray[np.uint8]], Iterator[Bands]]:
+        y, x = piece.view.y, piece.view.x
+        window = np.s_[:, :, y.start : y.stop, x.start : x.stop]
+        return lambda picture: iter([[picture[window]]])
+
+    def pictures(self, piece: Piece) -> Iterator[NDArray[np.uint8]]:
+        y, x = piece.view.y, piece.view.x
+        if y.scaled * x.scaled > MAX_FRAME_PIXELS:
+            raise BadVideoError(
+                f"decord would scale it to {x.scaled} x {y.scaled} before cropping. "
+                "Use backend='auto'."
+            )
+        movie = mp4.cut_as_mp4(piece.file.index(), piece.frames, piece.stretch.reads)
+        try:
+            yield from self._read(movie, y.scaled, x.scaled)
+        except (RuntimeError, self._decord.DECORDError, self._decord.DECORDLimitReachedError) as e:
+            raise_if_out_of_memory(e)
+            raise BadVideoError("a frame could not be decoded by decord. Replace the file.") from e
+
+    def _read(self, movie: mp4.Mp4, height: int, width: int) -> Iterator[NDArray[np.uint8]]:
+        reader = self._decord.VideoReader(
+            io.BytesIO(movie.data),
+            width=width,
+            height=height,
+            num_threads=1,
+            fault_tol=_NO_SUBSTITUTES,
+        )
+        try:
+            if len(reader) != len(movie.packets):
+                raise RuntimeError(f"decord counts {len(reader)} of {len(movie.packets)} frames")
+            # decord numbers frames by counting them, so a lost one shows only as a missing last
+            # frame. It reports that only if it has returned a frame before, so read both ends.
+            next_frame = self._decord.video_reader._CAPI_VideoReaderNextFrame
+            wanted, position = set(movie.wanted), 0
+            for number in sorted(wanted | {0, len(movie.packets) - 1}):
+                if number > position:
+                    reader.skip_frames(number - position)
+                # Not next() and DLPack, which take twice as long with the GIL held.
+                picture = _pixels(next_frame(reader._handle), height, width)
+                position = number + 1
+                if number in wanted:
+                    yield picture
+        finally:
+            del reader  # A traceback would keep it, and its decoding thread, alive.
+
+
+def _pixels(array: Any, height: int, width: int) -> NDArray[np.uint8]:
+    """View one of decord's arrays as ``[1, 3, H, W]``."""
+    tensor = array.handle.contents
+    # At some small widths, decord takes each row's padding for more channels.
+    rows, columns, channels = tensor.shape[:3] if tensor.ndim == 3 else (0, 0, 0)
+    if (rows, columns) != (height, width) or channels < 3:
+        raise RuntimeError("decord gave no picture")
+    memory: Any = (ctypes.c_uint8 * (rows * columns * channels)).from_address(tensor.data)
+    memory.owner = array  # Which frees the pixels when it goes.
+    return np.ndarray((1, 3, height, width), np.uint8, memory, 0, (0, 1, columns * channels, 3))

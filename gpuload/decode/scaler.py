@@ -1,0 +1,131 @@
+"""Cropping, then scaling and converting to RGB, with FFmpeg's scaler."""
+
+import math
+from collections.abc import Iterator
+from fractions import Fraction
+from functools import lru_cache
+from typing import NamedTuple, cast
+
+import av
+import numpy as np
+from av.video.reformatter import VideoReformatter
+
+from gpuload.decode.base import Bands
+from gpuload.fetch import View
+from gpuload.plan import Window
+
+_MAX_SHIFT = 1 / 32
+"""How far, in output pixels, cropping first may move the picture from scaling first."""
+
+_STACK_PIXELS, _STACK_FRAMES = 1 << 18, 32
+"""A stack that is larger would not stay in the CPU's cache."""
+
+
+class _Region(NamedTuple):
+    """Along one axis: the source pixels to crop, their scaled length, and the part to keep."""
+
+    start: int
+    length: int
+    scaled: int
+    keep: slice
+
+
+class Scaler:
+    """Gives one view of ``count`` frames. Pixels far outside its windows are never touched.
+
+    Where nothing is scaled, several crops are stacked and converted as one picture, and if they
+    can be, to planar RGB. The pixels are the same, for much less time with the GIL held.
+    """
+
+    def __init__(self, view: View, count: int) -> None:
+        self._view = view
+        self._left = count
+        self._held = 0
+        self._reformatter = VideoReformatter()
+        self._kind: tuple[object, ...] = ()
+        self._graph: av.filter.Graph | None = None
+
+    def __call__(self, frame: av.VideoFrame) -> Iterator[Bands]:
+        """Take the next frame, and yield those that are ready, following their colour tags."""
+        tags = frame.interlaced_frame, frame.colorspace, frame.color_range
+        if (kind := (frame.height, frame.width, frame.format.name, *tags)) != self._kind:
+            if self._held:
+                yield self._finish()
+            self._kind = kind
+            self._configure(frame)
+        self._left, self._held = self._left - 1, self._held + 1
+        if self._graph is None:
+            yield self._convert(frame)
+            return
+        self._graph.vpush(frame)
+        if self._held == self._stacked:
+            yield self._convert(self._graph.vpull())
+        elif not self._left:
+            yield self._finish()
+
+    def _finish(self) -> Bands:
+        """Convert a stack that is not full."""
+        graph = cast(av.filter.Graph, self._graph)
+        graph.vpush(None)
+        return self._convert(graph.vpull())
+
+    def _convert(self, frame: av.VideoFrame) -> Bands:
+        y, x, held, self._held = self._y, self._x, self._held, 0
+        height, target = y.scaled * self._stacked, "gbrp" if self._planar else "rgb24"
+        frame = self._reformatter.reformat(frame, x.scaled, height, target, threads=1)
+        planes, channels = frame.planes, 1 if self._planar else 3
+        return [
+            np.ndarray(
+                (held, channels, y.scaled, x.scaled),
+                np.uint8,
+                cast(bytes, plane),
+                strides=(y.scaled * plane.line_size, 1, plane.line_size, channels),
+            )[:, :, y.keep, x.keep]
+            for plane in (planes[-1], *planes[:-1])  # Red is the last of three.
+        ]
+
+    def _configure(self, frame: av.VideoFrame) -> None:
+        # Crop edges must fall on chroma samples. Only 4:1:1 and 4:1:0 have them 4 pixels apart.
+        step = 4 if "41" in frame.format.name else 2
+        y = self._y = _region(self._view.y, frame.height, step)
+        x = self._x = _region(self._view.x, frame.width, step)
+        unscaled = frame.format.name == "yuv420p" and all(
+            side.length == side.scaled and side.length % 2 == 0 for side in (y, x)
+        )
+        # At other widths, FFmpeg's SSSE3 code for planar RGB leaves the last columns unwritten.
+        self._planar = unscaled and x.length % 16 == 0
+        most = max(1, _STACK_PIXELS // (y.length * x.length)) if unscaled else 1
+        self._stacked = math.ceil(self._left / math.ceil(self._left / min(most, _STACK_FRAMES)))
+        filters = [("tile", f"1x{self._stacked}")] if self._stacked > 1 else []
+        if frame.interlaced_frame:  # Or each field would be scaled by itself.
+            filters.insert(0, ("setfield", "prog"))
+        if (y.length, x.length) != (frame.height, frame.width):
+            filters.insert(0, ("crop", f"{x.length}:{y.length}:{x.start}:{y.start}:exact=1"))
+        self._graph = None
+        if filters:
+            graph = self._graph = av.filter.Graph()
+            graph.threads = 1
+            source = graph.add_buffer(
+                width=frame.width, height=frame.height, format=frame.format, time_base=Fraction(1)
+            )
+            nodes = [graph.add(name, arguments) for name, arguments in filters]
+            graph.link_nodes(source, *nodes, graph.add("buffersink")).configure()
+
+
+@lru_cache(maxsize=1024)
+def _region(window: Window, source: int, step: int) -> _Region:
+    """Widen a window until its edges fall on source pixels, as the picture's own edges do."""
+    ratio = source / window.scaled
+    margin = 0 if ratio == 1 else math.ceil(max(1, step / ratio))  # What the filter reaches.
+
+    def nearest(edge: int) -> int:
+        return source if edge == window.scaled else round(edge * ratio / step) * step
+
+    def aligned(edge: int) -> bool:
+        return abs(nearest(edge) / ratio - edge) <= _MAX_SHIFT
+
+    first = next(filter(aligned, range(max(window.start - margin, 0), -1, -1)))
+    stop = next(filter(aligned, range(min(window.stop + margin, window.scaled), window.scaled + 1)))
+    start = nearest(first)
+    keep = slice(window.start - first, window.stop - first)
+    return _Region(start, min(nearest(stop), source) - start, stop - first, keep)

@@ -1,0 +1,90 @@
+"""What ``gpuload train`` learns: the clips, checked, and their loaders."""
+
+import warnings
+from typing import Any
+
+from gpuload._common.wording import counted
+from gpuload.cli import labels
+from gpuload.clips.classes import count, merged
+from gpuload.clips.labels import kind_of
+from gpuload.clipset import ClipSet
+from gpuload.loader import VideoLoader
+
+_OF_THE_MACHINE = ("backend", "device", "num_workers", "prefetch", "on_error", "max_error_share")
+"""These may change when a run is resumed."""
+_MOST_CLASSES = 1_000_000
+_NO_LABEL = -100
+
+
+class Task:
+    """Opens no video until a loader is used."""
+
+    def __init__(self, clips: ClipSet, held_out: ClipSet | None, loading: dict[str, Any]) -> None:
+        self.classes = clips.classes
+        _require_classes(clips, "training")
+        for head, counts in labels.class_counts(clips).items():
+            if len(counts) < 2:
+                raise ValueError(f"Training needs two classes, but the {head}s hold {len(counts)}.")
+        if held_out is not None:
+            _require_classes(held_out, "validation")
+            _require_alike(clips, held_out)
+            self.classes = merged(self.classes, held_out.classes)
+        has_heads = isinstance(clips[0].label, dict)
+        self.names = self.classes if has_heads else {labels.ONLY_HEAD: self.classes}
+        sizes = {
+            head: count(self.names[head]) if isinstance(value, int) else len(value)
+            for head, value in labels.by_head(clips[0].label).items()
+        }
+        self.num_classes = sizes if has_heads else sizes[labels.ONLY_HEAD]
+
+        machine = {name: loading[name] for name in _OF_THE_MACHINE}
+        self.options = {name: value for name, value in loading.items() if name not in machine}
+        crop = "stretch" if loading["crop"] == "stretch" else "center"
+        steady: dict[str, Any] = {"crop": crop, "temporal": "center", "flip": 0.0}
+        self.test_options = self.options | steady
+        self.training = VideoLoader(clips, shuffle=True, **loading)
+        self.validation = None
+        if held_out is not None:  # Shuffled for even ranks, and a picture of several classes.
+            self.validation = VideoLoader(held_out, shuffle=True, **self.test_options, **machine)
+
+    def identity(self) -> dict[str, Any]:
+        """What must not change while a run lasts. The data's folder may move."""
+        loaders = {"training": self.training, "validation": self.validation}
+        used = {name: loader for name, loader in loaders.items() if loader is not None}
+        return {
+            "classes": self.classes,
+            "validation": None,
+            **{name: loader.state_dict()["clips"] for name, loader in used.items()},
+            "frames": [loader.describe().frames for loader in used.values()],
+        }
+
+
+def _require_classes(clips: ClipSet, role: str) -> None:
+    if clips[0].label is None:
+        raise ValueError(
+            f"The {role} clips have no labels. Put the videos in a folder for each class, or name "
+            "the file's column, as in --columns label=action."
+        )
+    for clip in clips:
+        for head, value in labels.by_head(clip.label).items():
+            if labels.class_ids(value) is None:
+                problem = f"{kind_of(value)}, and regression is not supported"
+            elif isinstance(value, int) and value != _NO_LABEL and not 0 <= value < _MOST_CLASSES:
+                problem = f"{value}, which is not from 0 to {_MOST_CLASSES - 1:,}"
+            else:
+                continue
+            raise ValueError(
+                f"The {role} clip in {clip.path} has a {head} of {problem}. "
+                "Labels must be class ids or names, or multi-hot floats."
+            )
+
+
+def _require_alike(clips: ClipSet, held_out: ClipSet) -> None:
+    if (ours := kind_of(clips[0].label)) != (theirs := kind_of(held_out[0].label)):
+        raise ValueError(f"A training label is {ours}, but a validation label is {theirs}.")
+    if shared := sorted({clip.path for clip in clips} & {clip.path for clip in held_out}):
+        warnings.warn(
+            f"The training and validation clips share {counted(len(shared), 'video')}, such as "
+            f"{shared[0]}, so the validation figures will be too good.",
+            stacklevel=2,
+        )

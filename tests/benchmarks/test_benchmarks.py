@@ -1,0 +1,86 @@
+"""The benchmark runs, and notices a contender with wrong frames. Nothing is timed here."""
+
+import json
+import shutil
+import subprocess
+import sys
+from itertools import pairwise
+from pathlib import Path
+
+import pytest
+from helpers.paths import CORPUS, ROOT
+from PIL import Image
+
+from gpuload import Clip
+from gpuload.measure.job import Job
+
+BENCHMARKS = ROOT / "benchmarks"
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmark runs on Linux")
+
+
+@pytest.fixture(autouse=True)
+def _importable(monkeypatch):
+    monkeypatch.syspath_prepend(BENCHMARKS)
+
+
+def throughput(data, *options):
+    command = [
+        sys.executable,
+        BENCHMARKS / "throughput.py",
+        "--rounds=1",
+        "--tiny",
+        f"--data={data}",
+    ]
+    text = subprocess.run([*command, *options], capture_output=True, text=True, timeout=600)
+    assert text.returncode == 0, text.stderr
+    return text.stdout, json.loads((data / "throughput.json").read_text())["workloads"]
+
+
+@pytest.mark.needs("decord")
+def test_the_throughput_benchmark_runs(tmp_path):
+    text, workloads = throughput(tmp_path, "hd-b", "--clips=2")
+    for name, result in workloads["hd-b"].items():
+        optional = any(word in name for word in ("torchcodec", "SPDL", "DALI"))
+        assert (optional and result["cannot_run"]) or result["frames_per_s"][0] > 0, result
+        assert (f"- {name} cannot run: " if result["cannot_run"] else f"| {name}") in text
+    assert len(workloads["hd-b"]) == 11
+    assert workloads["hd-b"]["DataLoader + decord"]["worst_difference"] < 1
+    assert Image.open(tmp_path / "throughput.png").width == 750
+
+
+@pytest.mark.needs("decord")
+def test_it_runs_on_a_folder_and_says_where_a_peer_is_wrong(tmp_path):
+    (tmp_path / "own").mkdir()
+    shutil.copy(CORPUS / "h264_cut_editlist.mp4", tmp_path / "own")
+    _, workloads = throughput(tmp_path, "--clips=4", "--workers=1", f"--videos={tmp_path / 'own'}")
+    (results,) = workloads.values()
+    assert results["DataLoader + decord"]["wrong"] or results["DataLoader + decord"]["cannot_run"]
+    assert results["gpuload, decord (CPU default)"]["worst_difference"] < 1
+
+
+def test_every_workload_is_what_its_name_says(tmp_path):
+    from workloads import WORKLOADS
+
+    indexes = {}
+    for name in ("hd-p", "hevc", "short-files"):
+        job = Job.plan(WORKLOADS[name].tiny().epoch(tmp_path, 2))
+        indexes[name] = list(job.indexes.values())
+    assert (indexes["hd-p"][0].stream.reorder_depth, indexes["hevc"][0].stream.codec) == (0, "hevc")
+    assert [len(index.times_s) for index in indexes["short-files"]] == [8, 12]
+
+
+def test_segments_do_not_overlap_where_there_is_room():
+    from workloads import segments
+
+    clips = sorted(segments([(Path("a.mp4"), 180)] * 16), key=lambda clip: clip.start_s)
+    assert all(a.end_s < b.start_s for a, b in pairwise(clips))
+    assert clips[-1].end_s < 180
+
+
+@pytest.mark.needs("dali")
+def test_the_graph_of_dalis_own_reader_can_be_defined(barcodes):
+    from peers import dali_pipeline
+
+    job = Job.plan([Clip(barcodes())], short_side=128, size=96, num_workers=1)
+    assert b"readers__Video" in dali_pipeline("list.txt", 2, job, None).serialize()

@@ -1,0 +1,47 @@
+"""The digits benchmark is fair. Nothing is timed here, and no MNIST digit is needed."""
+
+from importlib import import_module
+
+import numpy as np
+import pytest
+import torch
+from click.testing import CliRunner
+from helpers.paths import ROOT
+
+
+@pytest.fixture
+def attention(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    return import_module("attention")
+
+
+def stand_ins():
+    """Ten of each class, sorted by label. Picture n is all n."""
+    return np.arange(20, dtype=np.uint8).repeat(28 * 28).reshape(20, 28, 28), np.arange(20) // 10
+
+
+def test_each_digit_is_in_one_part_and_each_part_has_every_class(attention):
+    parts = attention.digits.split(stand_ins())
+    counts = {name: np.bincount(labels).tolist() for name, (_, labels) in parts.items()}
+    assert counts == {"training": [7, 7], "validation": [1, 1], "test": [2, 2]}
+    assert sorted(p[0, 0] for pictures, _ in parts.values() for p in pictures) == list(range(20))
+
+
+@pytest.mark.parametrize("training", [True, False])
+def test_the_controls_glimpses_are_uniform_and_independent(attention, training):
+    model = attention.RandomGaze(attention.make_model(0)).train(training)
+    video, mask = torch.rand(1, 1, 3, 8, 8).expand(500, 3, -1, -1, -1), torch.ones(500, 3) > 0
+    places = model(video, mask, None).locations.flatten(1)
+    torch.testing.assert_close(
+        places.flatten().sort()[0], torch.linspace(-1, 1, 3000), atol=0.06, rtol=0
+    )
+    torch.testing.assert_close(places.T.corrcoef(), torch.eye(6), atol=0.15, rtol=0)
+
+
+def test_the_digits_benchmark_runs(attention, monkeypatch):
+    monkeypatch.setattr(attention.digits, "read", stand_ins)
+    monkeypatch.setattr(torch, "set_num_threads", lambda count: None)
+    result = CliRunner().invoke(
+        attention.main, "--seeds=1 --epochs=1 --videos=1", catch_exceptions=False
+    )
+    assert result.stdout.splitlines()[-1].count("%") == 2
