@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
 
+from gpuload._common.messages import Message
+
 
 def from_array(value: Any) -> Any:
     """Turn a NumPy or torch value into Python numbers, and leave anything else alone."""
@@ -21,8 +23,11 @@ def is_number(value: Any) -> bool:
 
 
 def require(valid: bool, name: str, value: object, expected: str) -> None:
+    """``name`` is that of an option, or else words such as "A clip's path"."""
     if not valid:
-        raise ValueError(f"{name} must be {expected}, got {value!r}.")
+        subject = Message(f"{{@{name}}}") if name.isidentifier() else name
+        template = "{subject} must be {expected}, got {value!r}."
+        raise ValueError(Message(template, subject=subject, expected=expected, value=value))
 
 
 def one_of(name: str, value: object, choices: Sequence[object]) -> None:
@@ -31,7 +36,8 @@ def one_of(name: str, value: object, choices: Sequence[object]) -> None:
 
 def integer(name: str, value: Any, *, minimum: int, optional: bool = False) -> None:
     valid = (optional and value is None) or (is_integer(value) and value >= minimum)
-    require(valid, name, value, f"an integer of at least {minimum}{', or None' * optional}")
+    expected = f"an integer of at least {minimum}"
+    require(valid, name, value, f"{expected}, or None" if optional else expected)
 
 
 def not_newer(subject: object, version: object, newest: int) -> None:

@@ -5,12 +5,13 @@ from itertools import islice
 
 
 def counted(number: int, thing: str, plural: str = "s") -> str:
-    return f"{number:,} {thing}{plural * (number != 1)}"
+    return f"1 {thing}" if number == 1 else f"{number:,} {thing}{plural}"
 
 
 def in_bytes(count: float) -> str:
-    unit, size = next((u for u in (("GB", 1e9), ("MB", 1e6)) if count >= u[1]), ("kB", 1e3))
-    return f"{count / size:,.1f} {unit}"
+    if count >= 1e9:
+        return f"{count / 1e9:,.1f} GB"
+    return f"{count / 1e6:,.1f} MB" if count >= 1e6 else f"{count / 1e3:,.1f} kB"
 
 
 def examples(items: Collection[object], most: int = 3, between: str = ", ") -> str:

@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from gpuload.cli.flags import EXISTING, FOLDER, Decorator, gathering
-from gpuload.clips.listing import MEDIA_SUFFIXES
 from gpuload.clips.readers import Missing, holds_annotations
+from gpuload.clips.suffixes import MEDIA_SUFFIXES
 from gpuload.clipset import ClipSet
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gpuload._common.checks import is_number, require
-from gpuload.clips.labels import kind_of, plain_label
+from gpuload.labels.values import kind_of, plain_label
 
 _PATHS = (Path, str, os.PathLike)
 _set = object.__setattr__

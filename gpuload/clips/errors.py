@@ -3,11 +3,13 @@
 import errno
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Literal
 
 import av
 
 from gpuload._common.errors import BadVideoError
+from gpuload._common.messages import Message
 from gpuload.clips.clip import Clip
 
 OnError = Literal["raise", "skip"]
@@ -22,11 +24,29 @@ class ClipError(Exception):
     def __init__(self, clip: Clip, reason: str) -> None:
         super().__init__(clip, reason)
         self.clip = clip
-        self.reason = reason
+        self.reason = str(reason)
 
     def __str__(self) -> str:
-        end = "end" if self.clip.end_s is None else f"{self.clip.end_s:g} s"
-        return f"{self.clip.path} [{self.clip.start_s:g} s to {end}]: {self.reason}"
+        return f"{_name_of(self.clip)}: {self.reason}"
+
+
+class SkippedClipWarning(UserWarning):
+    """A loader has left out a clip. Unlike the other warnings, this differs from rank to rank."""
+
+
+def reason_of(error: ClipError) -> str:
+    """Return ``error.reason`` as it was given, so that a ``Message`` still knows its options."""
+    reason: str = error.args[1]
+    return reason
+
+
+def message_of(error: BaseException) -> str:
+    """Return the text of any error or warning, as a ``Message`` if it was given one."""
+    if isinstance(error, ClipError):
+        return Message("{clip}: {reason}", clip=_name_of(error.clip), reason=reason_of(error))
+    if len(error.args) == 1 and isinstance(error.args[0], Message):
+        return error.args[0]
+    return str(error)
 
 
 @contextmanager
@@ -38,7 +58,7 @@ def as_clip_error(clip: Clip) -> Iterator[None]:
         error.add_note(f"gpuload was reading {clip.path}.")
         raise
     except BadVideoError as error:
-        raise ClipError(clip, str(error)) from error
+        raise ClipError(clip, message_of(error)) from error
     except FileNotFoundError as error:
         raise ClipError(clip, "no such file. Check the path and the working directory.") from error
     except (OSError, av.FFmpegError) as error:
@@ -53,20 +73,27 @@ def as_clip_error(clip: Clip) -> Iterator[None]:
 
 
 def without_traceback(error: ClipError) -> ClipError:
-    """A copy with no traceback, which would keep packets and decoders alive."""
-    return ClipError(error.clip, error.reason)
+    """Return a copy that is safe to keep. A traceback would keep packets and decoders alive."""
+    return ClipError(error.clip, reason_of(error))
 
 
 def raise_together(errors: Sequence[ClipError]) -> None:
     """Raise the first of ``errors``, if any, and list the other files and causes in its reason."""
-    if not errors:
+    distinct: dict[tuple[Path, str], ClipError] = {}
+    for error in errors:
+        distinct.setdefault((error.clip.path, error.reason), error)
+    if not distinct:
         return
-    firsts = {(error.clip.path, error.reason): error for error in reversed(errors)}
-    first, *others = (error for error in errors if firsts[error.clip.path, error.reason] is error)
-    if not others:
-        raise without_traceback(first)
-    lines = [first.reason, f"{len(others)} more cannot be loaded:"]
-    lines += [f"  {error}" for error in others[:_LISTED_AT_MOST]]
+    first, *others = distinct.values()
+    lines = [reason_of(first)]
+    if others:
+        lines.append(f"{len(others)} more cannot be loaded:")
+        lines += [Message("  {other}", other=message_of(e)) for e in others[:_LISTED_AT_MOST]]
     if len(others) > _LISTED_AT_MOST:
         lines.append(f"  and {len(others) - _LISTED_AT_MOST} others")
-    raise ClipError(first.clip, "\n".join(lines))
+    raise ClipError(first.clip, Message.joined("\n", lines))
+
+
+def _name_of(clip: Clip) -> str:
+    end = "end" if clip.end_s is None else f"{clip.end_s:g} s"
+    return f"{clip.path} [{clip.start_s:g} s to {end}]"

@@ -6,9 +6,11 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
-from gpuload.clips.classes import Classes, Names, by_head, count, describe_heads, plain_name
 from gpuload.clips.clip import Clip
-from gpuload.clips.listing import MEDIA_SUFFIXES, VIDEO_SUFFIXES, entries, is_folder
+from gpuload.clips.suffixes import MEDIA_SUFFIXES, VIDEO_SUFFIXES
+from gpuload.labels.classes import Classes, Names, count, plain_name
+from gpuload.labels.heads import by_head, describe_heads
+from gpuload.sources.folders import entries, is_folder
 
 _SUBSET = re.compile(r"(train(ing)?|val(id(ation)?)?|test(ing)?|dev|eval)(_?set)?", re.IGNORECASE)
 

@@ -14,10 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from gpuload.clips.classes import Classes
 from gpuload.clips.clip import Clip
 from gpuload.clips.limits import MAX_BYTES, MAX_DEPTH
-from gpuload.clips.listing import MEDIA_SUFFIXES, plain_folder
+from gpuload.clips.suffixes import MEDIA_SUFFIXES
+from gpuload.labels.classes import Classes
+from gpuload.sources.folders import plain_folder
 
 FORMAT = "gpuload-clips"
 FORMAT_VERSION = 1

@@ -15,16 +15,17 @@ from typing import Any, overload
 
 from gpuload._common.atomic import write_atomically
 from gpuload._common.wording import counted
-from gpuload.clips.classes import Classes, GivenClasses, by_head, checked, count, merged, of_labels
 from gpuload.clips.clip import Clip, require_one_kind
 from gpuload.clips.errors import OnError
 from gpuload.clips.folder import read_folder
-from gpuload.clips.labels import kind_of
 from gpuload.clips.manifest import manifest_bytes
 from gpuload.clips.readers import Missing, read_file
 from gpuload.clips.splitting import hold_out
 from gpuload.clips.windows import Tail
 from gpuload.clipset.windowing import cut_windows
+from gpuload.labels.classes import Classes, GivenClasses, checked, count, merged, of_labels
+from gpuload.labels.heads import by_head
+from gpuload.labels.values import kind_of
 from gpuload.proxy import Recipe, build_cache
 
 AnyPath = str | os.PathLike[str]

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from gpuload.labels.values import NO_LABEL
 from gpuload.nn.masks import exact_dtype, masked_mean, send
 
-_NO_LABEL = -100
 _POLICY_WEIGHT = 8
 """The paper sums over about this many glimpses. A sum over a long clip would drown the labels."""
 
@@ -72,7 +72,7 @@ def _score(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     if labels.ndim == 1:
         errors = functional.cross_entropy(logits, labels.long(), reduction="none")
         # The chance of drawing the right class: the paper's reward of 0 or 1, without its noise.
-        return errors, (-errors).exp(), labels.long() != _NO_LABEL
+        return errors, (-errors).exp(), labels.long() != NO_LABEL
     labels, chances = labels.to(logits.dtype), logits.sigmoid()
     errors = functional.binary_cross_entropy_with_logits(logits, labels, reduction="none").sum(1)
     # A soft F1 score. The chance of getting every class right is too near 0 to learn from.
@@ -97,7 +97,7 @@ def _checked(name: str, labels: object, logits: Tensor) -> Tensor:
             raise ValueError(f"{name} is multi-hot, so from 0 to 1, but holds {wrong[0].item()}.")
     else:
         ids = values.long()
-        if len(wrong := ids[((ids < 0) | (ids >= classes)) & (ids != _NO_LABEL)]):
+        if len(wrong := ids[((ids < 0) | (ids >= classes)) & (ids != NO_LABEL)]):
             raise ValueError(
                 f"{name} holds class {int(wrong[0])}, but the model has classes 0 to "
                 f"{classes - 1}. Make the model with num_classes=clips.num_classes."

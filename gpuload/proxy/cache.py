@@ -16,9 +16,9 @@ from gpuload._common.atomic import write_atomically
 from gpuload._common.wording import counted, examples
 from gpuload._common.workers import usable_cores
 from gpuload.clips import Clip
-from gpuload.clips.classes import Classes
 from gpuload.clips.errors import ClipError, OnError, raise_together
 from gpuload.clips.manifest import FORMAT, manifest_bytes
+from gpuload.labels.classes import Classes
 from gpuload.proxy.building import Builder
 from gpuload.proxy.catalogue import Catalogue
 from gpuload.proxy.survey import Survey, survey

@@ -12,8 +12,8 @@ import torch
 
 from gpuload.batch import Batch
 from gpuload.cli.drawing.glimpses import draw_glimpses
-from gpuload.cli.labels import ONLY_HEAD
 from gpuload.clips.errors import ClipError, without_traceback
+from gpuload.labels.heads import head_name
 from gpuload.loader import VideoLoader
 from gpuload.loader.ranks import current_ranks
 from gpuload.nn import RecurrentAttention
@@ -155,7 +155,7 @@ class Run:
 
     def _draw(self, batch: Batch) -> None:
         size = self._model_options["glimpse_size"]
-        names, path = self._task.names, self._folder / PICTURE
+        names, path = self._task.classes, self._folder / PICTURE
         processes.on_first(lambda: draw_glimpses(self._model, batch, names, size).save(path))
 
     def _save(self) -> None:
@@ -185,7 +185,7 @@ class Run:
 
 def _in_words(scores: Scores) -> str:
     parts = [
-        f"{f'{head} ' * (head != ONLY_HEAD)}{name} {value:.1%} of {score['clips']:,}"
+        f"{f'{head} ' * (head != head_name(None))}{name} {value:.1%} of {score['clips']:,}"
         for head, score in scores.items()
         for name, value in score.items()
         if name != "clips"

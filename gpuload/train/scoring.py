@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from gpuload.batch import Batch
-from gpuload.cli.labels import by_head
+from gpuload.labels.heads import by_head, head_name
 from gpuload.train import processes
 
 Scores = dict[str, dict[str, float]]
@@ -28,14 +28,14 @@ def evaluate(model: nn.Module, batches: Iterable[Batch], total: int | None = Non
             guesses[head].append(guess[counted].cpu())
             truths[head].append(truth[counted].cpu())
     scores = {}
-    for head in sorted(truths):
+    for head in sorted(truths, key=head_name):
         own = torch.cat(guesses[head]), torch.cat(truths[head])
         guess, truth = map(torch.cat, zip(*processes.gather(own), strict=True))
         if truth.ndim == 1:
             score = {"accuracy": (guess == truth).double().mean().item()}
         else:
             score = {"mAP": mean_average_precision(guess, truth.bool())}
-        scores[head] = score | {"clips": len(truth)}
+        scores[head_name(head)] = score | {"clips": len(truth)}
     return scores
 
 

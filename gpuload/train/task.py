@@ -4,16 +4,15 @@ import warnings
 from typing import Any
 
 from gpuload._common.wording import counted
-from gpuload.cli import labels
-from gpuload.clips.classes import count, merged
-from gpuload.clips.labels import kind_of
 from gpuload.clipset import ClipSet
+from gpuload.labels.classes import class_counts, count, merged
+from gpuload.labels.heads import by_head, from_heads, head_name
+from gpuload.labels.values import NO_LABEL, class_ids, kind_of
 from gpuload.loader import VideoLoader
 
 _OF_THE_MACHINE = ("backend", "device", "num_workers", "prefetch", "on_error", "max_error_share")
 """These may change when a run is resumed."""
 _MOST_CLASSES = 1_000_000
-_NO_LABEL = -100
 
 
 class Task:
@@ -22,20 +21,21 @@ class Task:
     def __init__(self, clips: ClipSet, held_out: ClipSet | None, loading: dict[str, Any]) -> None:
         self.classes = clips.classes
         _require_classes(clips, "training")
-        for head, counts in labels.class_counts(clips).items():
+        for head, counts in class_counts([clip.label for clip in clips]).items():
             if len(counts) < 2:
-                raise ValueError(f"Training needs two classes, but the {head}s hold {len(counts)}.")
+                raise ValueError(
+                    f"Training needs two classes, but the {head_name(head)}s hold {len(counts)}."
+                )
         if held_out is not None:
             _require_classes(held_out, "validation")
             _require_alike(clips, held_out)
             self.classes = merged(self.classes, held_out.classes)
-        has_heads = isinstance(clips[0].label, dict)
-        self.names = self.classes if has_heads else {labels.ONLY_HEAD: self.classes}
+        names = by_head(self.classes)
         sizes = {
-            head: count(self.names[head]) if isinstance(value, int) else len(value)
-            for head, value in labels.by_head(clips[0].label).items()
+            head: count(names[head]) if isinstance(value, int) else len(value)
+            for head, value in by_head(clips[0].label).items()
         }
-        self.num_classes = sizes if has_heads else sizes[labels.ONLY_HEAD]
+        self.num_classes = from_heads(sizes)
 
         machine = {name: loading[name] for name in _OF_THE_MACHINE}
         self.options = {name: value for name, value in loading.items() if name not in machine}
@@ -66,15 +66,15 @@ def _require_classes(clips: ClipSet, role: str) -> None:
             "the file's column, as in --columns label=action."
         )
     for clip in clips:
-        for head, value in labels.by_head(clip.label).items():
-            if labels.class_ids(value) is None:
+        for head, value in by_head(clip.label).items():
+            if class_ids(value) is None:
                 problem = f"{kind_of(value)}, and regression is not supported"
-            elif isinstance(value, int) and value != _NO_LABEL and not 0 <= value < _MOST_CLASSES:
+            elif isinstance(value, int) and value != NO_LABEL and not 0 <= value < _MOST_CLASSES:
                 problem = f"{value}, which is not from 0 to {_MOST_CLASSES - 1:,}"
             else:
                 continue
             raise ValueError(
-                f"The {role} clip in {clip.path} has a {head} of {problem}. "
+                f"The {role} clip in {clip.path} has a {head_name(head)} of {problem}. "
                 "Labels must be class ids or names, or multi-hot floats."
             )
 

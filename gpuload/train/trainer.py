@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from gpuload.batch import Batch
-from gpuload.cli.labels import ONLY_HEAD
+from gpuload.labels.heads import head_name
 from gpuload.loader import VideoLoader
 from gpuload.train import processes
 from gpuload.train.scoring import evaluate
@@ -85,4 +85,4 @@ def train(model: nn.Module, loader: VideoLoader, steps: int) -> None:
 
 def accuracy(model: nn.Module, loader: Iterable[Batch]) -> float:
     """For int labels."""
-    return float(evaluate(model, loader)[ONLY_HEAD]["accuracy"])
+    return float(evaluate(model, loader)[head_name(None)]["accuracy"])

@@ -10,7 +10,6 @@ import click
 import numpy as np
 import torch
 
-from gpuload.cli import labels
 from gpuload.cli.drawing import sheet
 from gpuload.cli.drawing.glimpses import draw_glimpses
 from gpuload.cli.flags import FOLDER, POSITIVE
@@ -113,7 +112,7 @@ def _run(folder: Path, steps: int, seed: int, picture: Path | None, *, keep_inde
         _, unseen = _split(clips, seed)
         one_a_class = list({clip.label: clip for clip in unseen}.values())[: sheet.MOST_ROWS]
         (batch,) = _loader(one_a_class, seed, keep_indexes, backend="pyav")
-        draw_glimpses(model, batch, labels.class_names(clips), _GLIMPSE_SIZE).save(picture)
+        draw_glimpses(model, batch, clips.classes, _GLIMPSE_SIZE).save(picture)
         click.echo(f"The glimpses are in {picture}.")
 
 

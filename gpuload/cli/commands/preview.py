@@ -8,11 +8,11 @@ import numpy as np
 
 from gpuload._common.wording import counted
 from gpuload.batch import Batch
-from gpuload.cli import labels
 from gpuload.cli.drawing import sheet
 from gpuload.cli.loading import loading_options
 from gpuload.cli.source import Source, source_options
 from gpuload.clips import Clip
+from gpuload.labels.words import in_words
 from gpuload.loader import VideoLoader
 
 _EXAMPLES = """\b
@@ -61,10 +61,9 @@ def command(source: Source, loading: dict[str, Any], output: Path, shuffle: bool
     if batch is None:
         raise ValueError("No clip of the batch can be loaded. gpuload inspect lists the bad files.")
 
-    names = labels.class_names(everything)
     shown = [clips[n] for n in batch.indices[: sheet.MOST_ROWS].tolist()]
     captions = [
-        (labels.in_words(clip.label, names), _detail(clip, batch, row))
+        (in_words(clip.label, everything.classes), _detail(clip, batch, row))
         for row, clip in enumerate(shown)
     ]
     padding = 1 - batch.mask.float().mean().item()

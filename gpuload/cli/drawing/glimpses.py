@@ -5,24 +5,22 @@ from PIL.Image import Image
 from torch import Tensor, nn
 
 from gpuload.batch import Batch
-from gpuload.cli import labels
 from gpuload.cli.drawing import sheet
+from gpuload.labels.classes import Classes
+from gpuload.labels.heads import Head, by_head, from_heads
+from gpuload.labels.words import in_words
 
 _ROWS = 4
 
 
 @torch.no_grad()
-def draw_glimpses(
-    model: nn.Module, batch: Batch, names: dict[str, dict[int, str]], glimpse_size: int
-) -> Image:
+def draw_glimpses(model: nn.Module, batch: Batch, classes: Classes, glimpse_size: int) -> Image:
     model.eval()
     output = model(batch.video[:_ROWS], batch.mask[:_ROWS], batch.sizes[:_ROWS])
-    truths, logits = labels.by_head(batch.labels), labels.by_head(output.logits)
+    truths, logits = by_head(batch.labels), by_head(output.logits)
 
-    def words(values: dict[str, Tensor], row: int) -> str:
-        label = {head: values[head][row].tolist() for head in truths}
-        is_mapping = isinstance(batch.labels, dict)
-        return labels.in_words(label if is_mapping else label[labels.ONLY_HEAD], names)
+    def words(values: dict[Head, Tensor], row: int) -> str:
+        return in_words(from_heads({head: values[head][row].tolist() for head in truths}), classes)
 
     guesses = {
         head: logits[head].argmax(1) if truth.ndim == 1 else (logits[head] > 0).float()

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from gpuload._common.progress import progress
-from gpuload.cli import labels
 from gpuload.clips import Clip
 from gpuload.clips.errors import ClipError, as_clip_error
 from gpuload.clipset import ClipSet
+from gpuload.labels.classes import class_counts
+from gpuload.labels.heads import by_head, head_name
 from gpuload.loader import VideoLoader
 from gpuload.loader.devices import settle_device
 from gpuload.loader.video.loader import settings_for
@@ -113,14 +114,14 @@ def _decode(paths: list[Path], threads: int) -> dict[Path, str]:
 
 
 def _classes(clips: ClipSet) -> dict[str, list[dict[str, Any]]]:
-    names = labels.class_names(clips)
-    return {
-        head: [
-            {"id": n, "name": names[head].get(n, str(n)), "clips": counts[n]}
-            for n in sorted({*names[head], *counts})
+    report = {}
+    for head, counts in class_counts([clip.label for clip in clips]).items():
+        names = by_head(clips.classes).get(head, {})
+        report[head_name(head)] = [
+            {"id": n, "name": names.get(n, str(n)), "clips": counts[n]}
+            for n in sorted({*names, *counts})
         ]
-        for head, counts in labels.class_counts(clips).items()
-    }
+    return report
 
 
 def _lengths(lengths_s: list[float], prepared: Prepared) -> dict[str, Any]:

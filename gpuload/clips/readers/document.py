@@ -6,12 +6,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from gpuload.clips.classes import Classes
 from gpuload.clips.readers import lists, tables
 from gpuload.clips.readers.json_text import is_json, parse_json
 from gpuload.clips.readers.roles import Roles
 from gpuload.clips.readers.rows import At, Place
 from gpuload.clips.readers.text import read_text
+from gpuload.labels.classes import Classes
 
 
 @dataclass

@@ -9,10 +9,10 @@ from itertools import islice
 from typing import Any
 
 from gpuload._common.wording import examples
-from gpuload.clips.classes import Names, count, plain_name
 from gpuload.clips.readers.doubts import doubts
 from gpuload.clips.readers.rows import At, Place, locate
 from gpuload.clips.readers.values import decimal_mark, is_blank, number, refuse_grouped
+from gpuload.labels.classes import Names, count, plain_name
 
 _LIST = re.compile(r"\[[^\[\]\\]{0,100000}\]")
 _LIST_ITEM = re.compile(r"""(u?'[^']*'|"[^"]*"|[^\s,\[\]'"]+)\s*,?""")

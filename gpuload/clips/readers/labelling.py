@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gpuload.clips import classes as class_ids
-from gpuload.clips.classes import Classes, Head, by_head, count, describe_heads, from_heads
 from gpuload.clips.readers.label_column import LabelColumn
 from gpuload.clips.readers.rows import Annotations, At, Row, locate
 from gpuload.clips.readers.values import is_blank
+from gpuload.labels.classes import Classes, count, merged, ordered
+from gpuload.labels.heads import Head, by_head, describe_heads
 
 
 def label_rows(
@@ -15,7 +15,7 @@ def label_rows(
 ) -> tuple[list[Any], Classes]:
     """Label ``rows``. Ids come from all the rows of the file, so that its subsets agree."""
     try:
-        known = class_ids.merged(given, annotations.classes)
+        known = merged(given, annotations.classes)
     except ValueError as error:
         raise ValueError(
             f"classes= and the file disagree: {error}. A file's own ids are never renumbered."
@@ -39,7 +39,7 @@ def label_rows(
         notes += column.notes
     at.place = None
     if not (first := _first_labelled(rows)):
-        return [None] * len(rows), from_heads(classes)
+        return [None] * len(rows), ordered(classes)
     for head, labels in columns.items():
         if None in labels:
             at.place = rows[labels.index(None)].place
@@ -48,12 +48,12 @@ def label_rows(
                 "Label every row, or none."
             )
     if None in columns:
-        return columns[None], from_heads(classes)
+        return columns[None], ordered(classes)
     labels = [{} for _ in rows]
     for head, values in columns.items():
         for label, value in zip(labels, values, strict=True):
             label[head] = value
-    return labels, from_heads(classes)
+    return labels, ordered(classes)
 
 
 def _first_labelled(rows: Sequence[Row]) -> Row | None:

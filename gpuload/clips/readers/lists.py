@@ -4,8 +4,8 @@ import re
 from itertools import dropwhile
 from typing import NamedTuple
 
-from gpuload.clips.listing import MEDIA_SUFFIXES
 from gpuload.clips.readers.tables import split_line
+from gpuload.clips.suffixes import MEDIA_SUFFIXES
 
 _QUOTED = re.compile(r"""(["'])(.+?)\1(?=[\s,;]|$)""")
 _SUFFIX = re.compile(f"(?:{'|'.join(map(re.escape, MEDIA_SUFFIXES))})(?=[\\s,;]|$)", re.IGNORECASE)

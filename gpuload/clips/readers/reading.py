@@ -8,13 +8,13 @@ from typing import Literal, get_args
 
 from gpuload._common import checks
 from gpuload._common.wording import counted, examples
-from gpuload.clips.classes import Classes, plain_name
 from gpuload.clips.clip import Clip, require_one_kind
 from gpuload.clips.collector import no_collections
 from gpuload.clips.readers import formats
 from gpuload.clips.readers.labelling import label_rows
 from gpuload.clips.readers.rows import At, Row, locate
 from gpuload.clips.readers.videos import Finder
+from gpuload.labels.classes import Classes, plain_name
 
 Missing = Literal["raise", "skip", "keep"]
 

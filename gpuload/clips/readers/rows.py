@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gpuload.clips.classes import Classes
+from gpuload.labels.classes import Classes
 
 Place = int | str
 """A line number, or words where that is not enough."""

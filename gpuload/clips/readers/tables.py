@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from gpuload._common.wording import counted, examples
-from gpuload.clips.listing import MEDIA_SUFFIXES
 from gpuload.clips.readers.rows import At, Place
+from gpuload.clips.suffixes import MEDIA_SUFFIXES
 
 T = TypeVar("T")
 Cells = dict[str, Any]

@@ -7,14 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gpuload._common.wording import examples
-from gpuload.clips.listing import (
-    MEDIA_SUFFIXES,
-    STILL_SUFFIXES,
-    VIDEO_SUFFIXES,
-    is_folder,
-    is_stray,
-    plain_folder,
-)
+from gpuload.clips.suffixes import MEDIA_SUFFIXES, STILL_SUFFIXES, VIDEO_SUFFIXES
+from gpuload.sources.folders import is_folder, is_stray, plain_folder
 
 _URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 _SEARCH_DEPTH = 5

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gpuload._common import checks
-from gpuload.clips.classes import Classes
 from gpuload.clips.readers import roles
 from gpuload.clips.readers.document import Document
 from gpuload.clips.readers.formats import (
@@ -24,6 +23,7 @@ from gpuload.clips.readers.formats import (
     videofolder,
 )
 from gpuload.clips.readers.rows import Annotations
+from gpuload.labels.classes import Classes
 
 
 class Format(NamedTuple):

@@ -2,12 +2,12 @@
 
 import re
 
-from gpuload.clips.classes import Names
 from gpuload.clips.readers import roles
 from gpuload.clips.readers.document import Document
 from gpuload.clips.readers.rows import Annotations, Place, Row
 from gpuload.clips.readers.tables import Cells
 from gpuload.clips.readers.values import is_blank, name_of, seconds
+from gpuload.labels.classes import Names
 
 COLUMNS = ("id", "actions", "subject", "scene", "script", "length")
 

@@ -3,12 +3,12 @@
 from collections import Counter
 from functools import cache
 
-from gpuload.clips.classes import Names
 from gpuload.clips.readers import roles
 from gpuload.clips.readers.document import Document
 from gpuload.clips.readers.rows import Annotations, Place, Row
 from gpuload.clips.readers.tables import Cells
 from gpuload.clips.readers.values import name_of, seconds, whole
+from gpuload.labels.classes import Names
 
 _SPAN = ("video_id", "start_timestamp", "stop_timestamp")
 _LABELS = {"verb": "verb_class", "noun": "noun_class"}

@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
-from gpuload.clips.listing import entries
 from gpuload.clips.readers.document import Document
 from gpuload.clips.readers.rows import Annotations, At, Row
 from gpuload.clips.readers.values import whole
+from gpuload.sources.folders import entries
 
 _LIST_NAME = re.compile(r"(.+)_test_split(\d+)\.txt", re.IGNORECASE)
 _SUBSETS = ("unused", "train", "test")

@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from gpuload._common.checks import is_integer, is_number, require
-from gpuload.clips.classes import Classes, checked
-from gpuload.clips.listing import plain_folder
 from gpuload.clips.manifest import FORMAT, FORMAT_VERSION
 from gpuload.clips.readers.document import Document
 from gpuload.clips.readers.rows import Annotations, At, Row
+from gpuload.labels.classes import Classes, checked
+from gpuload.sources.folders import plain_folder
 
 
 def fits(document: Document) -> bool:

@@ -1,11 +1,11 @@
 """Something-Something v2. The class is the template without its brackets."""
 
-from gpuload.clips.classes import Names
 from gpuload.clips.readers import roles
 from gpuload.clips.readers.document import Document
 from gpuload.clips.readers.rows import Annotations, At, Place, Row
 from gpuload.clips.readers.tables import Cells
 from gpuload.clips.readers.values import name_of, whole
+from gpuload.labels.classes import Names
 
 _CLASS_FILES = ("something-something-v2-labels.json", "labels.json")
 

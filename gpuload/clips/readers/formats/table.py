@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from gpuload.clips.classes import Names
 from gpuload.clips.readers import roles
 from gpuload.clips.readers.document import Document
 from gpuload.clips.readers.rows import Annotations, Place, Row
@@ -16,6 +15,7 @@ from gpuload.clips.readers.values import (
     whole,
     with_point,
 )
+from gpuload.labels.classes import Names
 
 
 def read(document: Document, fixed: roles.Roles | None = None) -> Annotations:

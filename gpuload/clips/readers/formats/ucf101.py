@@ -2,11 +2,11 @@
 
 import re
 
-from gpuload.clips.classes import Names
 from gpuload.clips.readers.document import Document
 from gpuload.clips.readers.lists import Line
 from gpuload.clips.readers.rows import Annotations, At, Row
 from gpuload.clips.readers.values import whole
+from gpuload.labels.classes import Names
 
 _LIST_NAME = re.compile(r"(train|test)list\d+", re.IGNORECASE)
 _VIDEO = re.compile(r"([^/\\]+)[/\\]+v_\w+_g\d+_c\d+\.\w+$")

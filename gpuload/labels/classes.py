@@ -1,33 +1,28 @@
 """Class ids and their names: ``{id: name}``, or one such mapping for each head."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from gpuload._common.checks import from_array, is_integer, require
+from gpuload.labels.heads import Head, by_head, describe_heads, from_heads
+from gpuload.labels.values import class_ids
 
 Names = dict[int, str]
 Classes = dict[Any, Any]
-Head = str | None
-"""``None`` stands for a label that is not a mapping."""
-
 GivenClasses = Mapping[Any, Any] | Sequence[str]
 
 _EXPECTED = "another ClipSet's .classes, a mapping of ids to names, or a list of names"
 
 
-def by_head(classes: Classes) -> dict[Head, Names]:
-    has_heads = any(isinstance(key, str) for key in classes)
-    return classes if has_heads else {None: classes} if classes else {}
-
-
-def from_heads(heads: dict[Head, Names]) -> Classes:
-    ordered = {head: dict(sorted(names.items())) for head, names in heads.items()}
-    return ordered.get(None, ordered)
+def ordered(heads: dict[Head, Names]) -> Classes:
+    """Return the classes of these heads, with each head's ids in rising order."""
+    return from_heads({head: dict(sorted(names.items())) for head, names in heads.items()}) or {}
 
 
 def plain_name(name: str) -> str:
-    """Without the differences that nobody can see: kinds of space, and how an accent is coded."""
+    """Remove the differences that nobody can see: kinds of space, and how an accent is coded."""
     return " ".join(unicodedata.normalize("NFC", name).split())
 
 
@@ -36,27 +31,38 @@ def count(names: Names) -> int:
 
 
 def unnamed(labels: Iterable[Any]) -> Names:
-    """Each id among ``labels``, named by its own number."""
+    """Name each id among ``labels`` by its own number."""
     ids = {int(label) for label in labels if isinstance(label, int) and label >= 0}
     return {label: str(label) for label in sorted(ids)}
 
 
 def of_labels(labels: Sequence[Any]) -> Classes:
+    """Return the classes that these labels use, for a set that was given none."""
     if labels and isinstance(labels[0], dict):
         return {head: unnamed(label[head] for label in labels) for head in labels[0]}
     return unnamed(labels)
 
 
+def class_counts(labels: Sequence[Any]) -> dict[Head, Counter[int]]:
+    """Count the labels in each class, for each head whose values are all classes."""
+    rows, counts = [by_head(label) for label in labels], {}
+    for head in rows[0]:
+        each = [class_ids(row[head]) for row in rows]
+        if None not in each:
+            counts[head] = Counter(number for ids in each for number in ids or ())
+    return counts
+
+
 def checked(given: GivenClasses | None) -> Classes:
-    """A plain copy of the ``classes`` option."""
+    """Return a plain copy of the ``classes`` option."""
     if given is None:
         return {}
     if isinstance(given, Mapping) and all(
         isinstance(head, str) and isinstance(names, Mapping | list | tuple)
         for head, names in given.items()
     ):
-        return from_heads({head: _checked_names(names) for head, names in given.items()})
-    return from_heads({None: _checked_names(given)})
+        return ordered({head: _checked_names(names) for head, names in given.items()})
+    return ordered({None: _checked_names(given)})
 
 
 def _checked_names(given: Any) -> Names:
@@ -70,11 +76,11 @@ def _checked_names(given: Any) -> Names:
 
 
 def merged(first: Classes, second: Classes) -> Classes:
-    """All the classes of both. Raises if they give an id two names, or a name two ids."""
+    """Return the classes of both. Raise if they give an id two names, or a name two ids."""
     ours, theirs = by_head(first), by_head(second)
     if ours and theirs and ours.keys() != theirs.keys():
         raise ValueError(f"one has {describe_heads(ours)} and the other {describe_heads(theirs)}")
-    return from_heads(
+    return ordered(
         {h: _merged_names(ours.get(h, {}), theirs.get(h, {}), h) for h in ours or theirs}
     )
 
@@ -92,8 +98,3 @@ def _merged_names(first: Names, second: Names, head: Head) -> Names:
         elif name != str(number):
             raise ValueError(f"{what} {number} is {known!r} in one and {name!r} in the other")
     return names
-
-
-def describe_heads(heads: Iterable[Head]) -> str:
-    named = sorted(head for head in heads if head is not None)
-    return f"the label heads {', '.join(named)}" if named else "a single label"

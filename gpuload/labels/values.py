@@ -5,6 +5,9 @@ from typing import Any
 
 from gpuload._common.checks import from_array, require
 
+NO_LABEL = -100
+"""The class id that torch's losses ignore."""
+
 _EXPECTED = (
     "an int, a float, a non-empty sequence of either, or a mapping of names to those "
     "(give class names an integer id)"
@@ -15,7 +18,7 @@ def plain_label(label: Any) -> Any:
     """Return a checked copy of ``label``, with arrays and tensors as Python numbers."""
     if label is None or (type(label) is int and label.bit_length() < 64):
         return label
-    if not isinstance(label, dict) and not isinstance(label, Mapping):  # The second is slow.
+    if not isinstance(label, dict) and not isinstance(label, Mapping):  # The second test is slow.
         return _plain_value(label, None)
     heads = dict(label)
     valid = bool(heads)
@@ -28,16 +31,15 @@ def plain_label(label: Any) -> Any:
 
 
 def _plain_value(value: Any, head: str | None) -> Any:
-    value = from_array(value)
+    name, value = "label" if head is None else f"label[{head!r}]", from_array(value)
     if not isinstance(value, list | tuple):
-        valid = _is_scalar(value)
-    elif not (valid := set(map(type, value)) == {float}):
-        items = [from_array(item) for item in value]
-        valid = bool(items) and all(map(_is_scalar, items))
-        value = items if isinstance(value, list) else tuple(items)
-    require(valid, "label" if head is None else f"label[{head!r}]", value, _EXPECTED)
-    if isinstance(value, list | tuple):  # A plain tuple is shared, not copied.
-        return list(value) if isinstance(value, list) else tuple(value)
+        require(_is_scalar(value), name, value, _EXPECTED)
+        return value
+    sequence_type = list if isinstance(value, list) else tuple
+    if set(map(type, value)) == {float}:
+        return sequence_type(value)  # Clips share a plain tuple, such as a long multi-hot one.
+    value = sequence_type(map(from_array, value))
+    require(bool(value) and all(map(_is_scalar, value)), name, value, _EXPECTED)
     return value
 
 
@@ -54,3 +56,12 @@ def kind_of(label: Any) -> str:
     if isinstance(label, list | tuple):
         return f"{len(label)} {'floats' if any(isinstance(x, float) for x in label) else 'ints'}"
     return "a float" if isinstance(label, float) else "an int"
+
+
+def class_ids(value: Any) -> list[int] | None:
+    """Return the classes in one head of a label, or ``None`` if it is not an id or multi-hot."""
+    if isinstance(value, int):
+        return [int(value)] if value >= 0 else []
+    if isinstance(value, list | tuple) and set(value) <= {0, 1} and float in map(type, value):
+        return [number for number, present in enumerate(value) if present]
+    return None

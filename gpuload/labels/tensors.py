@@ -1,0 +1,37 @@
+"""Labels as they arrive in a batch."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gpuload.labels.heads import by_head, from_heads, map_heads
+from gpuload.labels.values import NO_LABEL
+
+Labels = Tensor | dict[str, Tensor] | None
+
+
+def as_label(values: Tensor) -> Tensor:
+    """Floats become float32, and all other numbers int64, which is what torch's losses take."""
+    return values.float() if values.is_floating_point() else values.long()
+
+
+def padding_for(dtype: torch.dtype) -> int:
+    """Return what stands where there is no label."""
+    return NO_LABEL if dtype == torch.int64 else 0
+
+
+def stack_labels(labels: Sequence[Any]) -> Labels:
+    """Stack the labels of several clips, which are all of one kind."""
+    rows = [by_head(label) for label in labels]
+    columns = {head: np.array([row[head] for row in rows]) for head in rows[0]}
+    stacked: Labels = from_heads({h: as_label(torch.from_numpy(x)) for h, x in columns.items()})
+    return stacked
+
+
+def blank_like(labels: Labels) -> Labels:
+    """Return labels of the same shape that no loss counts, for a filler row."""
+    blank: Labels = map_heads(lambda own: torch.full_like(own, padding_for(own.dtype)), labels)
+    return blank
