@@ -12,9 +12,10 @@ import torch
 from peers import DaliReader, InThreads, SpdlReader, TorchcodecReader
 
 from gpuload import ClipSet, VideoLoader
+from gpuload.fetch.packets import fetch
 from gpuload.measure.job import Job
 from gpuload.measure.peer import DecordReader, PeerLoader
-from gpuload.measure.stages import decode_runs, read_runs
+from gpuload.measure.stages import decode_all
 
 Loader = Iterable[Any]
 """Ready to run, epoch after epoch. Its batches begin with ``video, mask``."""
@@ -60,12 +61,13 @@ class _Floor:
     """The packets are in memory before the clock starts, and the pictures are thrown away."""
 
     def __init__(self, job: Job) -> None:
-        self._cuts = [(piece, read_runs(job, piece)) for piece in job.pieces()]
+        fetched = (fetch(request, job.indexes[clip.path]) for clip, request in job.requests())
+        self._tasks = [task for own in fetched for task in own.tasks.values()]
         self._threads = job.options["num_workers"]
 
     def __iter__(self) -> Iterator[Any]:
         with ThreadPoolExecutor(self._threads) as pool:
-            deque(pool.map(lambda cut: deque(decode_runs(*cut), 0), self._cuts), 0)
+            deque(pool.map(lambda task: deque(decode_all(task), 0), self._tasks), 0)
         return iter(())
 
 

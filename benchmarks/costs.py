@@ -20,9 +20,9 @@ import torch
 from workloads import DATA, FPS, SHORT_SIDE, SIZE, WORKLOADS, Workload
 
 from gpuload import Clip, ClipSet, VideoLoader
-from gpuload.fetch import readers
 from gpuload.fetch.spans import spans_of
 from gpuload.measure.job import Job
+from gpuload.sources.files import Source
 
 _BACKENDS = ("decord", "pyav")
 _SAMPLES_A_SECOND = 500
@@ -83,15 +83,16 @@ def reads(workload: Workload, data: Path) -> str:
         _job(workload, data, num_workers=1, backend="pyav", index_dir=data / "indexes"),
         [],
     )
-    read = readers._DirectReader._read_bytes
+    read = Source.read_at
     for row in job.rows:
-        with mock.patch.object(readers._DirectReader, "_read_bytes", autospec=True) as spy:
-            spy.side_effect = read
-            list(VideoLoader([row.clip], **job.options))
+        loader = VideoLoader([row.clip], **job.options)
+        len(loader)  # The reads that index the file do not count.
+        with mock.patch.object(Source, "read_at", autospec=True, side_effect=read) as spy:
+            list(loader)
         starts, sizes = np.array([call.args[1:] for call in spy.call_args_list]).T
         index = job.indexes[row.clip.path]
         spans = spans_of(index, row.frames)
-        least = index.sizes[spans.firsts[0] : spans.stops[-1]].sum()
+        least = index.sizes[spans[0].first : spans[-1].stop].sum()
         seeks = 1 + (starts[1:] != (starts + sizes)[:-1]).sum()
         counts.append((len(starts), seeks, sizes.sum() / least))
     most_reads, most_seeks, most_bytes = np.max(counts, axis=0)

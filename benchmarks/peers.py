@@ -18,7 +18,7 @@ from torch.utils.dlpack import from_dlpack
 from gpuload._common.workers import Workers
 from gpuload.measure.job import Job
 from gpuload.measure.peer import Read, cropped, padded
-from gpuload.plan import PlannedClip
+from gpuload.plan.rows import Row
 
 _DALI_SEQUENCE = 16
 
@@ -32,7 +32,7 @@ class TorchcodecReader:
         self._steps_inside, self._options = steps_inside, options
         self._latest: tuple[Path | None, Any] = None, None
 
-    def __call__(self, row: PlannedClip) -> Tensor:
+    def __call__(self, row: Row) -> Tensor:
         from torchcodec.decoders import VideoDecoder
         from torchcodec.transforms import CenterCrop, Resize
 
@@ -61,7 +61,7 @@ class SpdlReader:
         self._indexes = job.indexes
         self._latest: tuple[Path | None, Any] = None, None
 
-    def __call__(self, row: PlannedClip) -> Tensor:
+    def __call__(self, row: Row) -> Tensor:
         import spdl.io as io
 
         index, y, x = self._indexes[row.clip.path], row.crop.y, row.crop.x
@@ -104,7 +104,7 @@ class InThreads:
             waits = workers.run_ahead(self._read, self._job.rows, 3 * size)
             yield from padded((wait() for wait in waits), size)
 
-    def _read(self, row: PlannedClip) -> Tensor:
+    def _read(self, row: Row) -> Tensor:
         read = self._idle.get()
         try:
             return read(row)

@@ -14,9 +14,8 @@ from workloads import DATA, FPS, SIZE, SMALL
 
 from gpuload import ClipSet, VideoLoader
 from gpuload.index.types import Integers
-from gpuload.loader.ranks import Ranks
-from gpuload.loader.schedule import Schedule
-from gpuload.plan import Batching
+from gpuload.plan.epochs import EpochPlanner
+from gpuload.plan.packing import Batching
 
 _CLIPS = 10_000
 _ASPECT_SHARES = {16 / 9: 0.55, 9 / 16: 0.25, 4 / 3: 0.15, 1: 0.05}
@@ -30,12 +29,9 @@ def extents(lengths: Any, aspects: Any) -> Integers:
 
 
 def padding(clips: Integers, batch_size: int | None, budget: int | None, grouped: bool) -> str:
-    schedule = Schedule(
-        Batching(batch_size, budget, True, False, False, 1, grouped), 0, Ranks(0, 1)
-    )
-    schedule.settle(clips)
-    share = 1 - clips.prod(axis=1).sum() / schedule.deal().shapes.prod(axis=1).sum()
-    return f"{share:.1%} in {schedule.steps} steps"
+    planner = EpochPlanner(Batching(batch_size, budget, True, False, False, 1, grouped), clips, 1)
+    share = 1 - clips.prod(axis=1).sum() / planner.plan(seed=0, epoch=0).shapes.prod(axis=1).sum()
+    return f"{share:.1%} in {planner.steps} steps"
 
 
 def indexing(folder: Path, count: int) -> str:

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from gpuload import Clip
 from gpuload._common.encode import write_video
 from gpuload.clips.errors import as_clip_error
-from gpuload.index import build_index
+from gpuload.index.build import build_index
 
 DATA = Path(os.environ.get("GPULOAD_BENCH_DATA") or Path(__file__).parent / "data")
 FPS = 8

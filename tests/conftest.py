@@ -1,3 +1,4 @@
+import io
 import os
 from dataclasses import dataclass
 from functools import cache
@@ -11,6 +12,7 @@ from hypothesis import settings
 
 import gpuload
 from gpuload import VideoLoader
+from gpuload.sources.files import Source
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -58,6 +60,21 @@ def barcodes(tmp_path_factory):
         return write_barcodes(folder / f"{len(os.listdir(folder))}{suffix}", codec, **options)
 
     return video
+
+
+@pytest.fixture
+def reads(monkeypatch):
+    """The bytes of each read from any video's storage, as a range."""
+    seen = []
+
+    def noted(source, size=-1):
+        start = source.tell()
+        data = io.FileIO.read(source, size)
+        seen.append(range(start, start + len(data)))
+        return data
+
+    monkeypatch.setattr(Source, "read", noted, raising=False)
+    return seen
 
 
 @dataclass

@@ -3,6 +3,8 @@
 from collections.abc import Collection
 from itertools import islice
 
+from gpuload._common.messages import Message
+
 
 def counted(number: int, thing: str, plural: str = "s") -> str:
     return f"1 {thing}" if number == 1 else f"{number:,} {thing}{plural}"
@@ -15,5 +17,7 @@ def in_bytes(count: float) -> str:
 
 
 def examples(items: Collection[object], most: int = 3, between: str = ", ") -> str:
-    shown = between.join(str(item) for item in islice(items, most))
-    return shown + (f" and {len(items) - most:,} more" if len(items) > most else "")
+    """List the first few items. Those that are messages keep their options."""
+    texts = [item if isinstance(item, str) else str(item) for item in islice(items, most)]
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return Message.joined("", [Message.joined(between, texts), rest])

@@ -11,11 +11,11 @@ from typing import Self, TypeVar
 T = TypeVar("T")
 Item = TypeVar("Item")
 
-_PREFIX = "gpuload-"
+_this_thread = threading.local()
 
 
 def in_worker() -> bool:
-    return threading.current_thread().name.startswith(_PREFIX)
+    return hasattr(_this_thread, "is_worker")
 
 
 def usable_cores() -> int:
@@ -24,7 +24,7 @@ def usable_cores() -> int:
 
 
 def default_threads() -> int:
-    """The cores that this process may use, shared among this machine's ``torchrun`` ranks."""
+    """Share the cores that this process may use among this machine's ``torchrun`` ranks."""
     return max(1, usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", "1")))
 
 
@@ -34,9 +34,10 @@ class Workers:
     def __init__(self, threads: int) -> None:
         self.stopping = threading.Event()
         """Long tasks look at this, and return early."""
-        self._name = f"{_PREFIX}{id(self):x}"
         self._threads = threads
-        self._pool = ThreadPoolExecutor(threads, self._name) if threads else None
+        self._started: list[threading.Thread] = []
+        enrol = partial(_enrol, self._started)
+        self._pool = ThreadPoolExecutor(threads, "gpuload", enrol) if threads else None
 
     def submit(self, task: Callable[[], T]) -> Callable[[], T]:
         """Return a function, to be called once, that waits for the task's result or error."""
@@ -56,16 +57,18 @@ class Workers:
 
     def stop(self) -> None:
         self.stopping.set()
-        if self._pool is None:
-            return
-        self._pool.shutdown(wait=False, cancel_futures=True)
-        # Found by name: the pool loses track of a thread if Ctrl-C comes while it starts one.
-        for thread in threading.enumerate():
-            if thread.name.startswith(f"{self._name}_") and thread.is_alive():
-                thread.join()
+        if self._pool is not None:
+            self._pool.shutdown(cancel_futures=True)
+        for thread in self._started:  # The pool loses a thread if Ctrl-C comes while it starts one.
+            thread.join()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.stop()
+
+
+def _enrol(started: list[threading.Thread]) -> None:
+    _this_thread.is_worker = True
+    started.append(threading.current_thread())

@@ -19,12 +19,13 @@ Arrays = Array | Iterable[Array]
 Given = NDArray[Any] | Tensor | Path
 
 _LARGEST_ITEM = {"b": 1, "i": 8, "u": 8, "f": 8, "c": 16}
+_ONE_ARRAY = "Put a single array in a list."
 
 
 def parse_arrays(name: str, arrays: Arrays) -> Given | list[Given]:
     """Return one stack, or a list of arrays. No file is opened, and nothing is copied."""
     if isinstance(arrays, np.ndarray) and arrays.ndim == 1 and arrays.dtype.kind in "OU":
-        arrays = arrays.tolist()  # Of paths or arrays, as indexing a list through NumPy gives.
+        arrays = arrays.tolist()  # Indexing a list of paths or arrays through NumPy gives this.
     if isinstance(arrays, np.ndarray | Tensor | str | os.PathLike):
         return _parse_array(name, arrays)
     if isinstance(arrays, Mapping | set) or not isinstance(arrays, Iterable):
@@ -83,17 +84,14 @@ class Column:
         return [source.path for source in self._sources if isinstance(source, NpyFile)]
 
     def name(self, number: int) -> str:
-        """What the user calls an array."""
-        source = self._sources[0 if self._stacked else number]
-        return f"{self._name}[{number}]" + (
-            f" ({source.path})" if isinstance(source, NpyFile) else ""
-        )
+        """Return what the user calls an array."""
+        source, name = self._sources[0 if self._stacked else number], f"{self._name}[{number}]"
+        return f"{name} ({source.path})" if isinstance(source, NpyFile) else name
 
     def read(self, number: int, start: int, out: NDArray[Any]) -> None:
         """Fill ``out`` with an array's frames from ``start`` on."""
-        source, index = (
-            (self._sources[0], (number,)) if self._stacked else (self._sources[number], ())
-        )
+        source = self._sources[0 if self._stacked else number]
+        index = (number,) if self._stacked else ()
         if isinstance(source, NpyFile):
             source.read(index, start, out)
         else:
@@ -110,13 +108,10 @@ class Column:
                 "numbers: nothing is ever unpickled. Put arrays of unlike lengths in a list."
             )
         if len(source.shape) <= self._stacked or 0 in source.shape:
-            expected = "[N, T, ...]" if self._stacked else "[T, ...]"
-            raise ValueError(
-                f"{self._name if self._stacked else self.name(number)} must be {expected} and not "
-                f"empty, got {list(source.shape)}."
-                + " Put a single array in a list."
-                * self._stacked
-            )
+            got = f"and not empty, got {list(source.shape)}."
+            if self._stacked:
+                raise ValueError(f"{self._name} must be [N, T, ...] {got} {_ONE_ARRAY}")
+            raise ValueError(f"{self.name(number)} must be [T, ...] {got}")
         dtype = "bfloat16" if _is_bfloat16(given) else source.dtype.name
         return f"{dtype}{list(source.shape[1:])}"
 
@@ -125,9 +120,8 @@ def _source(given: Given) -> NpyFile | NDArray[Any]:
     if isinstance(given, Path):
         return NpyFile(given)
     if isinstance(given, Tensor):
-        return (given.detach().view(torch.int16) if _is_bfloat16(given) else given).numpy(
-            force=True
-        )
+        readable = given.detach().view(torch.int16) if _is_bfloat16(given) else given
+        return readable.numpy(force=True)
     return given
 
 

@@ -3,25 +3,27 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpuload.arrays.column import Arrays, Column, Given, parse_arrays
-from gpuload.arrays.labels import Heads, by_head, parse_labels
+from gpuload.arrays.labels import checked_heads, named, parse_labels
+from gpuload.labels.heads import Head
 
 
 class Inputs(NamedTuple):
     """What the user gave, before any file is opened."""
 
     features: Given | list[Given]
-    labels: Heads
-    targets: dict[str | None, tuple[str, Given | list[Given]]]
+    labels: dict[Head, NDArray[Any]]
+    targets: dict[Head, Given | list[Given]]
 
     @classmethod
     def parse(cls, arrays: Arrays, labels: Any, targets: Any) -> "Inputs":
-        heads = by_head("targets", targets).items()
+        heads = checked_heads("targets", targets).items()
         return cls(
             parse_arrays("arrays", arrays),
             parse_labels(labels),
-            {head: (name, parse_arrays(name, given)) for head, (name, given) in heads},
+            {head: parse_arrays(named("targets", head), given) for head, given in heads},
         )
 
 
@@ -31,7 +33,7 @@ class Dataset:
     def __init__(self, inputs: Inputs) -> None:
         self.features = Column("arrays", inputs.features)
         self.labels = inputs.labels
-        self.targets = {head: Column(*named) for head, named in inputs.targets.items()}
+        self.targets = {h: Column(named("targets", h), x) for h, x in inputs.targets.items()}
         lengths = self.features.lengths
         if not (isinstance(inputs.features, list) or self.features.frame_shape):
             raise ValueError(
@@ -40,14 +42,15 @@ class Dataset:
                 "is N recordings of one feature, add a last axis."
             )
         for head, table in self.labels.items():
-            self._require_count("labels" if head is None else f"labels[{head!r}]", len(table))
+            self._require_count(named("labels", head), len(table))
         for head, target in self.targets.items():
-            self._require_count(inputs.targets[head][0], len(target.lengths))
+            self._require_count(named("targets", head), len(target.lengths))
             if target.dtype.kind == "c" or target.bfloat16:
                 raise ValueError(
                     f"{target.name(0)} must be integers, bool, or 16 to 64-bit floats."
                 )
-            for number in np.flatnonzero(target.lengths != lengths)[:1].tolist():
+            if (target.lengths != lengths).any():
+                number = int(np.argmax(target.lengths != lengths))
                 raise ValueError(
                     f"{target.name(number)} has {target.lengths[number]:,} frames, but "
                     f"{self.features.name(number)} has {lengths[number]:,}. A target has a value "

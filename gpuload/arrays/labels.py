@@ -7,32 +7,35 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuload._common import checks
-
-Heads = dict[str | None, NDArray[Any]]
-"""By name, or under ``None`` if there is one table with no name."""
+from gpuload.labels.heads import Head, by_head
 
 BEYOND_INT64 = "holds an integer of 2**63 or more, which int64 cannot. Number such ids from 0."
 
 
-def by_head(name: str, given: Any) -> dict[str | None, tuple[str, Any]]:
-    """Give each head of ``labels=`` or ``targets=``, with what the user calls it."""
-    if not isinstance(given, Mapping):
-        return {} if given is None else {None: (name, given)}
-    valid = bool(given) and all(isinstance(head, str) for head in given)
-    checks.require(valid, f"The keys of {name}", list(given)[:5], "one or more names")
-    return {head: (f"{name}[{head!r}]", values) for head, values in given.items()}
+def checked_heads(option: str, given: Any) -> dict[Head, Any]:
+    """Divide what was given as ``labels=`` or ``targets=`` into its heads."""
+    if isinstance(given, Mapping):
+        valid = bool(given) and all(isinstance(head, str) for head in given)
+        checks.require(valid, f"The keys of {option}", list(given)[:5], "one or more names")
+    return by_head(given)
 
 
-def parse_labels(labels: Any) -> Heads:
+def named(option: str, head: Head) -> str:
+    """Return what the user calls one head of an option."""
+    return option if head is None else f"{option}[{head!r}]"
+
+
+def parse_labels(labels: Any) -> dict[Head, NDArray[Any]]:
     """Return copies, as int64 or float32."""
     if isinstance(labels, Sequence) and labels and all(label is None for label in labels):
-        return {}  # Of unlabelled clips.
+        return {}  # These are the labels of unlabelled clips.
     if isinstance(labels, Sequence) and labels and isinstance(labels[0], Mapping):
         for number, label in enumerate(labels):
             valid = isinstance(label, Mapping) and label.keys() == labels[0].keys()
             checks.require(valid, f"labels[{number}]", label, f"a mapping of {list(labels[0])}")
         labels = {head: [label[head] for label in labels] for head in labels[0]}
-    return {head: _table(*named) for head, named in by_head("labels", labels).items()}
+    heads = checked_heads("labels", labels)
+    return {head: _table(named("labels", head), values) for head, values in heads.items()}
 
 
 def _table(name: str, values: Any) -> NDArray[Any]:

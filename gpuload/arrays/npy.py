@@ -2,11 +2,8 @@
 
 import math
 import mmap
-import os
-import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
-from io import FileIO
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -15,7 +12,8 @@ import numpy as np
 from numpy.lib import format as npy_format
 from numpy.typing import NDArray
 
-from gpuload.index.container import CHANGED, fingerprint
+from gpuload.sources.files import CHANGED, Source, version_of
+from gpuload.sources.folders import is_file
 
 _HEADER_READERS = {
     (1, 0): npy_format.read_array_header_1_0,
@@ -34,12 +32,12 @@ class NpyFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        if not stat.S_ISREG(path.stat().st_mode):  # Opening a pipe would hang.
+        self._fingerprint = version_of(path).fingerprint
+        if not is_file(path):  # Opening a pipe would hang.
             raise ValueError(
                 f"{path} is not a file. For a folder, give sorted(folder.glob('*.npy'))."
             )
-        with FileIO(path) as file:
-            self._fingerprint = fingerprint(os.fstat(file.fileno()))
+        with Source(path) as file:
             try:
                 header = _HEADER_READERS[npy_format.read_magic(file)](file)
             except (KeyError, SyntaxError, TokenError, TypeError, ValueError) as error:
@@ -76,13 +74,13 @@ class NpyFile:
                 out[...] = stored
 
     @contextmanager
-    def _opened(self) -> Iterator[FileIO]:
-        with FileIO(self.path) as file:
+    def _opened(self) -> Iterator[Source]:
+        with Source(self.path) as file:
             if self._fortran:
                 self._require_unchanged(file)
             yield file
-            self._require_unchanged(file)  # Afterwards, as it may change during the read.
+            self._require_unchanged(file)  # It may also change during the read.
 
-    def _require_unchanged(self, file: FileIO) -> None:
-        if fingerprint(os.fstat(file.fileno())) != self._fingerprint:
+    def _require_unchanged(self, file: Source) -> None:
+        if file.version().fingerprint != self._fingerprint:
             raise ValueError(f"{self.path}: {CHANGED}")

@@ -1,26 +1,26 @@
 """What the training loop gets."""
 
-from collections.abc import Callable
-from dataclasses import InitVar, dataclass, field, replace
-from typing import TYPE_CHECKING, Self
+from dataclasses import InitVar, dataclass, field
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
-from gpuload.batch.padded import Labels, Padded, map_labels
+from gpuload.batch.padded import ON_DEVICE, PaddedBatch
 from gpuload.clips.errors import ClipError
+from gpuload.labels.tensors import Labels
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class Batch(Padded):
+class Batch(PaddedBatch):
     """Padded clips. Unpacks and indexes as ``video, mask, labels``. It is yours to keep."""
 
-    video: Tensor
+    video: Tensor = field(metadata=ON_DEVICE)
     """``[B, T, 3, H, W]``, RGB, upright, zero where padded."""
-    mask: Tensor
+    mask: Tensor = field(metadata=ON_DEVICE)
     """Bool ``[B, T]``, True on real frames, which come first in each row."""
-    labels: Labels
-    sizes: Tensor
+    labels: Labels = field(metadata=ON_DEVICE)
+    sizes: Tensor = field(metadata=ON_DEVICE)
     """Int64 ``[B, 2]``: each row's real height and width."""
     lengths: Tensor
     """Int64 ``[B]``. This field and those below stay on the CPU."""
@@ -31,7 +31,7 @@ class Batch(Padded):
         """Float64 ``[B, T]``: when each frame is shown in its file. NaN where padded."""
         boxes: Tensor
         """Float32 ``[B, 4]``: the crop as x0, y0, x1, y1, in pixels of the upright source."""
-    else:  # Not fields, which Lightning would round to half precision along with the video.
+    else:  # Lightning would round real fields to half precision, along with the video.
         times_s: InitVar[Tensor] = None
         boxes: InitVar[Tensor] = None
     flipped: Tensor
@@ -62,15 +62,8 @@ class Batch(Padded):
         rows = zip(self.video, self.lengths.tolist(), self.sizes.tolist(), strict=True)
         return [row[:length, :, :height, :width] for row, length, (height, width) in rows]
 
-    def _frames(self) -> Tensor:
-        return self.video
-
-    def _map(self, move: Callable[[Tensor], Tensor]) -> Self:
-        labels = map_labels(self.labels, move)
-        video, mask, sizes = move(self.video), move(self.mask), move(self.sizes)
-        return replace(self, video=video, mask=mask, labels=labels, sizes=sizes)
-
     def __repr__(self) -> str:
-        parts = self._summary("video", labels=self.labels)
-        parts += [f"{len(self.errors)} skipped"] * bool(self.errors)
+        parts = self._summary(labels=self.labels)
+        if self.errors:
+            parts.append(f"{len(self.errors)} skipped")
         return f"Batch({', '.join(parts)})"

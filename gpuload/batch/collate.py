@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gpuload.batch.assemble import RowFacts, assemble
 from gpuload.batch.batch import Batch
-from gpuload.batch.padded import Labels, no_label
+from gpuload.labels.tensors import Labels, as_label, padding_for
 
 
 def collate(samples: Sequence[Any]) -> Batch:
@@ -33,22 +34,12 @@ def collate(samples: Sequence[Any]) -> Batch:
                 f"{list(video.shape)}. For [T, H, W, 3], use video.permute(0, 3, 1, 2)."
             )
     _require_alike("the video's dtype", [video.dtype for video in videos])
-    video = _pad(videos, 0)
-    extents = torch.tensor([(len(v), *v.shape[2:]) for v in videos], device="cpu")
-    lengths, sizes = extents[:, 0].clone(), extents[:, 1:].clone()
-    mask = torch.arange(video.shape[1], device="cpu") < lengths[:, None]
-    batch = Batch(
-        video=video,
-        mask=mask,
-        labels=_labels(labels, videos),
-        sizes=sizes,
-        lengths=lengths,
-        indices=torch.arange(len(videos), device="cpu"),
-        times_s=torch.full_like(mask, torch.nan, dtype=torch.float64),
-        boxes=torch.cat([torch.zeros_like(sizes), sizes.flip(1)], 1).float(),
-        flipped=torch.zeros_like(lengths, dtype=torch.bool),
-    )
-    return batch.to(video.device)
+    rows = []
+    for number, video in enumerate(videos):
+        length, _, height, width = video.shape
+        times_s = np.full(length, np.nan)
+        rows.append(RowFacts((height, width), number, times_s, box=(0, 0, width, height)))
+    return assemble(_pad(videos, 0), _labels(labels, videos), rows)
 
 
 def _split(row: int, sample: Any) -> tuple[Tensor, Any]:
@@ -59,7 +50,8 @@ def _split(row: int, sample: Any) -> tuple[Tensor, Any]:
             (labels,) = labels.values()
         sample = sample["video"]
     elif isinstance(sample, tuple | list) and len(sample) in (1, 2):
-        sample, labels = (*sample, None)[:2]
+        labels = sample[1] if len(sample) == 2 else None
+        sample = sample[0]
     if not isinstance(sample, Tensor | np.ndarray):
         raise TypeError(
             f"Sample {row} must be a video, (video, labels), or a mapping with 'video', where "
@@ -69,7 +61,7 @@ def _split(row: int, sample: Any) -> tuple[Tensor, Any]:
 
 
 def _tensor(value: Any) -> Tensor:
-    # A copy, as torch takes neither read-only arrays nor flipped ones.
+    # It is copied, as torch takes neither read-only arrays nor flipped ones.
     return value if isinstance(value, Tensor) else torch.from_numpy(np.array(value))
 
 
@@ -100,7 +92,7 @@ def _stack(name: str, values: Sequence[Any], videos: Sequence[Tensor]) -> Tensor
     pairs = list(zip(tensors, videos, strict=True))
     per_frame = all(label.shape[:1] == video.shape[:1] for label, video in pairs)
     per_pixel = all(label.shape[-2:] == video.shape[-2:] for label, video in pairs)
-    fixed = slice(int(per_frame), -2 if per_pixel else None)
+    fixed = slice(1 if per_frame else 0, -2 if per_pixel else None)
     for row, label in enumerate(tensors):
         if label.ndim != tensors[0].ndim or label.shape[fixed] != tensors[0].shape[fixed]:
             raise ValueError(
@@ -108,7 +100,7 @@ def _stack(name: str, values: Sequence[Any], videos: Sequence[Tensor]) -> Tensor
                 f"{list(tensors[0].shape)}. Shapes may differ only where every sample's label "
                 "starts with its video's T, or ends with its H, W."
             )
-    return _pad(tensors, no_label(tensors[0].dtype))
+    return _pad(tensors, padding_for(tensors[0].dtype))
 
 
 def _label_tensor(name: str, row: int, value: Any) -> Tensor:
@@ -121,7 +113,7 @@ def _label_tensor(name: str, row: int, value: Any) -> Tensor:
         ) from error
     if tensor.ndim and tensor.dtype in (torch.bool, torch.uint8):
         return tensor
-    return tensor.float() if tensor.is_floating_point() else tensor.long()
+    return as_label(tensor)
 
 
 def _pad(tensors: Sequence[Tensor], fill: int) -> Tensor:

@@ -1,38 +1,51 @@
 """What batches of video and of features have in common."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from dataclasses import Field, fields, replace
+from typing import Any, ClassVar, Self
 
+import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
-Labels = Tensor | dict[str, Tensor] | None
+from gpuload.labels.heads import map_heads
+from gpuload.labels.tensors import Labels, blank_like
+
+ON_DEVICE = {"on_device": True}
+"""This marks the fields that a model needs. They move with a batch, and the rest stay behind."""
+
+FILLER_INDEX = -1
 
 
-def no_label(dtype: torch.dtype) -> int:
-    """What stands where there is no label. Torch's losses ignore a class of -100."""
-    return -100 if dtype == torch.int64 else 0
+def shared_fields(
+    labels: Labels, indices: ArrayLike, lengths: ArrayLike, slots: int
+) -> dict[str, Any]:
+    """Make the fields that every kind of batch has, for rows that are padded to ``slots``."""
+    indices, lengths = np.array(indices, np.int64), np.array(lengths, np.int64)
+    return {
+        "mask": torch.from_numpy(np.arange(slots) < lengths[:, None]),
+        "labels": blank_like(labels) if indices[0] == FILLER_INDEX else labels,
+        "lengths": torch.from_numpy(lengths),
+        "indices": torch.from_numpy(indices),
+    }
 
 
-def map_labels(labels: Labels, function: Callable[[Tensor], Tensor]) -> Labels:
-    if isinstance(labels, dict):
-        return {head: function(values) for head, values in labels.items()}
-    return None if labels is None else function(labels)
+class PaddedBatch:
+    """Rows of unlike lengths, which unpack and index as their frames, ``mask`` and ``labels``.
 
+    A subclass is a dataclass whose first field holds the frames.
+    """
 
-class Padded:
-    """Rows of unlike lengths, which unpack and index as their frames, ``mask`` and ``labels``."""
-
+    __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
     mask: Tensor
     labels: Labels
     lengths: Tensor
 
-    def _frames(self) -> Tensor:
-        raise NotImplementedError
-
     def _map(self, move: Callable[[Tensor], Tensor]) -> Self:
         """Apply ``move`` to the fields that a model needs."""
-        raise NotImplementedError
+        names = [field.name for field in fields(self) if field.metadata == ON_DEVICE]
+        return replace(self, **{name: map_heads(move, getattr(self, name)) for name in names})
 
     def __iter__(self) -> Iterator[Any]:
         yield from self[:]
@@ -42,7 +55,7 @@ class Padded:
         return 3
 
     def __getitem__(self, item: int | slice) -> Any:
-        return (self._frames(), self.mask, self.labels)[item]
+        return (getattr(self, fields(self)[0].name), self.mask, self.labels)[item]
 
     def to(self, device: torch.device | str | int, non_blocking: bool = False) -> Self:
         """Return a batch with what a model needs on ``device``. The CPU's fields stay there."""
@@ -54,9 +67,9 @@ class Padded:
         """Return a batch whose fields that :meth:`to` moves are in page-locked memory."""
         return self._map(lambda tensor: tensor.pin_memory() if tensor.is_cpu else tensor)
 
-    def _summary(self, name: str, **labels: Labels) -> list[str]:
-        """The parts of a ``repr``. None of them waits for the device."""
-        frames = self._frames()
+    def _summary(self, **labels: Labels) -> list[str]:
+        """Return the parts of a ``repr``. None of them waits for the device."""
+        name, frames = fields(self)[0].name, self[0]
         parts = [f"{name}={_shape(frames)} on {frames.device}"]
         if lengths := self.lengths.tolist():
             parts.append(f"lengths={min(lengths)}..{max(lengths)}")

@@ -7,11 +7,11 @@ from typing import Any
 import torch
 
 from gpuload._common import checks
-from gpuload.batch.lane import send
+from gpuload.batch.transfer import send
 
 _DTYPES = (torch.uint8, torch.float16, torch.bfloat16, torch.float32, torch.float64)
 _FRAMES_AT_ONCE = 64
-"""Bounds the float32 scratch memory that a half-precision batch needs."""
+"""This bounds the float32 scratch memory that a half-precision batch needs."""
 
 PerChannel = float | Sequence[float] | None
 
@@ -50,7 +50,7 @@ class PixelFormat:
 
 
 def _channels(value: Any, default: float) -> list[float]:
-    """Three floats, or none if ``value`` is not valid."""
+    """Return three floats, or none if ``value`` is not valid."""
     value = default if value is None else checks.from_array(value)
     values = list(value) if isinstance(value, Sequence) else [value] * 3
     valid = len(values) == 3 and all(map(checks.is_number, values))

@@ -32,8 +32,10 @@ class Recycler:
             # Padding takes no pages here until it is touched.
             return np.asarray(_Loan(np.zeros(size, np.uint8), shape, self._spare))
         video = np.asarray(_Loan(memory, shape, self._spare))
-        for row, (steps, height, width) in zip(video, extents, strict=True):
-            row[steps:] = row[:steps, :, height:] = row[:steps, :, :height, width:] = 0
+        for row, (length, height, width) in zip(video, extents, strict=True):
+            row[length:] = 0
+            row[:length, :, height:] = 0
+            row[:length, :, :height, width:] = 0
         return video
 
     def release(self) -> None:

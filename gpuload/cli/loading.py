@@ -8,7 +8,7 @@ import torch
 
 from gpuload.cli.flags import ABOVE_ZERO, POSITIVE, Decorator, flag, gathering, was_given
 from gpuload.clips.errors import OnError
-from gpuload.decode import BackendName
+from gpuload.decode.routing import BackendName
 from gpuload.plan.geometry import CropMode
 from gpuload.plan.sampling import Overlong, Temporal
 

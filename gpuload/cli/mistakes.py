@@ -1,7 +1,6 @@
 """Reporting a user's mistakes, and warnings, in the terms of the command line."""
 
 import io
-import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -13,17 +12,10 @@ import torch
 from tqdm import tqdm
 
 from gpuload._common.errors import BackendError
-from gpuload.clips.errors import ClipError
+from gpuload._common.messages import Message, Option, respelled
+from gpuload.clips.errors import ClipError, message_of
 
 MISTAKES = (BackendError, ClipError, OSError, ValueError)
-
-# A whole word, so that a path such as videos/fps=30/a.mp4 is left alone.
-_OPTION = re.compile(
-    r"""(?<![^\s(]) (?P<name>[a-z_]+)
-    (?P<equals>= (?P<value> '[^']*' | "[^"]*" | \{[^}]*\} | \(\d+,\ \d+\) | \d+(\.\d+)? | True )? )?
-    (?= [\s,;)] | [.:](\s|$) | $ )""",
-    re.VERBOSE,
-)
 
 
 class Commands(click.Group):
@@ -34,8 +26,9 @@ class Commands(click.Group):
             return super().make_context(*args, **kwargs)
 
     def invoke(self, ctx: click.Context) -> Any:
-        def reworded(message: object) -> str:
-            return in_flags(str(message), self.commands.get(ctx.invoked_subcommand or "", self))
+        def reworded(message: BaseException | str) -> str:
+            text = message if isinstance(message, str) else message_of(message)
+            return in_flags(text, self.commands.get(ctx.invoked_subcommand or "", self))
 
         def show(message: Warning | str, *_: object, **__: object) -> None:
             tqdm.write(f"Warning: {reworded(message)}", sys.stderr)  # Not into a progress bar.
@@ -51,8 +44,8 @@ class Commands(click.Group):
             except MISTAKES as error:
                 raise click.ClickException(reworded(error)) from error
             except (MemoryError, torch.OutOfMemoryError) as error:
-                message = "Out of memory. Set or lower frame_budget, or make the pictures smaller."
-                raise click.ClickException(reworded(message)) from error
+                text = "Out of memory. Set or lower {@frame_budget}, or make the pictures smaller."
+                raise click.ClickException(reworded(Message(text))) from error
 
 
 @contextmanager
@@ -70,19 +63,19 @@ def in_flags(message: str, command: click.Command) -> str:
     """Turn the library's ``missing="skip"`` into ``--missing skip``, where there is such a flag."""
     flags = {p.name: max(p.opts, key=len) for p in command.params if isinstance(p, click.Option)}
 
-    def reword(match: re.Match[str]) -> str:
-        name, value = match["name"], match["value"]
-        if name == "index_dir" and name not in flags:
-            return "$GPULOAD_INDEX_DIR"
-        # With no "=" or "_" it may be a plain word, as in "the size of the file".
-        if name not in flags or not (match["equals"] or "_" in name or name == "fps"):
-            return match[0]
-        if value in (None, "True"):
-            return flags[name]
-        if value[0] == "{":
-            value = re.sub(r"""['"{}]""", "", value).replace(": ", "=").replace(", ", ",")
-        elif value[0] == "(":
-            value = value[1:-1].replace(", ", "x")
-        return f"{flags[name]} " + value.strip("'\"")
+    def spell(option: Option) -> str:
+        if option.name not in flags:
+            return "$GPULOAD_INDEX_DIR" if option.name == "index_dir" else option.text
+        if option.value is None or option.value is True:
+            return flags[option.name]
+        return f"{flags[option.name]} {_as_typed(option.value)}"
 
-    return _OPTION.sub(reword, message)
+    return str(respelled(message, spell))
+
+
+def _as_typed(value: object) -> str:
+    if isinstance(value, dict):
+        return ",".join(f"{key}={'' if own is None else own}" for key, own in value.items())
+    if isinstance(value, tuple):
+        return "x".join(map(str, value))
+    return f"{value:g}" if isinstance(value, float) else str(value)

@@ -12,7 +12,7 @@ Tail = Literal["keep", "drop", "align"]
 
 
 @dataclass(frozen=True, slots=True)
-class Windows:
+class WindowRule:
     """Windows start at 0, ``step``, ``2 * step``... Integers in give integers out.
 
     ``tail`` is the fate of what the last whole window leaves uncovered. With a length of 4 and a

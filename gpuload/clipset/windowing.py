@@ -14,11 +14,10 @@ from gpuload._common.errors import BadVideoError
 from gpuload.clips.clip import Clip
 from gpuload.clips.collector import no_collections
 from gpuload.clips.errors import ClipError, as_clip_error, raise_together
-from gpuload.clips.windows import Tail, Windows
+from gpuload.clips.windows import Tail, WindowRule
 from gpuload.index.store import IndexStore, default_directory
-from gpuload.index.types import VideoIndex
+from gpuload.index.types import SAME_TIME_S, VideoIndex
 
-_TOLERANCE_S = 1e-3
 _MOST_WINDOWS = 20_000_000
 
 
@@ -26,7 +25,7 @@ def cut_windows(clips: Sequence[Clip], length_s: float, step_s: float, tail: Tai
     for name, value in (("length_s", length_s), ("step_s", step_s)):
         checks.require(checks.is_number(value) and value >= 1e-3, name, value, "0.001 s or more")
     length_s, step_s = float(length_s), float(step_s)
-    rule = Windows(length_s, step_s, tail, min(_TOLERANCE_S, length_s / 4, step_s / 4))
+    rule = WindowRule(length_s, step_s, tail, min(SAME_TIME_S, length_s / 4, step_s / 4))
     offsets_s = np.array([clip.start_s for clip in clips])
     durations_s, reaches_s = _ends_s(clips, rule.tolerance) - offsets_s
     if durations_s.sum() / step_s > _MOST_WINDOWS:

@@ -1,6 +1,4 @@
-"""Stage 5: from cuts to cropped, scaled RGB frames. DALI and decord are imported only on use."""
+"""From packets to cropped, scaled RGB frames. Nothing here opens a file or asks for an index.
 
-from gpuload.decode.base import Backend, Block, Pictures
-from gpuload.decode.routing import BackendName, Router
-
-__all__ = ["Backend", "BackendName", "Block", "Pictures", "Router"]
+DALI and decord are imported only when they are used.
+"""

@@ -1,99 +1,98 @@
 """What every backend does, and the two forms in which it can deliver pixels."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from gpuload.fetch import Piece, StepLimits, Stretch
-from gpuload.index import StreamInfo, VideoIndex
-from gpuload.plan import PlannedClip
+from gpuload.decode.reasons import Refusal
+from gpuload.fetch.types import Cut, CutRules, DecodeTask, RowPart
+from gpuload.index.types import StreamInfo, VideoIndex
 
 Bands = Sequence[NDArray[np.uint8]]
 """Views of a decoder's own memory, each ``[frames, channels, H, W]``: R, G and B in turn."""
 
-Decoded = TypeVar("Decoded")
+Picture = TypeVar("Picture")
 
 
-class Pictures(NamedTuple):
-    """The windows of ``piece.frames`` from number ``first`` on, on the host, not yet flipped."""
+class HostFrames(NamedTuple):
+    """The crops of ``part.frames`` from number ``first`` on, not yet flipped or turned."""
 
-    piece: Piece
+    part: RowPart
     first: int
     bands: Bands
 
 
-class Block(NamedTuple):
-    """Every step of several pieces: ``[pieces, T, 3, H, W]``, flipped and padded with zeros."""
+class DeviceFrames(NamedTuple):
+    """Every slot of several parts: ``[parts, T, 3, H, W]``, flipped and padded with zeros."""
 
-    pieces: Sequence[Piece]
+    parts: Sequence[RowPart]
     video: torch.Tensor
 
 
 class Backend(ABC):
-    """Making a backend raises ``BackendError`` if it cannot run. Its methods are thread-safe."""
+    """Making a backend raises ``BackendError`` if it cannot run. Its methods are thread-safe.
+
+    ``scaled_pixels`` is the number of pixels that one of a file's frames has in a batch.
+    """
 
     name: str
 
-    @abstractmethod
     def refusal(self, index: VideoIndex, scaled_pixels: int) -> str | None:
-        """Why this file might come out wrong here, or ``None`` if it can be decoded."""
+        """Say why this file might come out wrong here, or return ``None``. Nothing is changed."""
+        return None
+
+    def admit(self, stream: StreamInfo) -> Refusal | None:
+        """Get ready for a file that is not refused. That may still show it to be unfit."""
+        return None
 
     @abstractmethod
-    def group(self, pieces: Sequence[Piece]) -> list[list[Piece]]:
-        """Divide one batch's pieces among calls to :meth:`decode`, which may run at once."""
+    def cut_rules(self, stream: StreamInfo, scaled_pixels: int) -> CutRules:
+        """Say how the packets of such a file must be cut."""
 
     @abstractmethod
-    def decode(self, pieces: Sequence[Piece]) -> Generator[Pictures | Block]:
-        """Yield all of the pieces' pixels, or raise. Until the last, none is trusted."""
+    def group(self, cuts: Sequence[Cut]) -> list[list[Cut]]:
+        """Divide one batch's cuts among calls to :meth:`decode`, which may run at once."""
 
-    def sharing_key(self, row: PlannedClip) -> Hashable:
-        """Rows of one file can be decoded in one pass if their keys are equal."""
-        return row.position
+    @abstractmethod
+    def decode(self, tasks: Sequence[DecodeTask]) -> Generator[HostFrames | DeviceFrames]:
+        """Yield all of the tasks' pixels, or raise. Until the last, none is trusted."""
 
-    def step_limits(self, stream: StreamInfo, scaled_pixels: int) -> StepLimits:
-        return StepLimits()
-
-    def peak_bytes(self, stream: StreamInfo, rows: int, steps: int, scaled_pixels: int) -> int:
-        """The memory on the batches' device that decoding ``steps`` in ``rows`` clips takes."""
+    def peak_bytes(self, stream: StreamInfo, rows: int, slots: int, scaled_pixels: int) -> int:
+        """Return the memory on the batches' device that decoding ``slots`` in ``rows`` takes."""
         return 0
 
     def release(self) -> None:  # noqa: B027
         """Free threads and memory. They are taken again if :meth:`decode` is called."""
 
 
-class HostBackend(Backend, Generic[Decoded]):
-    """A backend that decodes one stretch at a time on the CPU, once for all of its pieces."""
+class HostBackend(Backend, Generic[Picture]):
+    """A backend that decodes one cut at a time on the CPU, once for all of its parts."""
 
     @abstractmethod
-    def pictures(self, piece: Piece) -> Iterator[Decoded]:
-        """Decode each of ``piece.frames``, in order."""
+    def pictures(self, task: DecodeTask) -> Iterator[Picture]:
+        """Decode each of the cut's ``frames``, in order."""
 
     @abstractmethod
-    def cropper(self, piece: Piece) -> Callable[[Decoded], Iterator[Bands]]:
-        """Return what takes each of the piece's pictures. It may hold some back until the last."""
+    def cropper(self, part: RowPart) -> Callable[[Picture], Iterator[Bands]]:
+        """Return what takes each of the part's pictures. It may hold some back until the last."""
 
-    def group(self, pieces: Sequence[Piece]) -> list[list[Piece]]:
-        # The longest clips first, so that the threads finish a batch together. A clip's own
-        # pieces stay in order, so that the disk need not seek between them.
-        groups: dict[Stretch, list[Piece]] = {}
-        for piece in sorted(pieces, key=lambda piece: -piece.stretch.whole_pixels):
-            groups.setdefault(piece.stretch, []).append(piece)
-        return list(groups.values())
+    def group(self, cuts: Sequence[Cut]) -> list[list[Cut]]:
+        return [[cut] for cut in cuts]
 
-    def decode(self, pieces: Sequence[Piece]) -> Generator[Pictures]:
-        takers: dict[int, list[int]] = {}
-        for number, piece in enumerate(pieces):
-            for frame in piece.frames.tolist():
-                takers.setdefault(frame, []).append(number)
-        frames, croppers, done = sorted(takers), list(map(self.cropper, pieces)), [0] * len(pieces)
-        pictures = self.pictures(replace(pieces[0], frames=np.array(frames)))
-        for frame, picture in zip(frames, pictures, strict=True):
-            for number in takers[frame]:
-                for bands in croppers[number](picture):
-                    yield Pictures(pieces[number], done[number], bands)
-                    done[number] += len(bands[0])
+    def decode(self, tasks: Sequence[DecodeTask]) -> Generator[HostFrames]:
+        (task,) = tasks
+        showing: dict[int, list[RowPart]] = {}
+        for part in task.cut.parts:
+            for frame in part.frames.tolist():
+                showing.setdefault(frame, []).append(part)
+        croppers = {part: self.cropper(part) for part in task.cut.parts}
+        done = dict.fromkeys(task.cut.parts, 0)
+        for frame, picture in zip(task.cut.frames.tolist(), self.pictures(task), strict=True):
+            for part in showing[frame]:
+                for bands in croppers[part](picture):
+                    yield HostFrames(part, done[part], bands)
+                    done[part] += len(bands[0])

@@ -9,24 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuload._common.errors import BackendError, BadVideoError, raise_if_out_of_memory
+from gpuload._common.messages import Message
 from gpuload.decode import mp4
 from gpuload.decode.base import Bands, HostBackend
-from gpuload.fetch import Piece
-from gpuload.index import MAX_FRAME_PIXELS, VideoIndex
-from gpuload.plan import PlannedClip
+from gpuload.fetch.types import CutRules, DecodeTask, RowPart
+from gpuload.index.bitstream import Entry
+from gpuload.index.types import MAX_FRAME_PIXELS, StreamInfo, VideoIndex
 
 _NO_SUBSTITUTES = "0.000000001"
 """decord's ``fault_tol``. It reads 0 as "no limit", and this share as a limit of 0 frames."""
 
-_PIXEL_FORMATS = (
-    "yuv420p",
-    "yuvj420p",
-    "yuv422p",
-    "yuvj422p",
-    "yuv444p",
-    "yuvj444p",
-    "yuv420p10le",
-)
+_PIXEL_FORMATS = ("yuv420p", "yuv422p", "yuv444p", "yuv420p10le")
 
 
 class DecordBackend(HostBackend[NDArray[np.uint8]]):
@@ -45,26 +38,27 @@ class DecordBackend(HostBackend[NDArray[np.uint8]]):
     def refusal(self, index: VideoIndex, scaled_pixels: int) -> str | None:
         if reason := mp4.refusal(index):
             return reason
-        if index.stream.pixel_format not in _PIXEL_FORMATS:
+        if index.stream.plain_pixel_format not in _PIXEL_FORMATS:
             return f"the pixel format is {index.stream.pixel_format}"
         return None
 
-    def sharing_key(self, row: PlannedClip) -> tuple[int, int]:
-        return row.crop.y.scaled, row.crop.x.scaled  # decord gives a picture at only one scale.
+    def cut_rules(self, stream: StreamInfo, scaled_pixels: int) -> CutRules:
+        return CutRules(Entry.CLEAN, sharing="at one scale")  # decord scales before we can crop.
 
-    def cropper(self, piece: Piece) -> Callable[[NDArray[np.uint8]], Iterator[Bands]]:
-        y, x = piece.view.y, piece.view.x
-        window = np.s_[:, :, y.start : y.stop, x.start : x.stop]
-        return lambda picture: iter([[picture[window]]])
+    def cropper(self, part: RowPart) -> Callable[[NDArray[np.uint8]], Iterator[Bands]]:
+        y, x = part.crop.y, part.crop.x
 
-    def pictures(self, piece: Piece) -> Iterator[NDArray[np.uint8]]:
-        y, x = piece.view.y, piece.view.x
+        def crop(picture: NDArray[np.uint8]) -> Iterator[Bands]:
+            yield [picture[:, :, y.start : y.stop, x.start : x.stop]]
+
+        return crop
+
+    def pictures(self, task: DecodeTask) -> Iterator[NDArray[np.uint8]]:
+        y, x, *_ = task.cut.parts[0].crop
         if y.scaled * x.scaled > MAX_FRAME_PIXELS:
-            raise BadVideoError(
-                f"decord would scale it to {x.scaled} x {y.scaled} before cropping. "
-                "Use backend='auto'."
-            )
-        movie = mp4.cut_as_mp4(piece.file.index(), piece.frames, piece.stretch.reads)
+            template = "decord would scale it to {x} x {y} before cropping. Use {backend='auto'}."
+            raise BadVideoError(Message(template, x=x.scaled, y=y.scaled))
+        movie = mp4.wrap(task.cut.file.stream, task.runs)
         try:
             yield from self._read(movie, y.scaled, x.scaled)
         except (RuntimeError, self._decord.DECORDError, self._decord.DECORDLimitReachedError) as e:
@@ -89,7 +83,7 @@ class DecordBackend(HostBackend[NDArray[np.uint8]]):
             for number in sorted(wanted | {0, len(movie.packets) - 1}):
                 if number > position:
                     reader.skip_frames(number - position)
-                # Not next() and DLPack, which take twice as long with the GIL held.
+                # next() and DLPack would take twice as long with the GIL held.
                 picture = _pixels(next_frame(reader._handle), height, width)
                 position = number + 1
                 if number in wanted:
@@ -106,5 +100,5 @@ def _pixels(array: Any, height: int, width: int) -> NDArray[np.uint8]:
     if (rows, columns) != (height, width) or channels < 3:
         raise RuntimeError("decord gave no picture")
     memory: Any = (ctypes.c_uint8 * (rows * columns * channels)).from_address(tensor.data)
-    memory.owner = array  # Which frees the pixels when it goes.
+    memory.owner = array  # The array frees the pixels when it goes.
     return np.ndarray((1, 3, height, width), np.uint8, memory, 0, (0, 1, columns * channels, 3))

@@ -13,11 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuload.fetch.runs import cut
-from gpuload.fetch.spans import Read
-from gpuload.index import StreamInfo, VideoIndex
-from gpuload.index.bitstream import Entry
-from gpuload.index.types import Integers
+from gpuload.fetch.types import PacketRun
+from gpuload.index.types import StreamInfo, VideoIndex
 
 _SAMPLE_ENTRIES = {
     "h264": (b"avc1", b"avcC"),
@@ -38,7 +35,7 @@ class Mp4(NamedTuple):
 
 
 def refusal(index: VideoIndex) -> str | None:
-    """Why a reader that numbers frames by counting them could misread this file's cuts."""
+    """Say why a reader that numbers frames by counting them could misread this file's cuts."""
     if index.stream.codec not in _SAMPLE_ENTRIES:
         return f"the codec is {index.stream.codec}"
     if not index.closed_gops:
@@ -48,18 +45,15 @@ def refusal(index: VideoIndex) -> str | None:
     return None
 
 
-def cut_as_mp4(
-    index: VideoIndex, frames: Integers, reads: Sequence[Read] = (), *, bookend: bool = False
-) -> Mp4:
-    """Join the runs that hold ``frames``, from a file that has no :func:`refusal`.
+def wrap(stream: StreamInfo, runs: Sequence[PacketRun], *, bookend: bool = False) -> Mp4:
+    """Join runs that each start at a clean entry, from a file that has no :func:`refusal`.
 
     With ``bookend``, the last picture is the same as the first.
     """
-    stream = index.stream
     packets: list[memoryview] = []
-    ranks: list[int] = []
+    ranks: list[int] = []  # Each packet's place in the order of display.
     wanted: list[int] = []
-    for run in cut(index, frames, Entry.CLEAN, reads):
+    for run in runs:
         rank = {picture: len(packets) + n for n, picture in enumerate(sorted(run.order))}
         ranks += [rank[picture] for picture in run.order]
         wanted += [rank[picture] for picture in run.wanted]
@@ -87,12 +81,12 @@ def _words(*values: int) -> bytes:
 def _sample_table(stream: StreamInfo, sizes: list[int], ranks: list[int], offset: int) -> bytes:
     count = len(sizes)
     delays = np.array(ranks) - np.arange(count)
-    runs = np.stack([np.ones_like(delays), delays - delays.min()], axis=1).astype(">u4")
+    offsets = np.stack([np.ones_like(delays), delays - delays.min()], axis=1).astype(">u4")
     return _box(
         b"stbl",
         _box(b"stsd", _words(0, 1), _sample_entry(stream)),
         _box(b"stts", _words(0, 1, count, 1)),
-        _box(b"ctts", _words(0, count), runs.tobytes()) if delays.any() else b"",
+        _box(b"ctts", _words(0, count), offsets.tobytes()) if delays.any() else b"",
         _box(b"stss", _words(0, 1, 1)),
         _box(b"stsc", _words(0, 1, 1, count, 1)),
         _box(b"stsz", _words(0, 0, count, *sizes)),

@@ -8,39 +8,35 @@ import av
 from gpuload._common.errors import BadVideoError
 from gpuload.decode.base import HostBackend
 from gpuload.decode.scaler import Scaler
-from gpuload.fetch import Piece, Run, cut
-from gpuload.index import VideoIndex
+from gpuload.fetch.types import CutRules, DecodeTask, PacketRun, RowPart
 from gpuload.index.bitstream import Entry
-from gpuload.index.container import new_decoder, numbered_packet
-from gpuload.plan import PlannedClip
+from gpuload.index.decoders import new_decoder, numbered_packet
+from gpuload.index.types import StreamInfo
 
 
 class PyAVBackend(HostBackend[av.VideoFrame]):
     name = "pyav"
 
-    def refusal(self, index: VideoIndex, scaled_pixels: int) -> str | None:
-        return None
+    def cut_rules(self, stream: StreamInfo, scaled_pixels: int) -> CutRules:
+        return CutRules(Entry.OPEN, sharing="always")
 
-    def sharing_key(self, row: PlannedClip) -> None:
-        return None
-
-    def pictures(self, piece: Piece) -> Iterator[av.VideoFrame]:
-        decoder = new_decoder(piece.file.stream)
-        for run in cut(piece.file.index(), piece.frames, Entry.OPEN, piece.stretch.reads):
+    def pictures(self, task: DecodeTask) -> Iterator[av.VideoFrame]:
+        decoder = new_decoder(task.cut.file.stream)
+        for run in task.runs:
             yield from _wanted_frames(decoder, run)
             decoder.flush_buffers()
 
-    def cropper(self, piece: Piece) -> Scaler:
-        return Scaler(piece.view, len(piece.frames))
+    def cropper(self, part: RowPart) -> Scaler:
+        return Scaler(part.crop, len(part.frames))
 
 
-def _wanted_frames(decoder: av.VideoCodecContext, run: Run) -> Iterator[av.VideoFrame]:
+def _wanted_frames(decoder: av.VideoCodecContext, run: PacketRun) -> Iterator[av.VideoFrame]:
     wanted = iter(run.wanted)
     due, previous = next(wanted, None), -1
     earliest = min(run.order[0], run.wanted[0])
     for frame in decoded_frames(decoder, run):
         if (picture := frame.pts) is None or picture < earliest:
-            continue  # A leading picture, whose references were left out on purpose.
+            continue  # It is a leading picture, whose references were left out on purpose.
         if frame.is_corrupt:
             raise BadVideoError("a frame is damaged. Replace the file.")
         if picture <= previous:
@@ -53,8 +49,8 @@ def _wanted_frames(decoder: av.VideoCodecContext, run: Run) -> Iterator[av.Video
         raise BadVideoError("a frame could not be decoded. Replace the file.")
 
 
-def decoded_frames(decoder: av.VideoCodecContext, run: Run) -> Iterator[av.VideoFrame]:
-    # Made all at once: Python is several times slower just after a decoder has filled the caches.
+def decoded_frames(decoder: av.VideoCodecContext, run: PacketRun) -> Iterator[av.VideoFrame]:
+    # All are made first, as Python is several times slower once a decoder has filled the caches.
     packets = [
         numbered_packet(data, picture, keyframe=picture in run.keyframes)
         for data, picture in zip(run.packets, run.order, strict=True)

@@ -9,24 +9,26 @@ from typing import Literal, NamedTuple
 import torch
 
 from gpuload._common.errors import BackendError, BadVideoError
-from gpuload.clips.errors import ClipError
+from gpuload._common.messages import Message
+from gpuload._common.wording import counted
 from gpuload.decode.base import Backend, HostBackend
 from gpuload.decode.dali import DaliBackend
 from gpuload.decode.decord import DecordBackend
 from gpuload.decode.pyav import PyAVBackend
-from gpuload.index import VideoFile, VideoIndex
+from gpuload.decode.reasons import Refusal, in_words
+from gpuload.decode.trial import FetchTrial
+from gpuload.index.types import VideoFile, VideoIndex
 
 BackendName = Literal["auto", "dali", "decord", "pyav"]
 
 _AUTO_TRIES_DALI_ON = ("cuda",)
-_WHEN = " does not take a file when "
 _log = logging.getLogger("gpuload")
 
 
 class Route(NamedTuple):
     backends: tuple[Backend, ...]
     """The first decodes the file, and the others are tried in turn on a clip that it fails on."""
-    passed: tuple[str, ...]
+    passed: tuple[Refusal, ...]
     """Why the backends before the first did not take it."""
 
 
@@ -34,56 +36,64 @@ class Router:
     """Gives each file to the named backend, or for ``auto`` to the first that will take it."""
 
     def __init__(
-        self, name: BackendName, device: torch.device, *, max_decode_bytes: int, threads: int
+        self,
+        name: BackendName,
+        device: torch.device,
+        fetch_trial: FetchTrial,
+        max_decode_bytes: int,
+        threads: int,
     ) -> None:
         makers: dict[str, Callable[[], Backend]] = {
-            "dali": partial(DaliBackend, device, max_bytes=max_decode_bytes, threads=threads),
-            "decord": DecordBackend,
-            "pyav": PyAVBackend,
+            DaliBackend.name: partial(DaliBackend, device, fetch_trial, max_decode_bytes, threads),
+            DecordBackend.name: DecordBackend,
+            PyAVBackend.name: PyAVBackend,
         }
         self._auto = name == "auto"
-        self._backends: dict[str, Backend | str] = {}
+        self._choices: list[Backend | Refusal] = []
         """Each backend in the order of preference, or why it cannot run."""
         self.routes: dict[VideoFile, Route] = {}
         if self._auto and device.type not in _AUTO_TRIES_DALI_ON:
             cause = f"device is '{device}'" if torch.cuda.is_available() else "there is no CUDA GPU"
-            self._backends["dali"] = cause
+            self._choices.append(Refusal(DaliBackend.name, "cannot run", cause))
+            del makers[DaliBackend.name]
         for own in makers if self._auto else [name]:
             try:
-                self._backends[own] = self._backends.get(own) or makers[own]()
+                self._choices.append(makers[own]())
             except BackendError as error:
                 if not self._auto:
-                    message = f"backend={name!r} cannot run: {error}. Or use backend='auto'."
-                    raise BackendError(message) from error
-                self._backends[own] = str(error)
+                    template = "{backend=} cannot run: {error}. Or use {backend='auto'}."
+                    raise BackendError(Message(template, backend=name, error=error)) from error
+                self._choices.append(Refusal(own, "cannot run", str(error)))
+
+    def find_route(self, index: VideoIndex, scaled_pixels: int) -> Route:
+        """Ask each backend about a file. The route has no backends if none will take it."""
+        takers: list[Backend] = []
+        passed: list[Refusal] = []
+        for choice in self._choices:
+            answer = choice if isinstance(choice, Refusal) else _ask(choice, index, scaled_pixels)
+            if isinstance(answer, Backend):
+                takers.append(answer)
+            elif not takers:
+                passed.append(answer)
+        return Route(tuple(takers), tuple(passed))
 
     def add(self, file: VideoFile, index: VideoIndex, scaled_pixels: int) -> None:
-        """Route a file whose pictures have ``scaled_pixels`` in a batch, or raise."""
-        takers: list[Backend] = []
-        passed = []
-        for name, backend in self._backends.items():
-            if isinstance(backend, str):
-                reason = backend
-            elif refusal := backend.refusal(index, scaled_pixels):
-                reason = name + _WHEN + ("it is a still picture" if index.stream.still else refusal)
-            else:
-                takers.append(backend)
-                continue
-            if not takers:
-                passed.append(reason)
-        if not takers:
-            raise BadVideoError(f"{passed[-1]}. Use backend='auto'.")
-        self.routes[file] = Route(tuple(takers), tuple(passed))
+        """Settle a file's route, or raise if it has none."""
+        route = self.find_route(index, scaled_pixels)
+        if not route.backends:
+            why = in_words(route.passed[-1:])
+            raise BadVideoError(Message("{why}. Use {backend='auto'}.", why=why))
+        self.routes[file] = route
 
-    def rescued(self, file: VideoFile, backend: Backend, error: ClipError) -> None:
+    def note_rescue(self, file: VideoFile, backend: Backend, reason: str) -> None:
         """Another backend has decoded what this one failed on.
 
         A failure on the GPU costs a whole run and a new pipeline, so the file leaves it for good.
         """
         (first, *rest), passed = self.routes[file]
         if first is backend and not isinstance(backend, HostBackend):
-            self.routes[file] = Route(tuple(rest), (*passed, f"{backend.name} failed on the file"))
-            _log.warning("gpuload decodes %s on the CPU from now on: %s", file.path, error.reason)
+            self.routes[file] = Route(tuple(rest), (*passed, Refusal(backend.name, "failed")))
+            _log.warning("gpuload decodes %s on the CPU from now on: %s", file.path, reason)
 
     def reasons(self) -> dict[str, dict[str, int]]:
         """Count the files by backend, and by why the backend before it did not take them."""
@@ -95,35 +105,31 @@ class Router:
     def announce(self) -> None:
         """Say in one sentence which backends ``auto`` took, and why."""
         if self._auto and self.routes:
-            used = [f"{name} for {_files(sum(n.values()))}" for name, n in self.reasons().items()]
-            passed = dict.fromkeys(why for route in self.routes.values() for why in route.passed)
+            files = {name: sum(counts.values()) for name, counts in self.reasons().items()}
+            used = " and ".join(f"{name} for {counted(n, 'file')}" for name, n in files.items())
+            why = self._why(refusal for route in self.routes.values() for refusal in route.passed)
             # A warning is the lowest level that shows with no logging set up.
-            _log.warning(
-                "gpuload decodes with %s, because %s.", " and ".join(used), self._why(passed)
-            )
+            _log.warning("gpuload decodes with %s, because %s.", used, why)
 
-    def peak_bytes(self, rows: int, steps: int, scaled_pixels: int) -> int:
-        """The most memory that decoding batches of up to this size is expected to take."""
+    def peak_bytes(self, rows: int, slots: int, scaled_pixels: int) -> int:
+        """Return the most memory that decoding batches of up to this size is expected to take."""
         kinds = {(route.backends[0], file.stream) for file, route in self.routes.items()}
-        peaks = (
-            backend.peak_bytes(stream, rows, steps, scaled_pixels) for backend, stream in kinds
-        )
+        peaks = (first.peak_bytes(stream, rows, slots, scaled_pixels) for first, stream in kinds)
         return max(peaks, default=0)
 
     def release(self) -> None:
-        for backend in self._backends.values():
-            if isinstance(backend, Backend):
-                backend.release()
+        for choice in self._choices:
+            if isinstance(choice, Backend):
+                choice.release()
 
-    def _why(self, passed: Iterable[str]) -> str:
+    def _why(self, passed: Iterable[Refusal]) -> str:
         first_choice = "a trial decode on the GPU was right" if self._auto else "it was named"
-        causes: dict[str, list[str]] = {}  # So that each backend is named once.
-        for reason in passed:
-            subject, when, cause = reason.partition(_WHEN)
-            causes.setdefault(subject + when, []).append(cause)
-        clauses = (start + ", or ".join(own) for start, own in causes.items())
-        return ", and ".join(clauses) or first_choice
+        return str(in_words(passed)) or first_choice
 
 
-def _files(count: int) -> str:
-    return f"{count} file{'s' * (count != 1)}"
+def _ask(backend: Backend, index: VideoIndex, scaled_pixels: int) -> Backend | Refusal:
+    """Return the backend if it takes the file."""
+    if cause := backend.refusal(index, scaled_pixels):
+        cause = "it is a still picture" if index.stream.still else cause
+        return Refusal(backend.name, "unfit file", cause)
+    return backend.admit(index.stream) or backend

@@ -11,8 +11,7 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from gpuload.decode.base import Bands
-from gpuload.fetch import View
-from gpuload.plan import Window
+from gpuload.plan.geometry import AxisCrop, StoredCrop
 
 _MAX_SHIFT = 1 / 32
 """How far, in output pixels, cropping first may move the picture from scaling first."""
@@ -31,14 +30,14 @@ class _Region(NamedTuple):
 
 
 class Scaler:
-    """Gives one view of ``count`` frames. Pixels far outside its windows are never touched.
+    """Gives one crop of ``count`` frames. Pixels far outside it are never touched.
 
     Where nothing is scaled, several crops are stacked and converted as one picture, and if they
     can be, to planar RGB. The pixels are the same, for much less time with the GIL held.
     """
 
-    def __init__(self, view: View, count: int) -> None:
-        self._view = view
+    def __init__(self, crop: StoredCrop, count: int) -> None:
+        self._crop = crop
         self._left = count
         self._held = 0
         self._reformatter = VideoReformatter()
@@ -87,8 +86,8 @@ class Scaler:
     def _configure(self, frame: av.VideoFrame) -> None:
         # Crop edges must fall on chroma samples. Only 4:1:1 and 4:1:0 have them 4 pixels apart.
         step = 4 if "41" in frame.format.name else 2
-        y = self._y = _region(self._view.y, frame.height, step)
-        x = self._x = _region(self._view.x, frame.width, step)
+        y = self._y = _region(self._crop.y, frame.height, step)
+        x = self._x = _region(self._crop.x, frame.width, step)
         unscaled = frame.format.name == "yuv420p" and all(
             side.length == side.scaled and side.length % 2 == 0 for side in (y, x)
         )
@@ -96,11 +95,13 @@ class Scaler:
         self._planar = unscaled and x.length % 16 == 0
         most = max(1, _STACK_PIXELS // (y.length * x.length)) if unscaled else 1
         self._stacked = math.ceil(self._left / math.ceil(self._left / min(most, _STACK_FRAMES)))
-        filters = [("tile", f"1x{self._stacked}")] if self._stacked > 1 else []
-        if frame.interlaced_frame:  # Or each field would be scaled by itself.
-            filters.insert(0, ("setfield", "prog"))
+        filters = []
         if (y.length, x.length) != (frame.height, frame.width):
-            filters.insert(0, ("crop", f"{x.length}:{y.length}:{x.start}:{y.start}:exact=1"))
+            filters.append(("crop", f"{x.length}:{y.length}:{x.start}:{y.start}:exact=1"))
+        if frame.interlaced_frame:  # Without this, each field would be scaled by itself.
+            filters.append(("setfield", "prog"))
+        if self._stacked > 1:
+            filters.append(("tile", f"1x{self._stacked}"))
         self._graph = None
         if filters:
             graph = self._graph = av.filter.Graph()
@@ -113,19 +114,19 @@ class Scaler:
 
 
 @lru_cache(maxsize=1024)
-def _region(window: Window, source: int, step: int) -> _Region:
-    """Widen a window until its edges fall on source pixels, as the picture's own edges do."""
-    ratio = source / window.scaled
-    margin = 0 if ratio == 1 else math.ceil(max(1, step / ratio))  # What the filter reaches.
+def _region(crop: AxisCrop, source: int, step: int) -> _Region:
+    """Widen a crop until its edges fall on source pixels, as the picture's own edges do."""
+    ratio = source / crop.scaled
+    margin = 0 if ratio == 1 else math.ceil(max(1, step / ratio))  # The filter reads these.
 
     def nearest(edge: int) -> int:
-        return source if edge == window.scaled else round(edge * ratio / step) * step
+        return source if edge == crop.scaled else round(edge * ratio / step) * step
 
     def aligned(edge: int) -> bool:
         return abs(nearest(edge) / ratio - edge) <= _MAX_SHIFT
 
-    first = next(filter(aligned, range(max(window.start - margin, 0), -1, -1)))
-    stop = next(filter(aligned, range(min(window.stop + margin, window.scaled), window.scaled + 1)))
+    first = next(filter(aligned, range(max(crop.start - margin, 0), -1, -1)))
+    stop = next(filter(aligned, range(min(crop.stop + margin, crop.scaled), crop.scaled + 1)))
     start = nearest(first)
-    keep = slice(window.start - first, window.stop - first)
+    keep = slice(crop.start - first, crop.stop - first)
     return _Region(start, min(nearest(stop), source) - start, stop - first, keep)

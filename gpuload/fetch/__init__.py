@@ -1,6 +1,5 @@
-"""Stage 4: from a planned clip to only the packets that its frames need."""
+"""From the rows of a plan to only the packets that their frames need.
 
-from gpuload.fetch.pieces import Piece, StepLimits, Stretch, View, split
-from gpuload.fetch.runs import Run, cut, seconds_reading
-
-__all__ = ["Piece", "Run", "StepLimits", "Stretch", "View", "cut", "seconds_reading", "split"]
+``cuts`` divides the rows into units of decoding, and ``requests`` gathers those into few reads.
+``packets`` carries a request out, and ``read_ahead`` does that before a decoder asks for it.
+"""

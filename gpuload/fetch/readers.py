@@ -1,21 +1,18 @@
 """Reading packets by their number in the index."""
 
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain, islice, pairwise
-from typing import BinaryIO, Protocol
+from typing import Protocol
 
 import av
 import numpy as np
 
 from gpuload._common.errors import BadVideoError
-from gpuload.index import VideoIndex
-from gpuload.index.container import CHANGED, demux, fingerprint, open_file, open_video
-from gpuload.index.types import MISSING
-
-SEEK_WORTH_BYTES = 2 << 20
-"""A gap of unwanted data is read through up to this size: about one hard-disk seek."""
+from gpuload.fetch.requests import SEEK_WORTH_BYTES
+from gpuload.index.container import demux, open_video
+from gpuload.index.types import MISSING, VideoIndex
+from gpuload.sources.files import CHANGED, Source, open_source
 
 
 class PacketReader(Protocol):
@@ -25,8 +22,8 @@ class PacketReader(Protocol):
 
 @contextmanager
 def open_reader(index: VideoIndex) -> Iterator[PacketReader]:
-    with open_file(index.path) as file, ExitStack() as stack:
-        if fingerprint(os.fstat(file.fileno())) != index.fingerprint:
+    with open_source(index.path) as file, ExitStack() as stack:
+        if file.version().fingerprint != index.fingerprint:
             raise BadVideoError(CHANGED)
         yield _DirectReader(index, file) if index.direct else _DemuxingReader(index, stack)
 
@@ -34,7 +31,7 @@ def open_reader(index: VideoIndex) -> Iterator[PacketReader]:
 class _DirectReader:
     """Reads byte ranges, and so never parses the header of a long file again."""
 
-    def __init__(self, index: VideoIndex, file: BinaryIO) -> None:
+    def __init__(self, index: VideoIndex, file: Source) -> None:
         self._index = index
         self._file = file
 
@@ -44,20 +41,13 @@ class _DirectReader:
         breaks = np.flatnonzero(starts[1:] - ends[:-1] > SEEK_WORTH_BYTES) + 1
         packets = []
         for a, b in pairwise([0, *breaks.tolist(), len(starts)]):
-            base = int(starts[a])
-            data = self._read_bytes(base, int(ends[a:b].max()) - base)
+            base, end = int(starts[a]), int(ends[a:b].max())
+            data = memoryview(self._file.read_at(base, end - base))
+            if base + len(data) < end:
+                raise BadVideoError("the file shrank while it was read. Make a new loader.")
             spans = zip((starts[a:b] - base).tolist(), (ends[a:b] - base).tolist(), strict=True)
             packets += [data[start:end] for start, end in spans]
         return packets
-
-    def _read_bytes(self, position: int, size: int) -> memoryview:
-        self._file.seek(position)
-        data = self._file.read(size)
-        while len(data) < size:  # One read may return less than was asked.
-            if not (more := self._file.read(size - len(data))):
-                raise BadVideoError("the file shrank while it was read. Make a new loader.")
-            data += more
-        return memoryview(data)
 
 
 class _DemuxingReader:
@@ -80,7 +70,7 @@ class _DemuxingReader:
         return packets
 
     def _gop_before(self, first: int) -> int:
-        """How many packets are as quick to read through as to seek over."""
+        """Return how many packets are as quick to read through as to seek over."""
         nth = int(np.searchsorted(self._index.keyframes, first))
         return first - int(self._index.keyframes[nth - 1]) if nth else first
 
@@ -92,12 +82,10 @@ class _DemuxingReader:
 
     def _seek(self, first: int) -> None:
         """Move to packet ``first`` or before. Some containers land late, so try further back."""
-        nth, step = int(np.searchsorted(self._index.keyframes, first)), 1
+        nth, step = int(self._index.keyframes.searchsorted(first, side="right")) - 1, 1
         while nth > 0 and (timestamp := int(self._index.keyframe_timestamps[nth])) != MISSING:
             try:
-                if (
-                    self._container.format.name == "flv"
-                ):  # By time, it would be read from its start.
+                if self._container.format.name == "flv":  # A seek by time reads it from its start.
                     position = int(self._index.positions[self._index.keyframes[nth]])
                     self._container.seek(position, unsupported_byte_offset=True)
                 else:

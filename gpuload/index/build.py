@@ -1,10 +1,8 @@
 """Indexing one file."""
 
-import os
 import struct
 from itertools import dropwhile
 from pathlib import Path
-from typing import BinaryIO
 
 import av
 import numpy as np
@@ -13,21 +11,22 @@ from av.video.reformatter import ColorRange
 
 from gpuload._common.errors import BadVideoError
 from gpuload.index.bitstream import Entry, entry_of
-from gpuload.index.container import (
-    MAX_FRAME_PIXELS,
-    check_frame_size,
-    demux,
-    fingerprint,
-    open_file,
-    open_video,
-    read_at,
-)
+from gpuload.index.container import check_frame_size, demux, open_video
 from gpuload.index.mp4_tables import read_tables
-from gpuload.index.proxy_tag import read_tag
+from gpuload.index.proxies import read_tag
 from gpuload.index.scan import scan_packets
 from gpuload.index.stills import index_still
 from gpuload.index.timeline import Clock, build_timeline
-from gpuload.index.types import MISSING, SILENT, Orientation, PacketTable, StreamInfo, VideoIndex
+from gpuload.index.types import (
+    MAX_FRAME_PIXELS,
+    MISSING,
+    SILENT,
+    Orientation,
+    PacketTable,
+    StreamInfo,
+    VideoIndex,
+)
+from gpuload.sources.files import Source, open_source
 
 _SAMPLED_KEYFRAMES = 4
 
@@ -35,9 +34,9 @@ _SAMPLED_KEYFRAMES = 4
 def build_index(path: Path, max_frame_pixels: int = MAX_FRAME_PIXELS) -> VideoIndex:
     """Index a picture from its header, and a video from its MP4 tables or by a packet scan."""
     path = path.absolute()
-    with open_file(path) as file:
-        identity = fingerprint(os.fstat(file.fileno()))
-        if still := index_still(path, file, identity):
+    with open_source(path) as file:
+        fingerprint = file.version().fingerprint
+        if still := index_still(path, file, fingerprint):
             check_frame_size(still.stream.height, still.stream.width, max_frame_pixels)
             return still
         with open_video(path) as (container, stream):
@@ -71,7 +70,7 @@ def build_index(path: Path, max_frame_pixels: int = MAX_FRAME_PIXELS) -> VideoIn
     has_leading_pictures = bool((earliest < timeline.order[keyframes]).any())
     return VideoIndex(
         path=path,
-        fingerprint=identity,
+        fingerprint=fingerprint,
         stream=info,
         positions=table.positions,
         sizes=table.sizes,
@@ -165,11 +164,11 @@ def _orientation(frame: av.VideoFrame) -> Orientation:
     raise BadVideoError(f"is shown rotated by {frame.rotation} degrees. Re-encode it upright.")
 
 
-def _sample_entries(file: BinaryIO, info: StreamInfo, table: PacketTable) -> dict[int, Entry]:
+def _sample_entries(file: Source, info: StreamInfo, table: PacketTable) -> dict[int, Entry]:
     """Read a few keyframes spread over the file. Reading all would cost a seek for each."""
     keyframes = np.flatnonzero(table.keyframe)
     spread = np.linspace(0, len(keyframes) - 1, min(_SAMPLED_KEYFRAMES, len(keyframes)), dtype=int)
     return {
-        number: entry_of(info, read_at(file, table.positions[number], table.sizes[number]))
+        number: entry_of(info, file.read_at(table.positions[number], table.sizes[number]))
         for number in keyframes[spread].tolist()
     }

@@ -2,21 +2,21 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import BinaryIO
 
 import av
 import numpy as np
 from av.container import InputContainer
 
-from gpuload.index.container import new_decoder, numbered_packet
+from gpuload.index.decoders import new_decoder, numbered_packet
 from gpuload.index.framing import first_break
 from gpuload.index.types import Damage, PacketTable, StreamInfo
+from gpuload.sources.files import Source
 
 STATES_NO_LENGTH = ("mpegts", "mpeg", "h264", "hevc", "m4v", "mpegvideo")
 
 
 def find_damage(
-    file: BinaryIO, container: InputContainer, stream: av.VideoStream, table: PacketTable
+    file: Source, container: InputContainer, stream: av.VideoStream, table: PacketTable
 ) -> Damage | None:
     """Return the earliest loss in a scanned file.
 
@@ -30,10 +30,9 @@ def find_damage(
         before = int(np.maximum.accumulate(table.positions).searchsorted(broken.position))
         what = "truncated" if broken.clean else "truncated or damaged"
         # Damage that reaches a header has mostly begun in the packet before it.
-        found.append(
-            Damage(max(before - (not broken.clean), 0), f"{what} at byte {broken.position:,}")
-        )
-    size = file.seek(0, 2)
+        first_lost = before if broken.clean else max(before - 1, 0)
+        found.append(Damage(first_lost, f"{what} at byte {broken.position:,}"))
+    size = file.size()
     if container.format.name.startswith("mov") and any(
         e.pos + e.size > size for e in stream.index_entries
     ):

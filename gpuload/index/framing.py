@@ -6,11 +6,11 @@ then pass for a pause, or the file for a shorter one.
 
 import struct
 from collections.abc import Callable
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from gpuload.index.container import read_at
+from gpuload.sources.files import Source
 
 _HEAD_BYTES = 16
 
@@ -30,18 +30,18 @@ class Break(NamedTuple):
     """The file ends too soon, and every packet read before ``position`` is whole."""
 
 
-def first_break(file: BinaryIO, format_name: str) -> Break | None:
+def first_break(file: Source, format_name: str) -> Break | None:
     """``format_name`` is FFmpeg's. For a container that is not known here, nothing is found."""
     check = _CHECKS.get(format_name.partition(",")[0])
-    return check(file, file.seek(0, 2)) if check else None
+    return check(file, file.size()) if check else None
 
 
 def _walk(
-    file: BinaryIO, position: int, end: int, size: int, step: Callable[[bytes], int | None]
+    file: Source, position: int, end: int, size: int, step: Callable[[bytes], int | None]
 ) -> Break | None:
     """Go from header to header. ``step`` says how far the next one is, or that this is none."""
     while position < min(end, size):
-        head = read_at(file, position, _HEAD_BYTES)
+        head = file.read_at(position, _HEAD_BYTES)
         distance = step(head.ljust(_HEAD_BYTES, b"\0"))
         if not distance:
             return Break(position, clean=len(head) < _HEAD_BYTES)
@@ -64,30 +64,30 @@ def _element(head: bytes) -> tuple[int, int, int | None]:
     return int.from_bytes(head[:id_width]), id_width + width, None if body == unknown else body
 
 
-def _matroska(file: BinaryIO, size: int) -> Break | None:
+def _matroska(file: Source, size: int) -> Break | None:
     def step(head: bytes) -> int | None:
         kind, header, body = _element(head)
         if kind in (_SEGMENT, _CLUSTER):
             return header
         return header + body if kind in _MATROSKA_ELEMENTS and body is not None else None
 
-    start = step(read_at(file, 0, _HEAD_BYTES).ljust(_HEAD_BYTES, b"\0")) or 0
-    kind, header, body = _element(read_at(file, start, _HEAD_BYTES).ljust(_HEAD_BYTES, b"\0"))
+    start = step(file.read_at(0, _HEAD_BYTES).ljust(_HEAD_BYTES, b"\0")) or 0
+    kind, header, body = _element(file.read_at(start, _HEAD_BYTES).ljust(_HEAD_BYTES, b"\0"))
     return _walk(
         file, start, start + header + body if kind == _SEGMENT and body else size, size, step
     )
 
 
-def _flv(file: BinaryIO, size: int) -> Break | None:
+def _flv(file: Source, size: int) -> Break | None:
     def step(head: bytes) -> int | None:  # The size of the tag before, and then a tag.
         return 15 + int.from_bytes(head[5:8]) if head[4] & 31 in (8, 9, 15, 18) else None
 
-    stated = read_at(file, 0, 2048).partition(b"\0\x08filesize\0")[2][:8].ljust(8, b"\0")
-    walked = _walk(file, int.from_bytes(read_at(file, 5, 4)), size - 4, size, step)
+    stated = file.read_at(0, 2048).partition(b"\0\x08filesize\0")[2][:8].ljust(8, b"\0")
+    walked = _walk(file, int.from_bytes(file.read_at(5, 4)), size - 4, size, step)
     return walked or (Break(size, clean=True) if size < struct.unpack(">d", stated)[0] else None)
 
 
-def _mp4(file: BinaryIO, size: int) -> Break | None:
+def _mp4(file: Source, size: int) -> Break | None:
     names = set()
 
     def step(head: bytes) -> int | None:
@@ -100,18 +100,18 @@ def _mp4(file: BinaryIO, size: int) -> Break | None:
     # Without fragments, the tables list every packet, and cameras put all sorts after the boxes.
     if found is None or b"moof" not in names:
         return None
-    in_packets = found.clean and read_at(file, found.position + 4, 4) == b"mdat"
+    in_packets = found.clean and file.read_at(found.position + 4, 4) == b"mdat"
     return Break(size, clean=True) if in_packets else found
 
 
-def _transport_stream(file: BinaryIO, size: int) -> Break | None:
-    head = read_at(file, 0, 2048)
+def _transport_stream(file: Source, size: int) -> Break | None:
+    head = file.read_at(0, 2048)
     for unit in (188, 192, 204):
         start = next((n for n in range(unit) if set(head[n::unit]) == {0x47}), None)
         if start is None:
             continue
         for position in range(start, size, unit << 12):
-            marks = np.frombuffer(read_at(file, position, unit << 12), np.uint8)[::unit]
+            marks = np.frombuffer(file.read_at(position, unit << 12), np.uint8)[::unit]
             if len(wrong := np.flatnonzero(marks != 0x47)):
                 return Break(position + int(wrong[0]) * unit, clean=False)
         # A 192-byte packet has 4 bytes before its mark.
@@ -119,7 +119,7 @@ def _transport_stream(file: BinaryIO, size: int) -> Break | None:
     return None
 
 
-def _program_stream(file: BinaryIO, size: int) -> Break | None:
+def _program_stream(file: Source, size: int) -> Break | None:
     def step(head: bytes) -> int | None:
         if not head.startswith(b"\0\0\1"):
             return None if any(head[:3]) else 1  # Video CDs have zeros between packs.
@@ -127,33 +127,33 @@ def _program_stream(file: BinaryIO, size: int) -> Break | None:
             return 14 + (head[13] & 7) if head[4] & 0x40 else 12
         return 4 if head[3] == 0xB9 else 6 + int.from_bytes(head[4:6])
 
-    start = read_at(file, 0, 4096).find(b"\0\0\1\xba")
-    if start < 0 or read_at(file, 0, 4) == b"RIFF":
+    start = file.read_at(0, 4096).find(b"\0\0\1\xba")
+    if start < 0 or file.read_at(0, 4) == b"RIFF":
         return None
     found = _walk(file, start, size, size, step)
     return found and found._replace(clean=False)  # A picture runs on through many packets.
 
 
-def _avi(file: BinaryIO, size: int) -> Break | None:
+def _avi(file: Source, size: int) -> Break | None:
     def step(head: bytes) -> int | None:
         if head[:4] in (b"RIFF", b"LIST"):
             return 12
         length = int.from_bytes(head[4:8], "little")
         return 8 + length + length % 2 if _is_name(head[:4]) else None
 
-    stated = int.from_bytes(read_at(file, 4, 4), "little")
+    stated = int.from_bytes(file.read_at(4, 4), "little")
     return _walk(file, 0, size if stated == 0xFFFFFFFF else max(size, 8 + stated), size, step)
 
 
-def _asf(file: BinaryIO, size: int) -> Break | None:
-    properties = read_at(file, 0, 1 << 16).partition(_ASF_FILE_PROPERTIES)[2]
+def _asf(file: Source, size: int) -> Break | None:
+    properties = file.read_at(0, 1 << 16).partition(_ASF_FILE_PROPERTIES)[2]
     broadcast = int.from_bytes(properties[72:73]) & 1
     whole = broadcast or size >= int.from_bytes(properties[24:32], "little")
     return None if whole else Break(size, clean=False)
 
 
-def _gif(file: BinaryIO, size: int) -> Break | None:
-    has_trailer = b"\0;" in read_at(file, max(size - 256, 0), 256)
+def _gif(file: Source, size: int) -> Break | None:
+    has_trailer = b"\0;" in file.read_at(max(size - 256, 0), 256)
     return None if has_trailer else Break(size, clean=False)
 
 

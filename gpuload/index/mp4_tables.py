@@ -5,19 +5,18 @@ offsets from decoding time to display time, so those are read from the ``ctts`` 
 """
 
 from collections.abc import Iterator, Sequence
-from typing import BinaryIO
 
 import av
 import numpy as np
 
-from gpuload.index.container import read_at
 from gpuload.index.types import Damage, Integers, PacketTable
+from gpuload.sources.files import Source
 
 _Span = tuple[int, int]
 
 
 def read_tables(
-    file: BinaryIO, stream: av.VideoStream, head: "Sequence[av.Packet[av.VideoStream]]"
+    file: Source, stream: av.VideoStream, head: "Sequence[av.Packet[av.VideoStream]]"
 ) -> PacketTable | None:
     """Return the table, or ``None`` if only a packet scan can be trusted.
 
@@ -43,7 +42,7 @@ def read_tables(
     for number, packet in enumerate(head):
         if (packet.pos, packet.size, packet.pts) != (positions[number], sizes[number], pts[number]):
             return None
-    missing = np.flatnonzero(positions + sizes > file.seek(0, 2))
+    missing = np.flatnonzero(positions + sizes > file.size())
     reason = f"truncated: it has {count - len(missing):,} of a stated {count:,} frames"
     return PacketTable(
         positions=positions.copy(),
@@ -57,9 +56,9 @@ def read_tables(
     )
 
 
-def _sample_table(file: BinaryIO, track_id: int) -> dict[bytes, _Span]:
+def _sample_table(file: Source, track_id: int) -> dict[bytes, _Span]:
     """Return the boxes in a track's ``stbl``, or none if there is no such track."""
-    movie = _find(file, (0, file.seek(0, 2)), b"moov")
+    movie = _find(file, (0, file.size()), b"moov")
     for track in (body for name, body in _boxes(file, movie) if name == b"trak"):
         header = _words(file, _find(file, track, b"tkhd"))
         if len(header) > 5 and header[5 if header[0] >> 24 else 3] == track_id:  # By box version.
@@ -67,17 +66,17 @@ def _sample_table(file: BinaryIO, track_id: int) -> dict[bytes, _Span]:
     return {}
 
 
-def _find(file: BinaryIO, span: _Span, *path: bytes) -> _Span:
+def _find(file: Source, span: _Span, *path: bytes) -> _Span:
     for wanted in path:
         span = next((body for name, body in _boxes(file, span) if name == wanted), (0, 0))
     return span
 
 
-def _boxes(file: BinaryIO, span: _Span) -> Iterator[tuple[bytes, _Span]]:
+def _boxes(file: Source, span: _Span) -> Iterator[tuple[bytes, _Span]]:
     """Yield the name and body of each box in ``span``, up to the first that does not fit."""
     position, end = span
     while position + 8 <= end:
-        header = read_at(file, position, 16)
+        header = file.read_at(position, 16)
         size, body = int.from_bytes(header[:4]) or end - position, position + 8
         if size == 1:
             size, body = int.from_bytes(header[8:]), position + 16
@@ -87,12 +86,12 @@ def _boxes(file: BinaryIO, span: _Span) -> Iterator[tuple[bytes, _Span]]:
         position += size
 
 
-def _words(file: BinaryIO, span: _Span) -> Integers:
-    data = read_at(file, span[0], span[1] - span[0])
+def _words(file: Source, span: _Span) -> Integers:
+    data = file.read_at(span[0], span[1] - span[0])
     return np.frombuffer(data, ">i4", len(data) // 4).astype(np.int64)
 
 
-def _runs(file: BinaryIO, span: _Span) -> Integers:
+def _runs(file: Source, span: _Span) -> Integers:
     """Read a box of (count, value) pairs, which follow a version word and their number."""
     words = _words(file, span)[2:]
     return words[: len(words) // 2 * 2].reshape(-1, 2)

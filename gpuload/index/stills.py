@@ -8,11 +8,12 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from gpuload._common.errors import BadVideoError
-from gpuload.index.pictures import PILLOW_ERRORS, open_picture
-from gpuload.index.types import STILL_DECODER, Orientation, StreamInfo, VideoIndex
+from gpuload.index.decoders import PILLOW_ERRORS, open_picture
+from gpuload.index.types import SAME_TIME_S, STILL_DECODER, Orientation, StreamInfo, VideoIndex
+from gpuload.sources.files import Source
 
-_DURATION_S = 1e-3
-"""Times 1 ms apart are equal, so no ``fps`` takes the frame twice."""
+_DURATION_S = SAME_TIME_S
+"""Times this near are equal, so no ``fps`` takes the frame twice."""
 
 _MAGIC = (b"\xff\xd8\xff", b"\x89PNG", b"BM", b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _STREAMS_OF_JPEGS = (".mjpeg", ".mjpg")
@@ -32,7 +33,7 @@ _ORIENTATIONS = {
 _TAG = ExifTags.Base
 
 
-def index_still(path: Path, file: BinaryIO, fingerprint: tuple[int, int]) -> VideoIndex | None:
+def index_still(path: Path, file: Source, fingerprint: tuple[int, int]) -> VideoIndex | None:
     """Index a picture from its header and its end, or return ``None`` if the file is not one."""
     start = file.read(12)
     is_picture = start.startswith(_MAGIC) or (start[:4], start[8:]) == (b"RIFF", b"WEBP")
@@ -40,7 +41,7 @@ def index_still(path: Path, file: BinaryIO, fingerprint: tuple[int, int]) -> Vid
         return None
     size = fingerprint[0]
     buffered = _TiffReader if start[:2] in (b"II", b"MM") else io.BufferedReader
-    with buffered(io.FileIO(file.fileno(), closefd=False)) as reader, open_picture(reader) as image:
+    with file.borrowed() as raw, buffered(raw) as reader, open_picture(reader) as image:
         if image.format != "MPO" and getattr(image, "is_animated", False):
             if image.format == "PNG":
                 return None  # FFmpeg reads it as a video.
@@ -123,8 +124,10 @@ def _orientation(image: Image.Image, file: BinaryIO, size: int) -> Orientation:
 def _stream_info(image: Any, orientation: Orientation) -> StreamInfo:
     width, height = image.size
     if image.format == "TIFF":  # Pillow turns these upright as it decodes them.
-        stored = image.tag_v2[_TAG.ImageWidth], image.tag_v2[_TAG.ImageLength]
-        (width, height), orientation = stored[:: -1 if orientation.transpose else 1], Orientation()
+        width, height = image.tag_v2[_TAG.ImageWidth], image.tag_v2[_TAG.ImageLength]
+        if orientation.transpose:
+            width, height = height, width
+        orientation = Orientation()
     return StreamInfo(
         codec="jpeg" if image.format == "MPO" else image.format.lower(),
         decoder=STILL_DECODER,

@@ -17,6 +17,7 @@ import numpy as np
 from gpuload.index.types import Orientation, StreamInfo, VideoIndex
 
 FORMAT_VERSION = 1
+BYTES_A_PACKET = 28
 
 _MAGIC = b"gpuloadX"
 _PREFIX = struct.Struct("<8s3I")

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from gpuload._common.errors import BadVideoError
 from gpuload.index.bitstream import MPEG4_PLACEHOLDER_BYTES
-from gpuload.index.container import demux, new_decoder, numbered_packet, open_video
+from gpuload.index.container import demux, open_video
+from gpuload.index.decoders import new_decoder, numbered_packet
 from gpuload.index.types import MISSING, SILENT, Integers, PacketTable, StreamInfo
 
 _TRIAL_PACKETS = 32

@@ -1,4 +1,4 @@
-"""The index of one file."""
+"""The index of one file, as plain data."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,8 +17,12 @@ SILENT = -1
 
 STILL_DECODER = "pillow"
 
-TOLERANCE_S = 1e-3 + 1e-9
-"""Times 1 ms apart are equal. The extra nanosecond keeps rounding from deciding exact ties."""
+MAX_FRAME_PIXELS = 8192 * 8192
+
+SAME_TIME_S = 1e-3
+"""Times this near are equal."""
+TOLERANCE_S = SAME_TIME_S + 1e-9
+"""The extra nanosecond keeps rounding from deciding exact ties."""
 
 
 class Orientation(NamedTuple):
@@ -57,6 +61,11 @@ class StreamInfo:
         return self.decoder == STILL_DECODER
 
     @property
+    def plain_pixel_format(self) -> str:
+        """The pixel format without the "j" that only repeats ``full_range``."""
+        return self.pixel_format.replace("yuvj", "yuv")
+
+    @property
     def hdr(self) -> bool:
         return self.transfer in (16, 18)  # PQ and HLG.
 
@@ -92,6 +101,19 @@ class PacketTable:
         good = slice(self.damage.packet if self.damage else None)
         columns = ("positions", "sizes", "pts", "dts", "keyframe", "discard")
         return replace(self, **{name: getattr(self, name)[good] for name in columns})
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class VideoFile:
+    """The part of an index that stays in memory. Its size does not depend on the file's length."""
+
+    path: Path
+    fingerprint: tuple[int, int]
+    stream: StreamInfo
+
+    @classmethod
+    def of(cls, index: "VideoIndex") -> "VideoFile":
+        return cls(index.path, index.fingerprint, index.stream)
 
 
 @dataclass(frozen=True, slots=True, eq=False)

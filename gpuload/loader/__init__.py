@@ -1,4 +1,4 @@
-"""Stage 7: runs the other stages ahead of the training loop."""
+"""Runs the other stages ahead of the loop. ``video/pipeline.py`` follows one batch through them."""
 
 from gpuload.loader.array.loader import ArrayLoader
 from gpuload.loader.video.loader import VideoLoader

@@ -1,29 +1,36 @@
 """All that a loader does once it has its options, whatever it loads."""
 
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
-from gpuload.loader.epochs import Epochs
-from gpuload.loader.reports import Description, Stats
-from gpuload.loader.schedule import Schedule
+from gpuload.loader.pipeline import Pipeline
+from gpuload.loader.reports import Description, Stats, waiting
+from gpuload.loader.runtime import RuntimeOptions
+from gpuload.loader.schedule import RankEpoch, Schedule
 from gpuload.loader.state import Identity
+from gpuload.plan.epochs import EpochPlan
+
+Opened = TypeVar("Opened")
+"""What a loader finds out about its files, at its first use."""
 
 
-class Loader(ABC):
+class Loader(ABC, Generic[Opened]):
     """Not a ``DataLoader``, so Lightning and Accelerate leave its sharing among ranks alone."""
 
     batch_sampler = None
     """Lightning looks for this beside :attr:`sampler`."""
     _new_stats: ClassVar[type[Stats]] = Stats
 
-    def __init__(self, schedule: Schedule, start: Callable[[Schedule, Stats], Epochs[Any]]) -> None:
+    def __init__(self, schedule: Schedule, runtime: RuntimeOptions) -> None:
         self._schedule = schedule
-        self._start = start
+        self._runtime = runtime
         self._stats = self._new_stats()
-        self._epochs: Epochs[Any] | None = None
+        self._opened: Opened | None = None
+        self._running: set[Pipeline[Any]] = set()
 
     def __len__(self) -> int:
         """The number of batches that this rank takes, in every epoch."""
@@ -32,7 +39,7 @@ class Loader(ABC):
 
     def __iter__(self) -> Iterator[Any]:
         """Return an iterator, which takes the next epoch at its first ``next()``."""
-        return self._prepare().run()
+        return self._run_epoch(self._prepare())
 
     @property
     def mean_batch_size(self) -> float:
@@ -62,7 +69,7 @@ class Loader(ABC):
 
     def describe(self) -> Description:
         """Say what the next epoch will do, without loading it."""
-        return self._prepare().describe()
+        return self._describe(self._prepare(), self._schedule.next_plan())
 
     def stats(self) -> Stats:
         """Say what has been delivered so far, and how long the loop waited for it."""
@@ -70,8 +77,8 @@ class Loader(ABC):
 
     def close(self) -> None:
         """Stop the threads of every unfinished iterator. A new loop may still be started."""
-        if self._epochs is not None:
-            self._epochs.close()
+        for pipeline in list(self._running):
+            pipeline.close()
 
     def __enter__(self) -> Self:
         return self
@@ -81,18 +88,63 @@ class Loader(ABC):
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy, or the loader in another process, settles its own device, backends and rank."""
-        return self.__dict__ | {"_epochs": None, "_stats": self._new_stats()}
+        return self.__dict__ | {"_opened": None, "_running": set(), "_stats": self._new_stats()}
 
     @abstractmethod
     def _identify(self) -> Identity:
         """Say what a saved state belongs to."""
 
+    @abstractmethod
+    def _open(self) -> Opened:
+        """Check the files, and settle the device and the schedule."""
+
+    @abstractmethod
+    def _describe(self, opened: Opened, plan: EpochPlan) -> Description:
+        """Say what an epoch will do."""
+
+    @abstractmethod
+    def _pipeline(self, opened: Opened, epoch: RankEpoch) -> Pipeline[Any]:
+        """Make what will load an epoch."""
+
+    def _check_plan(self, opened: Opened, plan: EpochPlan) -> None:
+        """Raise if an epoch must not start."""
+
     @cached_property
     def _identity(self) -> Identity:
         return self._identify()
 
-    def _prepare(self) -> Epochs[Any]:
-        if self._epochs is None:
-            self._epochs = self._start(self._schedule, self._stats)
+    def _prepare(self) -> Opened:
+        if self._opened is None:
+            self._opened = self._open()
         self._schedule.require_same_ranks()
-        return self._epochs
+        return self._opened
+
+    def _run_epoch(self, opened: Opened) -> Iterator[Any]:
+        schedule, stats = self._schedule, self._stats
+        with waiting(stats, "plan"):
+            self._check_plan(opened, schedule.next_plan())
+            position, epoch = schedule.begin()
+        pipeline = self._pipeline(opened, epoch)
+        self._running.add(pipeline)
+        try:
+            while position.delivered < schedule.steps:
+                batch: Any = pipeline.take()
+                if position.delivered + 1 == schedule.steps:
+                    pipeline.close()  # Trainers stop at len(), and never exhaust an iterator.
+                stats.batches += 1
+                stats.clips += int(batch.lengths.count_nonzero())
+                stats.frames += int(batch.lengths.sum())
+                if self._runtime.transform is not None:
+                    with waiting(stats, "transform"):
+                        batch = self._runtime.transform(batch)
+                schedule.advance(position)
+                start = time.perf_counter()
+                try:
+                    yield batch
+                finally:
+                    stats.working_s += time.perf_counter() - start
+                del batch
+        finally:
+            pipeline.close()
+            self._running.discard(pipeline)
+        schedule.finish(position)

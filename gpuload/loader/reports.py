@@ -1,8 +1,8 @@
 """What a loader says about itself, before and after it runs."""
 
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -18,7 +18,7 @@ class Description:
     """What the next epoch will do. All but ``batches`` and ``device`` is for all ranks together."""
 
     clips: int
-    """Of an ``ArrayLoader``, its windows."""
+    """For an ``ArrayLoader``, this counts windows."""
     batches: int
     device: torch.device
     frames: int
@@ -26,7 +26,7 @@ class Description:
     padding_share: float
     """Of the batches' ``B x T`` places, the share that holds no real frame."""
     largest_batch_bytes: int
-    """Of its ``video`` or ``features``."""
+    """The size of its ``video`` or ``features``."""
     decode_bytes: int = 0
     """What DALI is expected to need on ``device``. It is at most ``max_decode_bytes``."""
     peak_bytes: int
@@ -52,9 +52,10 @@ class Description:
             f"{counted(self.batches, 'batch', 'es')} on {self.device}",
             f"{self.padding_share:.1%} padding; "
             f"the largest batch takes {self.largest_batch_bytes / 1e6:,.1f} MB",
-            f"up to {self.peak_bytes / 1e6:,.1f} MB on {self.device} at once"
-            + f", {self.decode_bytes / 1e6:,.1f} MB of it for DALI" * bool(self.decode_bytes),
+            f"up to {self.peak_bytes / 1e6:,.1f} MB on {self.device} at once",
         ]
+        if self.decode_bytes:
+            lines[-1] += f", {self.decode_bytes / 1e6:,.1f} MB of it for DALI"
         notes = {
             "too long, and shortened": self.overlong,
             "ending past the end of their video, and clamped": self.clamped,
@@ -72,7 +73,7 @@ class Stats:
 
     batches: int = 0
     clips: int = 0
-    """Of an ``ArrayLoader``, its windows."""
+    """For an ``ArrayLoader``, this counts windows."""
     frames: int = 0
     """Padding does not count."""
     skipped: int = 0
@@ -112,15 +113,21 @@ class ArrayStats(Stats):
 
 
 @contextmanager
-def waiting(stats: Stats, stage: str) -> Iterator[None]:
+def timing(seconds: dict[str, float], stage: str) -> Iterator[None]:
     start = time.perf_counter()
     try:
         yield
     finally:
-        stats.waited_by_stage_s[stage] += time.perf_counter() - start
+        seconds[stage] += time.perf_counter() - start
 
 
-def share_wait(stats: Stats, waited_s: float, work_s: Mapping[str, float]) -> None:
-    """Share a wait for the threads among their stages, by the time that each stage took."""
-    for stage, seconds in work_s.items():
-        stats.waited_by_stage_s[stage] += waited_s * seconds / (sum(work_s.values()) or 1)
+def waiting(stats: Stats, stage: str) -> AbstractContextManager[None]:
+    return timing(stats.waited_by_stage_s, stage)
+
+
+def share_wait(stats: Stats, waited_s: float, tasks: Sequence[Mapping[str, float]]) -> None:
+    """Share a wait for the threads among the stages, by the seconds that their tasks spent."""
+    total_s = sum(sum(task.values()) for task in tasks) or 1
+    for task in tasks:
+        for stage, seconds in task.items():
+            stats.waited_by_stage_s[stage] += waited_s * seconds / total_s

@@ -1,8 +1,8 @@
-"""Which batches this rank takes in each epoch, and how far it has got. Knows nothing of video."""
+"""Which batches this rank takes in each epoch, and how far it has got."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,9 @@ from gpuload._common import checks
 from gpuload.index.types import Integers
 from gpuload.loader import state
 from gpuload.loader.ranks import Ranks, current_ranks
-from gpuload.plan import Batching, Deal, deal
+from gpuload.plan.choosing import Pick
+from gpuload.plan.epochs import EpochPlan, EpochPlanner
+from gpuload.plan.packing import Batching
 
 
 @dataclass(slots=True)
@@ -18,11 +20,19 @@ class Position:
     epoch: int
     delivered: int = 0
     layout: state.Layout | None = None
-    """Of the epoch that ``delivered`` counts in."""
+    """This describes the epoch that ``delivered`` counts in."""
 
     @property
     def part_way(self) -> bool:
         return self.layout is not None and 0 < self.delivered < self.layout["steps"]
+
+
+class RankEpoch(NamedTuple):
+    """What is left of one epoch for this rank."""
+
+    number: int
+    world_size: int
+    steps: Iterator[list[Pick]]
 
 
 class Schedule:
@@ -31,12 +41,10 @@ class Schedule:
         checks.require(valid, "seed", seed, "an integer from 0 to 2**64 - 1")
         self.batching = batching
         self.ranks = ranks or Ranks(0, 1)
-        self.steps = 0
+        self._planner: EpochPlanner | None = None
         self._seed = seed
         self._named = ranks is not None
-        self._extents: Integers = np.zeros((0, 1), np.int64)
-        self._groups: Integers | None = None
-        self._latest: tuple[int, Deal] | None = None
+        self._latest: tuple[int, EpochPlan] | None = None
         self._next = Position(0)
         """Where the next iterator starts."""
         self._reached = self._next
@@ -45,9 +53,17 @@ class Schedule:
     def settle(self, extents: Integers) -> None:
         """Take each clip's length and other extents, and this process's rank."""
         self.ranks = self.ranks if self._named else current_ranks()
-        self._extents, self._latest = extents, None
-        self._groups = self.batching.groups(extents)
-        self.steps = self.batching.steps(extents[:, 0], self._groups, self.ranks.world_size)
+        self._planner = EpochPlanner(self.batching, extents, self.ranks.world_size)
+        self._latest = None
+
+    @property
+    def planner(self) -> EpochPlanner:
+        assert self._planner is not None, "The schedule must be settled first."
+        return self._planner
+
+    @property
+    def steps(self) -> int:
+        return self.planner.steps
 
     def require_same_ranks(self) -> None:
         if not self._named and (now := current_ranks()) != self.ranks:
@@ -60,18 +76,15 @@ class Schedule:
     def mean_batch_size(self) -> float:
         if self.batching.drop_last:
             return float(self.batching.rows)
-        readable = int(np.count_nonzero(self._extents[:, 0]))
+        readable = int(np.count_nonzero(self.planner.extents[:, 0]))
         return max(readable, 1) / (self.steps * self.ranks.world_size)
 
-    def deal(self) -> Deal:
-        """Plan the next epoch."""
-        epoch, latest = self._next.epoch, self._latest
-        if latest is None or latest[0] != epoch:
-            latest = self._latest = None  # Or two plans would be in memory at once.
-            shares = self.steps, self.ranks.world_size
-            plan = deal(self.batching, self._extents, self._groups, *shares, self._seed, epoch)
-            latest = self._latest = epoch, plan
-        return latest[1]
+    def next_plan(self) -> EpochPlan:
+        epoch = self._next.epoch
+        if self._latest is None or self._latest[0] != epoch:
+            self._latest = None  # Without this, two plans would be in memory at once.
+            self._latest = epoch, self.planner.plan(self._seed, epoch)
+        return self._latest[1]
 
     def set_epoch(self, epoch: int) -> None:
         checks.integer("epoch", epoch, minimum=0)
@@ -79,17 +92,18 @@ class Schedule:
             self._next = Position(int(epoch))
         self._reached = self._next
 
-    def begin(self) -> tuple[Position, Iterator[list[int]]]:
-        """Take the next epoch. Return its position, and the clips of each batch still to come."""
-        position, plan, rank = self._next, self.deal(), self.ranks.rank
-        layout = state.layout(plan, self._extents)
+    def begin(self) -> tuple[Position, RankEpoch]:
+        """Take the next epoch. Return its position, and the batches that are still to come."""
+        position, plan, rank = self._next, self.next_plan(), self.ranks.rank
+        layout = state.layout(plan, self.planner.extents)
         if position.layout and position.part_way:
             state.require_same_layout(position.layout, layout)
-        elif position.delivered:  # All of it, and so it does not matter among how many ranks.
+        elif position.delivered:  # All were, so it does not matter among how many ranks.
             position.delivered = self.steps
         position.layout = layout
         self._reached, self._next = position, Position(position.epoch + 1)
-        return position, (plan.positions(n, rank) for n in range(position.delivered, self.steps))
+        steps = (plan.picks(n, rank) for n in range(position.delivered, self.steps))
+        return position, RankEpoch(position.epoch, self.ranks.world_size, steps)
 
     def advance(self, position: Position) -> None:
         position.delivered += 1
@@ -106,6 +120,6 @@ class Schedule:
 
     def restore(self, saved: Mapping[str, Any], identity: state.Identity) -> None:
         position = Position(*state.load(saved, identity))
-        if position.layout and position.part_way and (self._named or len(self._extents)):
+        if position.layout and position.part_way and (self._named or self._planner):
             state.require_same_layout(position.layout, {"world_size": self.ranks.world_size})
         self._next = self._reached = position

@@ -10,16 +10,17 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuload._common import checks
-from gpuload.arrays import Dataset
+from gpuload.arrays.dataset import Dataset
 from gpuload.clips import Clip
 from gpuload.index.types import Integers
-from gpuload.plan import Deal
+from gpuload.plan.epochs import EpochPlan
 
 FORMAT_VERSION = 1
 
@@ -65,9 +66,9 @@ def identify_arrays(options: Mapping[str, Any], data: Dataset) -> Identity:
 
 def _paths_digest(listed: Sequence[Path]) -> str:
     paths = {path: os.path.abspath(path) for path in set(listed)}
-    try:  # Relative, so that the folder can move.
+    try:  # The names are relative, so that the folder can move.
         root = os.path.commonpath([os.path.dirname(path) for path in paths.values()])
-    except ValueError:  # On several drives, or none.
+    except ValueError:  # They lie on several drives, or there are none.
         root = ""
     names = {
         path: os.fsencode(full[len(root) :].replace(os.sep, "/").lstrip("/"))
@@ -88,18 +89,18 @@ def _digest(parts: Iterable[bytes]) -> str:
 
 
 def _int64_bytes(*arrays: Integers) -> Iterator[bytes]:
-    """A little at a time, as there may be millions of narrower integers."""
+    """Yield a little at a time, as there may be millions of narrower integers."""
     for array in arrays:
         for first in range(0, len(array), _CHUNK):
             yield array[first : first + _CHUNK].astype("<i8").tobytes()
 
 
-def layout(deal: Deal, extents: Integers) -> Layout:
+def layout(plan: EpochPlan, extents: Integers) -> Layout:
     return {
-        "steps": deal.steps.shape[0],
-        "world_size": deal.steps.shape[1],
+        "steps": plan.steps.shape[0],
+        "world_size": plan.steps.shape[1],
         "extents": _digest(_int64_bytes(extents)),
-        "plan": _digest(_int64_bytes(deal.batches.order, deal.batches.edges, deal.steps)),
+        "plan": _digest(_int64_bytes(plan.batches.order, plan.batches.edges, plan.steps)),
     }
 
 
@@ -122,7 +123,7 @@ def save(identity: Identity, epoch: int, delivered: int, layout: Layout | None) 
         "clips": identity.clips,
         "layout": layout if delivered else None,
     }
-    return saved | dict(json.loads(json.dumps(parts)))  # A copy that shares nothing.
+    return saved | deepcopy(parts)
 
 
 def load(saved: Mapping[str, Any], identity: Identity) -> tuple[int, int, Layout | None]:

@@ -7,18 +7,22 @@ from typing import Any
 
 from gpuload.clips import Clip
 from gpuload.clips.errors import as_clip_error
-from gpuload.fetch import Piece, StepLimits, split
-from gpuload.index import IndexStore, VideoIndex
+from gpuload.decode.pyav import PyAVBackend
+from gpuload.fetch.requests import plan_requests
+from gpuload.fetch.types import Request, RowPart
+from gpuload.index.store import IndexStore
+from gpuload.index.types import VideoFile, VideoIndex
 from gpuload.loader import VideoLoader
 from gpuload.loader.video.loader import settings_for
-from gpuload.plan import PlannedClip
+from gpuload.plan.choosing import Pick
+from gpuload.plan.rows import Row
 
 
 @dataclass(frozen=True, slots=True)
 class Job:
     options: dict[str, Any]
-    """For ``VideoLoader``, with a ``batch_size`` and a ``num_workers``."""
-    rows: list[PlannedClip]
+    """These are for ``VideoLoader``, and include a ``batch_size`` and a ``num_workers``."""
+    rows: list[Row]
     indexes: dict[Path, VideoIndex]
 
     @classmethod
@@ -26,11 +30,11 @@ class Job:
         settings = settings_for(clips, **options)
         store, planner = IndexStore(settings.index_dir), settings.planner
         rows, indexes = [], {}
-        for position, clip in enumerate(settings.clips):
+        for number, clip in enumerate(settings.clips):
             with as_clip_error(clip):
                 index = indexes[clip.path] = store.get(clip.path.absolute())
                 planner.geometry.output_size(*index.stream.upright_size)
-            rows.append(planner.row(clip, index, position, 0))
+                rows.append(planner.row(Pick(number, number), clip, index, epoch=0))
         return cls(options, rows, indexes)
 
     @property
@@ -42,14 +46,16 @@ class Job:
         return sum(len(row.frames) for row in self.rows)
 
     def loader(self, **options: Any) -> VideoLoader:
-        """With its files indexed."""
+        """Return a loader that has indexed its files."""
         loader = VideoLoader(self.clips, **self.options | options)
         len(loader)
         return loader
 
-    def pieces(self) -> Iterator[Piece]:
-        """Each row's by itself. Their index is in :attr:`indexes`."""
-        store = IndexStore(None)
-        for number, row in enumerate(self.rows):
+    def requests(self) -> Iterator[tuple[Clip, Request]]:
+        """Yield what PyAV needs fetched for each row by itself."""
+        for row in self.rows:
             index = self.indexes[row.clip.path]
-            yield from split({number: row}, store.file(index), index, StepLimits())
+            part = RowPart(0, 0, row.frames, row.crop.as_stored(index.stream.orientation))
+            rules = PyAVBackend().cut_rules(index.stream, part.crop.pixels)
+            for request in plan_requests([part], VideoFile.of(index), index, rules):
+                yield row.clip, request

@@ -19,9 +19,10 @@ from torch.utils.data import DataLoader, Dataset, default_collate
 
 from gpuload._common.pattern import difference
 from gpuload.measure.job import Job
-from gpuload.plan import Crop, PlannedClip
+from gpuload.plan.geometry import Crop
+from gpuload.plan.rows import Row
 
-Read = Callable[[PlannedClip], Tensor]
+Read = Callable[[Row], Tensor]
 """Gives a row's frames as ``[T, 3, H, W]``."""
 
 _SHARED = Path("/dev/shm")
@@ -34,7 +35,7 @@ class DecordReader:
         self._keep_open = keep_open
         self._latest: tuple[Any, Any] = None, None
 
-    def __call__(self, row: PlannedClip) -> Tensor:
+    def __call__(self, row: Row) -> Tensor:
         import decord
 
         key = row.clip.path, row.crop.y.scaled, row.crop.x.scaled
@@ -107,12 +108,12 @@ def mismatch(batches: Iterable[Any], expected: Iterable[Any], tolerance: float) 
 
 
 def last_line(error: BaseException) -> str:
-    """A worker's error has its traceback in its message."""
+    """``DataLoader`` puts a worker's traceback in its error's message."""
     return (str(error).strip() or repr(error)).splitlines()[-1].strip()
 
 
 class _Clips(Dataset[tuple[int, Any]]):
-    def __init__(self, read: Read, rows: Sequence[PlannedClip], *, as_arrays: bool) -> None:
+    def __init__(self, read: Read, rows: Sequence[Row], *, as_arrays: bool) -> None:
         self._read, self._rows, self._as_arrays = read, rows, as_arrays
 
     def __len__(self) -> int:

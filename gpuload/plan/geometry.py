@@ -9,6 +9,8 @@ import numpy as np
 
 from gpuload._common import checks
 from gpuload._common.errors import BadVideoError
+from gpuload._common.messages import Message
+from gpuload.index.types import Orientation
 
 CropMode = Literal["center", "random", "random_resized", "stretch"]
 
@@ -19,7 +21,7 @@ _RESIZED_ATTEMPTS = 10
 _Box = tuple[float, float]
 
 
-class Window(NamedTuple):
+class AxisCrop(NamedTuple):
     """Along one axis: scale the whole picture to ``scaled``, keep ``length`` from ``start``.
 
     Every kind of crop is put this way because it is the only way that decord can crop. Other
@@ -35,19 +37,41 @@ class Window(NamedTuple):
         return self.start + self.length
 
     def in_source(self, source: int) -> tuple[float, float]:
-        """The window's edges in a picture that is ``source`` pixels long."""
+        """Return the crop's edges in a picture that is ``source`` pixels long."""
         return self.start * source / self.scaled, self.stop * source / self.scaled
 
-    def mirrored(self) -> "Window":
+    def mirrored(self) -> "AxisCrop":
         return self._replace(start=self.scaled - self.stop)
 
 
-class Crop(NamedTuple):
-    """A clip's windows on the upright picture, and whether the result is then flipped."""
+class StoredCrop(NamedTuple):
+    """A crop of the picture as it is stored: take both axes' parts, flip, and then transpose."""
 
-    y: Window
-    x: Window
+    y: AxisCrop
+    x: AxisCrop
+    flip_y: bool
+    flip_x: bool
+    transpose: bool
+
+    @property
+    def pixels(self) -> int:
+        return self.y.length * self.x.length
+
+
+class Crop(NamedTuple):
+    """A crop of the upright picture, and whether the result is then flipped left to right."""
+
+    y: AxisCrop
+    x: AxisCrop
     flipped: bool
+
+    def as_stored(self, orientation: Orientation) -> StoredCrop:
+        y = self.y.mirrored() if orientation.flip_y else self.y
+        x = self.x.mirrored() if orientation.flip_x else self.x
+        flip_y, flip_x = orientation.flip_y, orientation.flip_x != self.flipped
+        if orientation.transpose:
+            return StoredCrop(x, y, flip_x, flip_y, transpose=True)
+        return StoredCrop(y, x, flip_y, flip_x, transpose=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,31 +96,33 @@ class Geometry:
         checks.require(valid, "crop_ratio", self.crop_ratio, "(low, high) with 0 < low <= high")
         ranges = tuple(self.crop_scale), tuple(self.crop_ratio)
         if self.crop != "random_resized" and ranges != (DEFAULT_CROP_SCALE, DEFAULT_CROP_RATIO):
-            raise ValueError("crop_scale and crop_ratio apply only to crop='random_resized'.")
+            raise ValueError(
+                Message("crop_scale and crop_ratio apply only to {crop='random_resized'}.")
+            )
         if self.size is None:
             if self.crop != "center":
-                raise ValueError(f"crop={self.crop!r} needs a size, such as size=224.")
+                raise ValueError(
+                    Message("{crop=} needs a size, such as {size=224}.", crop=self.crop)
+                )
             return
         sides = self.size if isinstance(self.size, Sequence) else (self.size, self.size)
         valid = len(sides) == 2 and all(checks.is_integer(side) and side >= 1 for side in sides)
         checks.require(valid, "size", self.size, "a positive integer, (height, width), or None")
         if self.crop in ("center", "random") and self.short_side and self.short_side < min(sides):
             raise ValueError(
-                f"size={self.size} does not fit in a picture with short_side={self.short_side}. "
-                "Raise short_side or leave it out."
+                self._too_small("{size=} does not fit in a picture with {short_side=}.")
             )
 
     def output_size(self, height: int, width: int) -> tuple[int, int]:
-        """The size that an upright picture has in a batch. Raises if it cannot be cropped so."""
+        """Return the size that an upright picture has in a batch. Raise if it cannot have it."""
         scaled = self._scaled(height, width)
         if self.size is None:
             return scaled
         covered = all(have >= want for have, want in zip(scaled, self._output(), strict=True))
         if self.crop in ("center", "random") and not covered:
-            raise BadVideoError(
-                f"short_side={self.short_side} scales it to {scaled} (height, width), which "
-                f"does not cover size={self.size}. Raise short_side or leave it out."
-            )
+            cause = "{short_side=} scales it to {scaled} (height, width), which does not "
+            cause += "cover {size=}."
+            raise BadVideoError(self._too_small(cause, scaled=scaled))
         return self._output()
 
     def choose(self, height: int, width: int, rng: np.random.Generator) -> Crop:
@@ -111,11 +137,18 @@ class Geometry:
             scaled = self._output()
         else:
             scaled = self._scaled(height, width)
-        y, x = (
-            Window(full, int(rng.integers(full - n + 1)) if random else round((full - n) / 2), n)
-            for full, n in zip(scaled, scaled if self.size is None else self._output(), strict=True)
-        )
-        return Crop(y, x, flipped)
+        height, width = scaled if self.size is None else self._output()
+
+        def place(whole: int, length: int) -> AxisCrop:
+            spare = whole - length
+            start = int(rng.integers(spare + 1)) if random else round(spare / 2)
+            return AxisCrop(whole, start, length)
+
+        return Crop(place(scaled[0], height), place(scaled[1], width), flipped)
+
+    def _too_small(self, cause: str, **facts: object) -> Message:
+        template = cause + " Raise {@short_side} or leave it out."
+        return Message(template, size=self.size, short_side=self.short_side, **facts)
 
     def _output(self) -> tuple[int, int]:
         size: Any = self.size
@@ -123,15 +156,15 @@ class Geometry:
         return int(height), int(width)
 
     def _scaled(self, height: int, width: int) -> tuple[int, int]:
+        """Scale to ``short_side``, or else to just cover ``size``. Halves round up."""
         if self.short_side is not None:
-            to, of = int(self.short_side), min(height, width)
+            new, old = int(self.short_side), min(height, width)
         elif self.size is not None:
-            to, of = max(
-                zip(self._output(), (height, width), strict=True), key=lambda p: p[0] / p[1]
-            )
+            rows, columns = self._output()
+            new, old = (rows, height) if rows / height >= columns / width else (columns, width)
         else:
             return height, width
-        return (2 * height * to + of) // (2 * of), (2 * width * to + of) // (2 * of)
+        return (2 * height * new + old) // (2 * old), (2 * width * new + old) // (2 * old)
 
     def _draw_box(self, height: int, width: int, rng: np.random.Generator) -> _Box | None:
         """Draw a box's area and shape until one fits in the picture, or give up."""
@@ -149,7 +182,7 @@ class Geometry:
         return min(height, width / low), min(width, height * high)
 
     def _scale_for(self, box: _Box, height: int, width: int) -> tuple[int, int]:
-        """The size of the whole picture at the scale that makes ``box`` come out as ``size``."""
+        """Return the whole picture's size at the scale that makes ``box`` as large as ``size``."""
         rows, columns = self._output()
         scaled = round(height * rows / box[0]), round(width * columns / box[1])
         return max(rows, scaled[0]), max(columns, scaled[1])

@@ -6,20 +6,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuload.clips import Clip
-from gpuload.index import VideoIndex
-from gpuload.index.types import Integers
+from gpuload.index.types import Integers, VideoIndex
+from gpuload.plan.choosing import Pick
 from gpuload.plan.geometry import Crop, Geometry
 from gpuload.plan.randomness import Stream, generator
 from gpuload.plan.sampling import Sampling
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class PlannedClip:
+class Row:
     """One row of a batch, with every decision made."""
 
-    position: int
+    clip_number: int
     clip: Clip
     frames: Integers
+    """The number of the frame in each slot along ``T``. It may repeat, but never goes back."""
     times_s: NDArray[np.float64]
     crop: Crop
     box: tuple[float, float, float, float]
@@ -32,17 +33,16 @@ class PlannedClip:
 
 
 @dataclass(frozen=True, slots=True)
-class Planner:
+class RowPlanner:
     sampling: Sampling
     geometry: Geometry
     seed: int
 
-    def row(self, clip: Clip, index: VideoIndex, position: int, epoch: int) -> PlannedClip:
-        rng = generator(self.seed, epoch, Stream.FRAMES, position)
-        frames = self.sampling.frames(clip, index, rng)
+    def row(self, pick: Pick, clip: Clip, index: VideoIndex, epoch: int) -> Row:
+        frames_rng = generator(self.seed, epoch, Stream.FRAMES, pick.random_key)
+        crop_rng = generator(self.seed, epoch, Stream.CROP, pick.random_key)
+        frames = self.sampling.frames(clip, index, frames_rng)
         height, width = index.stream.upright_size
-        crop = self.geometry.choose(
-            height, width, generator(self.seed, epoch, Stream.CROP, position)
-        )
+        crop = self.geometry.choose(height, width, crop_rng)
         (x0, x1), (y0, y1) = crop.x.in_source(width), crop.y.in_source(height)
-        return PlannedClip(position, clip, frames, index.times_s[frames], crop, (x0, y0, x1, y1))
+        return Row(pick.clip_number, clip, frames, index.times_s[frames], crop, (x0, y0, x1, y1))

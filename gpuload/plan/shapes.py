@@ -20,7 +20,7 @@ def groupings(sizes: Integers) -> Iterator[Integers]:
     aspects, sides = np.log2(widths / heights), np.log2(widths * heights) / 2
     for bins in _BINS_PER_DOUBLING:
         aspect, side = (_ranks(np.round(values * bins)) for values in (aspects, sides))
-        # Up and down in turn, so that areas agree where two aspect ratios meet.
+        # Go up and down in turn, so that areas agree where two aspect ratios meet.
         groups = _ranks(aspect * (side.max() + 1) + np.where(aspect % 2, side.max() - side, side))
         yield groups[inverse.ravel()]
         if groups.max() + 1 == len(distinct):

@@ -16,12 +16,12 @@ from gpuload._common.wording import counted, in_bytes
 from gpuload._common.workers import Workers
 from gpuload.clips import Clip
 from gpuload.clips.errors import ClipError, as_clip_error, without_traceback
-from gpuload.index import IndexStore, VideoFile
-from gpuload.index.container import CHANGED
-from gpuload.index.store import default_directory
+from gpuload.index.store import IndexStore
+from gpuload.index.types import VideoFile
 from gpuload.proxy.catalogue import Catalogue, Record, Stamp
 from gpuload.proxy.survey import Survey
 from gpuload.proxy.transcode import Recipe, transcode
+from gpuload.sources.files import CHANGED
 
 _SCRATCH = ".partial"
 
@@ -38,6 +38,7 @@ class Builder(NamedTuple):
 
     directory: Path
     catalogue: Catalogue
+    store: IndexStore
     recipe: Recipe
     threads: int
     say: Callable[[str], None]
@@ -53,7 +54,7 @@ class Builder(NamedTuple):
         expected = sum(task.expected_bytes for task in tasks)
         self.say(f"Making proxies of {counted(len(tasks), 'video')}: about {in_bytes(expected)}.")
         scratch = self.directory / _SCRATCH
-        shutil.rmtree(scratch, ignore_errors=True)  # What a killed run left.
+        shutil.rmtree(scratch, ignore_errors=True)  # A killed run may have left it.
         if expected > (free := shutil.disk_usage(self.directory).free):
             warnings.warn(
                 f"The proxies will take about {in_bytes(expected)}, and {self.directory} has "
@@ -87,20 +88,20 @@ class Builder(NamedTuple):
             )
 
     def _tasks(self, sources: Mapping[str, Clip], found: Survey) -> list[_Task]:
-        store, tasks = IndexStore(default_directory()), []
-        with store.get_many(list(map(Path, found.needed)), self.threads) as waits:
+        tasks = []
+        with self.store.get_many(list(map(Path, found.needed)), self.threads) as waits:
             for record, wait in zip(found.needed.values(), waits, strict=True):
                 try:
                     with as_clip_error(sources[record.source]):
                         index = wait()
                         if index.damage:  # Its proxy would pass for a whole, shorter video.
                             raise BadVideoError(f"{index.damage}. Replace the file.")
-                    frames = len(self.recipe.frames(sources[record.source], index))
+                        frames = len(self.recipe.frames(index))
                 except ClipError as error:
                     found.errors[record.source] = without_traceback(error)
                 else:
                     expected = self.recipe.expected_bytes(index, frames)
-                    tasks.append(_Task(record, store.file(index), frames, expected))
+                    tasks.append(_Task(record, self.store.file_of(index), frames, expected))
         return tasks
 
     def _run(
@@ -115,8 +116,10 @@ class Builder(NamedTuple):
             record, clip = task.record, sources[task.record.source]
             target = self.directory / record.proxy
             try:
+                with as_clip_error(clip):
+                    index = self.store.index_of(task.file)
                 with replacing(target, scratch=self.directory / _SCRATCH) as partial:
-                    transcode(clip, task.file, partial, self.recipe, decoders, ahead, bar.update)
+                    transcode(clip, index, partial, self.recipe, decoders, ahead, bar.update)
                     with as_clip_error(clip):
                         if Stamp.of(clip.path, record.stamp).content != record.stamp.content:
                             raise BadVideoError(CHANGED)

@@ -1,11 +1,11 @@
 """Bringing a folder of proxies up to date for a set of clips."""
 
+import json
 import logging
 import os
-import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import get_args
 
@@ -13,20 +13,21 @@ from filelock import FileLock, Timeout
 
 from gpuload._common import checks
 from gpuload._common.atomic import write_atomically
+from gpuload._common.messages import Message
 from gpuload._common.wording import counted, examples
 from gpuload._common.workers import usable_cores
 from gpuload.clips import Clip
-from gpuload.clips.errors import ClipError, OnError, raise_together
+from gpuload.clips.errors import ClipError, OnError, message_of, raise_together
 from gpuload.clips.manifest import FORMAT, manifest_bytes
+from gpuload.index.store import IndexStore, default_directory
 from gpuload.labels.classes import Classes
 from gpuload.proxy.building import Builder
 from gpuload.proxy.catalogue import Catalogue
 from gpuload.proxy.survey import Survey, survey
 from gpuload.proxy.transcode import Recipe
+from gpuload.sources.folders import is_inside, real_path
 
 _log = logging.getLogger("gpuload")
-_OWN_MANIFEST = re.compile(rf'{{"format": "{FORMAT}", "format_version": \d+, "root": "\."'.encode())
-"""One that the user saved beside the proxies lists the sources, which lie elsewhere."""
 
 
 def build_cache(
@@ -61,16 +62,15 @@ def build_cache(
             catalogue.add(found.moved)
             # The other ranks only wait, so this one takes every core.
             threads = usable_cores() if num_workers is None else max(num_workers, 1)
-            Builder(directory, catalogue, recipe, threads, say).build(sources, found)
+            store = IndexStore(default_directory())
+            Builder(directory, catalogue, store, recipe, threads, say).build(sources, found)
 
     if errors := [found.errors[source] for source in sources if source in found.errors]:
         if on_error == "raise" or not found.ready:
             raise_together(errors)
-        warnings.warn(
-            f"Leaving out the clips of {counted(len(errors), 'video')} that cannot be cached: "
-            f"{examples(errors, between=' ')}",
-            stacklevel=3,
-        )
+        start = f"Leaving out the clips of {counted(len(errors), 'video')} that cannot be cached:"
+        listed = examples([message_of(error) for error in errors], between=" ")
+        warnings.warn(Message.joined(" ", [start, listed]), stacklevel=3)
     ready = found.ready
     proxies = {path: directory / ready[key].proxy for path, key in keys.items() if key in ready}
     cached = [
@@ -85,16 +85,16 @@ def build_cache(
 def _absolute(path: Path) -> str:
     """Links are kept, as they carry the names that annotations use, unless ".." follows one."""
     if ".." in path.parts:
-        return os.path.join(os.path.realpath(path.parent), path.name)
+        return os.path.join(real_path(path.parent), path.name)
     return os.path.abspath(path)
 
 
 def _require_apart(sources: Mapping[str, Clip], directory: Path) -> None:
     if directory.exists() and not directory.is_dir():
         raise NotADirectoryError(f"{directory} is a file. Give a folder for the proxies.")
-    real, named = directory.resolve(), _absolute(directory)
+    named = _absolute(directory)
     for source, clip in sources.items():
-        if Path(source).is_relative_to(named) or Path(source).resolve().is_relative_to(real):
+        if Path(source).is_relative_to(named) or is_inside(source, directory):
             raise ValueError(
                 f"{clip.path} lies inside {directory}. Cache to a folder that holds no source."
             )
@@ -118,11 +118,10 @@ def _locked(directory: Path, say: Callable[[str], None]) -> Iterator[None]:
 
 def _warn_of_other_settings(found: Survey, directory: Path) -> None:
     if old := found.other_settings:
+        start = f"Replacing the proxies of {counted(len(old), 'video')} in {directory},"
+        end = ". To keep both, cache to another folder."
         warnings.warn(
-            f"Replacing the proxies of {counted(len(old), 'video')} in {directory}, which were "
-            f"made with short_side={old[0].short_side} and fps={old[0].fps:g}. To keep both, "
-            "cache to another folder.",
-            stacklevel=4,
+            Message.joined("", [start, " which were ", old[0].made_with, end]), stacklevel=4
         )
 
 
@@ -132,15 +131,26 @@ def _write_manifest(clips: Sequence[Clip], classes: Classes, path: Path) -> None
         data = manifest_bytes(path, clips, classes)
         if (old := path.read_bytes() if path.exists() else None) == data:
             return
-        if old is not None and not _OWN_MANIFEST.match(old):
-            raise FileExistsError("another file has that name. Give another as manifest=.")
+        if old is not None and not _is_a_caches_manifest(old):
+            raise FileExistsError(
+                Message("another file has that name. Give another as {manifest=}.")
+            )
         write_atomically(path, data)
     except (OSError, ValueError) as error:
-        warnings.warn(f"{path} was not written: {error}", stacklevel=4)
+        note = Message("{path} was not written: {why}", path=path, why=message_of(error))
+        warnings.warn(note, stacklevel=4)
         return
     if old is not None:
-        warnings.warn(
-            f"{path} listed other clips, and now lists these. Give each set that shares a cache "
-            "its own name, as in manifest='val.json'.",
-            stacklevel=4,
+        template = (
+            "{path} listed other clips, and now lists these. Give each set that shares a cache "
+            "its own name, as in {manifest='val.json'}."
         )
+        warnings.warn(Message(template, path=path), stacklevel=4)
+
+
+def _is_a_caches_manifest(data: bytes) -> bool:
+    """One that the user saved beside the proxies lists the sources, which lie elsewhere."""
+    with suppress(ValueError, TypeError, KeyError, RecursionError):
+        saved = json.loads(data)
+        return bool(saved["format"] == FORMAT and saved["root"] == ".")
+    return False

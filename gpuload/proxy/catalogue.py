@@ -16,7 +16,9 @@ from typing import Any, NamedTuple
 
 from gpuload._common import checks
 from gpuload._common.atomic import write_atomically
-from gpuload.index.container import open_file, read_at
+from gpuload._common.messages import Message
+from gpuload.sources.files import open_source, version_of
+from gpuload.sources.folders import exists
 
 FORMAT_VERSION = 1
 NAME = "proxies.jsonl"
@@ -36,13 +38,12 @@ class Stamp(NamedTuple):
 
     @classmethod
     def of(cls, path: Path, known: "Stamp | None" = None) -> "Stamp":
-        status = path.stat()
-        facts = status.st_size, status.st_mtime_ns, status.st_ctime_ns
-        if known and known[:3] == facts:
+        version = version_of(path)
+        if known and known[:3] == version:
             return known
-        with open_file(path) as file:
-            ends = [read_at(file, at, _END_BYTES) for at in (0, max(facts[0] - _END_BYTES, 0))]
-        return cls(*facts, hashlib.sha256(b"".join(ends)).hexdigest()[:32])
+        with open_source(path) as file:
+            ends = [file.read_at(at, _END_BYTES) for at in (0, max(version.size - _END_BYTES, 0))]
+        return cls(*version, hashlib.sha256(b"".join(ends)).hexdigest()[:32])
 
     @property
     def content(self) -> tuple[int, int, str]:
@@ -52,9 +53,8 @@ class Stamp(NamedTuple):
 
 class Record(NamedTuple):
     proxy: str
-    """Relative to the cache."""
+    """This path is relative to the cache, and the source's is absolute."""
     source: str
-    """Absolute."""
     stamp: Stamp
     short_side: int
     fps: float
@@ -66,6 +66,11 @@ class Record(NamedTuple):
         fields: dict[str, Any] = json.loads(line)
         fields["stamp"] = Stamp(*(fields["stamp"][name] for name in Stamp._fields))
         return cls(*(fields[name] for name in cls._fields))
+
+    @property
+    def made_with(self) -> Message:
+        template = "made with {short_side=} and {fps=:g}"
+        return Message(template, short_side=self.short_side, fps=self.fps)
 
     def to_line(self) -> str:
         return json.dumps(self._asdict() | {"stamp": self.stamp._asdict()})
@@ -89,7 +94,7 @@ class Catalogue:
                     self._remember(Record.from_line(line))
 
     def moved(self, source: str, stamp: Stamp) -> Record | None:
-        """The record of this very file from when it lay elsewhere."""
+        """Return the record of this very file from when it lay elsewhere."""
         record = self._by_content.get((os.path.basename(source), *stamp.content))
         return record if record and self.by_source.get(record.source) == record else None
 
@@ -102,7 +107,7 @@ class Catalogue:
         """Mirror the sources' folders, from the one that holds them, those ``beside`` them in
         their set, and the cache's other sources.
         """
-        root = _common_folder([*beside, *filter(os.path.exists, self.by_source)])
+        root = _common_folder([*beside, *filter(exists, self.by_source)])
         taken, names = set(self._by_proxy), {}
         for source in sources:
             name = first = _mirrored(source, root)
@@ -120,7 +125,7 @@ class Catalogue:
         return names
 
     def namesakes(self, sources: Iterable[str], beside: Collection[str]) -> Iterator[Record]:
-        """Other videos' proxies, which have the names that these would in a cache of their own."""
+        """Yield other videos' proxies that are named as these would be in a cache of their own."""
         root = _common_folder(beside)
         for source in sources:
             record = self._by_proxy.get(_mirrored(source, root).casefold())
@@ -159,7 +164,7 @@ class Catalogue:
 def _common_folder(sources: Iterable[str]) -> str:
     try:
         return os.path.commonpath(list({os.path.dirname(source) for source in sources}))
-    except ValueError:  # On several drives.
+    except ValueError:  # They lie on several drives.
         return ""
 
 

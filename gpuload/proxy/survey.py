@@ -1,18 +1,19 @@
 """Finding out which of a set's sources have a good proxy, and which need one."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from gpuload._common.messages import Message
 from gpuload.clips import Clip
 from gpuload.clips.errors import ClipError, as_clip_error, without_traceback
 from gpuload.proxy.catalogue import Catalogue, Record, Stamp
 from gpuload.proxy.transcode import Recipe
+from gpuload.sources.folders import exists
 
 
 @dataclass(slots=True)
 class Survey:
-    """All by the source's absolute path."""
+    """Each mapping is by the source's absolute path."""
 
     ready: dict[str, Record] = field(default_factory=dict)
     needed: dict[str, Record] = field(default_factory=dict)
@@ -33,7 +34,7 @@ def survey(
     settings = int(recipe.short_side), float(recipe.fps)
     for source, clip in sources.items():
         record = catalogue.by_source.get(source)
-        if record and not os.path.exists(source):
+        if record and not exists(source):
             if (record.short_side, record.fps) == settings and catalogue.is_whole(record):
                 found.ready[source] = record
             else:
@@ -48,15 +49,17 @@ def survey(
             continue
         former = None if record else catalogue.moved(source, stamp)
         # A copy whose original is in use, or could be again, gets a proxy of its own.
-        if former and not (former.source in taken or os.path.exists(former.source)):
+        if former and not (former.source in taken or exists(former.source)):
             record = former
             taken.add(former.source)
         wanted = Record(record.proxy if record else "", source, stamp, *settings, None)
         if record and (record.short_side, record.fps) != settings:
-            found.other_settings += [record] * (record.proxy_bytes is not None)
+            if record.proxy_bytes is not None:
+                found.other_settings.append(record)
         elif record and record.stamp.content == stamp.content and catalogue.is_whole(record):
             found.ready[source] = wanted._replace(proxy_bytes=record.proxy_bytes)
-            found.moved += [found.ready[source]] * (record.source != source)
+            if record.source != source:
+                found.moved.append(found.ready[source])
             continue
         found.needed[source] = wanted
     return found
@@ -65,7 +68,5 @@ def survey(
 def _why_absent_source_is_needed(record: Record, recipe: Recipe) -> str:
     if (record.short_side, record.fps) == (recipe.short_side, float(recipe.fps)):
         return f"no such file, and its proxy {record.proxy} is missing or cut short."
-    return (
-        f"no such file, and its proxy was made with short_side={record.short_side} and "
-        f"fps={record.fps:g}. Give those, or bring the source back."
-    )
+    template = "no such file, and its proxy was {made_with}. Give those, or bring the source back."
+    return Message(template, made_with=record.made_with)

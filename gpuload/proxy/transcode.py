@@ -1,11 +1,11 @@
 """Making the proxy of one video."""
 
 import math
-from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
@@ -15,23 +15,27 @@ from numpy.typing import NDArray
 from gpuload._common import checks
 from gpuload._common.encode import write_video
 from gpuload._common.workers import Workers
-from gpuload.batch.painting import as_stored, paint
+from gpuload.batch.writing import as_stored, write_frames
 from gpuload.clips import Clip
 from gpuload.clips.errors import as_clip_error
 from gpuload.decode.pyav import PyAVBackend
-from gpuload.fetch import Piece, StepLimits, Stretch, split
+from gpuload.fetch.cuts import divide, whole_cut
+from gpuload.fetch.packets import fetch
 from gpuload.fetch.readers import open_reader
-from gpuload.index import VideoFile, VideoIndex
+from gpuload.fetch.requests import requests_for
+from gpuload.fetch.types import CutRules, DecodeTask, RowPart
 from gpuload.index.bitstream import Entry, entry_of
-from gpuload.index.proxy_tag import write_tag
-from gpuload.index.types import Integers
-from gpuload.plan import Crop, PlannedClip, Sampling, Window
+from gpuload.index.proxies import write_tag
+from gpuload.index.types import Integers, VideoFile, VideoIndex
+from gpuload.plan.geometry import AxisCrop, Crop
+from gpuload.plan.sampling import whole_video_at_rate
 
 _BT601 = 6
-"""The only matrix that DALI converts without clipping."""
+"""This is the only matrix that DALI converts without clipping."""
 _BYTES_A_PIXEL = 0.14
 _MOST_FPS = 1000
-_PIECE_BYTES = 32 << 20
+_CUT_BYTES = 32 << 20
+"""A cut is divided at a keyframe once its decoded frames would take this much."""
 _X264 = {
     "preset": "faster",
     "tune": "fastdecode,psnr",
@@ -51,16 +55,14 @@ class Recipe:
         checks.require(valid, "fps", self.fps, f"a number above 0 and up to {_MOST_FPS}")
 
     def size(self, index: VideoIndex) -> tuple[int, int]:
-        """Never larger than the source, but for the even sides that 4:2:0 needs."""
+        """A proxy is never larger than the source, but for the even sides that 4:2:0 needs."""
         sides = index.stream.upright_size
         scale = min(1.0, self.short_side / min(sides))
         height, width = (2 * math.floor(side * scale / 2 + 0.5) for side in sides)
         return height, width
 
-    def frames(self, source: Clip, index: VideoIndex) -> Integers:
-        """Those that a loader with this ``fps`` takes from the whole source, each once."""
-        sampling = Sampling(float(self.fps), None, 1 << 62, "subsample", "center", None)
-        return np.unique(sampling.frames(source, index, np.random.default_rng(0)))
+    def frames(self, index: VideoIndex) -> Integers:
+        return np.unique(whole_video_at_rate(index, float(self.fps)))
 
     def expected_bytes(self, index: VideoIndex, frames: int) -> int:
         return round(_BYTES_A_PIXEL * frames * math.prod(self.size(index)))
@@ -68,34 +70,37 @@ class Recipe:
 
 def transcode(
     source: Clip,
-    file: VideoFile,
+    index: VideoIndex,
     target: Path,
     recipe: Recipe,
     workers: Workers,
     ahead: int,
     advance: Callable[[int], object],
 ) -> None:
-    """Encode in this thread, while ``workers`` decode ``ahead`` more pieces."""
+    """Encode in this thread, while ``workers`` fetch and decode ``ahead`` more cuts."""
+    frames, (height, width) = recipe.frames(index), recipe.size(index)
+    crop = Crop(AxisCrop(height, 0, height), AxisCrop(width, 0, width), flipped=False)
+    row = RowPart(0, 0, frames, crop.as_stored(index.stream.orientation))
+    rules = CutRules(Entry.OPEN, "never", max(1, _CUT_BYTES // (3 * height * width)))
+    cuts = [whole_cut([row], VideoFile.of(index), index)]
     with as_clip_error(source):
-        index = file.index()
-        divisible = _has_entries(index)
-    frames, (height, width) = recipe.frames(source, index), recipe.size(index)
-    crop = Crop(Window(height, 0, height), Window(width, 0, width), flipped=False)
-    row = PlannedClip(0, source, frames, index.times_s[frames], crop, (0, 0, 0, 0))
-    preferred = max(1, _PIECE_BYTES // (3 * height * width))
-    pieces = deque(split({0: row}, file, index, StepLimits(preferred)))
-    if not divisible:  # Each piece would be decoded from the start of the file.
-        whole = replace(pieces[0], frames=frames, repeats=np.arange(len(frames)), stretch=Stretch())
-        pieces = deque([whole])
+        if _has_entries(index):  # If not, each cut would be decoded from the start of the file.
+            cuts = list(divide(cuts[0], index, rules))
 
-    def begin(piece: Piece) -> Iterator[NDArray[np.uint8]]:
+    def tasks() -> Iterator[DecodeTask]:
+        requests = requests_for(cuts, index, rules.entry)
+        for wait in workers.run_ahead(partial(fetch, index=index), requests, 1):
+            with as_clip_error(source):
+                fetched = wait()
+            yield from fetched.tasks.values()
+
+    def begin(task: DecodeTask) -> Iterator[NDArray[np.uint8]]:
         """A GOP may be of any length. What is too much to hold is decoded as it is encoded."""
-        decoded = _decode(piece, (height, width), workers)
-        return chain(list(islice(decoded, 2 * preferred)), decoded)
+        decoded = _decode(source, task, (height, width), workers)
+        return chain(list(islice(decoded, 2 * rules.preferred_slots)), decoded)
 
     def pictures() -> Iterator[NDArray[np.uint8]]:
-        taken = (pieces.popleft() for _ in range(len(pieces)))  # Each frees its packets.
-        for wait in workers.run_ahead(begin, taken, ahead):
+        for wait in workers.run_ahead(begin, tasks(), ahead):
             for picture in wait():
                 if workers.stopping.is_set():
                     raise CancelledError
@@ -109,7 +114,7 @@ def transcode(
         options=_X264,
         colorspace=_BT601,
         transfer=index.stream.transfer if index.stream.hdr else 2,
-        edges_s=[0, *row.times_s[1:], index.duration_s],
+        edges_s=[0, *index.times_s[frames[1:]], index.duration_s],
         mp4_comment=write_tag(recipe.fps),
     )
 
@@ -123,12 +128,15 @@ def _has_entries(index: VideoIndex) -> bool:
         return entry_of(index.stream, bytes(reader.read(middle, middle + 1)[0])) > Entry.NONE
 
 
-def _decode(piece: Piece, size: tuple[int, int], workers: Workers) -> Iterator[NDArray[np.uint8]]:
+def _decode(
+    source: Clip, task: DecodeTask, size: tuple[int, int], workers: Workers
+) -> Iterator[NDArray[np.uint8]]:
     """Yield each frame as ``[H, W, 3]``, upright."""
-    with as_clip_error(piece.clip):
-        for pictures in PyAVBackend().decode([piece]):
+    with as_clip_error(source):
+        for decoded in PyAVBackend().decode([task]):
             if workers.stopping.is_set():
                 raise CancelledError
-            frames = np.empty((len(pictures.bands[0]), *size, 3), np.uint8)
-            paint(as_stored(frames.transpose(0, 3, 1, 2), piece.view), pictures._replace(first=0))
+            frames = np.empty((len(decoded.bands[0]), *size, 3), np.uint8)
+            slots = as_stored(frames.transpose(0, 3, 1, 2), decoded.part.crop)
+            write_frames(slots, decoded._replace(first=0))
             yield from frames

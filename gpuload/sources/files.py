@@ -47,6 +47,10 @@ class Source(io.FileIO):
             data += more  # One read may return less than it was asked for.
         return data
 
+    def borrowed(self) -> "Source":
+        """Return the same open file for a reader that will close it. This one then stays open."""
+        return Source(self.fileno(), closefd=False)
+
 
 def open_source(path: Path) -> Source:
     """Open a video or a picture, or raise if the path cannot be one."""

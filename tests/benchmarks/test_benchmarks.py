@@ -4,10 +4,12 @@ import json
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from itertools import pairwise
 from pathlib import Path
 
 import pytest
+import torch
 from helpers.paths import CORPUS, ROOT
 from PIL import Image
 
@@ -40,10 +42,19 @@ def throughput(data, *options):
 @pytest.mark.needs("decord")
 def test_the_throughput_benchmark_runs(tmp_path):
     text, workloads = throughput(tmp_path, "hd-b", "--clips=2")
+    from contenders import field
+
+    contenders = field(tmp_path)
     for name, result in workloads["hd-b"].items():
-        optional = any(word in name for word in ("torchcodec", "SPDL", "DALI"))
-        assert (optional and result["cannot_run"]) or result["frames_per_s"][0] > 0, result
-        assert (f"- {name} cannot run: " if result["cannot_run"] else f"| {name}") in text
+        package = contenders[name].module.partition(".")[0]
+        if find_spec(package) is None:
+            assert f"- {name} cannot run: No module named '{package}'" in text
+        elif contenders[name].on_gpu and not torch.cuda.is_available():
+            assert f"- {name} cannot run: there is no CUDA GPU" in text
+        else:  # Whatever is installed must run.
+            assert (result["cannot_run"], result["wrong"]) == (None, False), name
+            assert result["frames_per_s"][0] > 0
+            assert f"| {name}" in text
     assert len(workloads["hd-b"]) == 11
     assert workloads["hd-b"]["DataLoader + decord"]["worst_difference"] < 1
     assert Image.open(tmp_path / "throughput.png").width == 750

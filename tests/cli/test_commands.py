@@ -8,6 +8,8 @@ import click
 import pytest
 from helpers.cli import refuse, run, succeed
 
+from gpuload import Clip, ClipSet
+from gpuload._common.messages import Message
 from gpuload.cli import main
 from gpuload.cli.mistakes import in_flags
 
@@ -130,12 +132,27 @@ def test_missing_videos_are_refused_in_terms_of_flags(barcodes, tmp_path):
 @pytest.mark.parametrize(
     ("message", "expected"),
     [
-        ('Pass missing="skip", or root=.', "Pass --missing skip, or --root."),
-        ("Use columns={'path': 'a', 'label': 'b'}.", "Use --columns path=a,label=b."),
-        ("more than max_frames=8. Lower fps", "more than --max-frames 8. Lower --fps"),
-        ("Set index_dir to another", "Set $GPULOAD_INDEX_DIR to another"),
-        ("the size of a/fps=30/b.mp4, fps=30.mp4 or frame_budget.csv at start_s=3", None),
+        (Message("Pass {missing='skip'}, or {root=}."), "Pass --missing skip, or --root."),
+        (Message("{columns=}", columns={"path": "a", "end": None}), "--columns path=a,end="),
+        (Message("{max_frames=}. Lower {@fps}", max_frames=8), "--max-frames 8. Lower --fps"),
+        (Message("{size=} and {images=True}", size=(64, 80)), "--size 64x80 and --images"),
+        (Message("Set {@index_dir} to another"), "Set $GPULOAD_INDEX_DIR to another"),
+        (Message("It has no flag for {prefetch=3}."), "It has no flag for prefetch=3."),
+        (Message("{path} is bad.", path="a fps=30 {size=}.mp4"), "a fps=30 {size=}.mp4 is bad."),
+        ("Plain text keeps its fps=30.", "Plain text keeps its fps=30."),
     ],
 )
 def test_only_options_are_reworded(message, expected):
-    assert in_flags(message, main.commands["preview"]) == (expected or message)
+    assert in_flags(message, main.commands["preview"]) == expected
+
+
+def test_a_file_that_is_named_like_an_option_keeps_its_name(tmp_path):
+    (tmp_path / "take fps=30 (max_frames).mp4").touch()
+    refuse("preview", "take fps=30 (max_frames).mp4", saying=r"take fps=30 \(max_frames\)\.mp4")
+
+
+def test_options_stay_flags_through_every_wrapping(barcodes):
+    clips = [Clip(barcodes(), 0, 1), Clip(barcodes(first=1000))]
+    ClipSet(clips).save("clips.json")
+    result = run("preview", "clips.json", "--max-frames", "2", "--overlong", "error")
+    assert result.stderr.count("more than --max-frames 2. Raise that, or use --overlong sub") == 2

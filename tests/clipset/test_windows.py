@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuload import Clip, ClipError, ClipSet, VideoLoader
-from gpuload.clips.windows import Windows
+from gpuload.clips.windows import WindowRule
 
 TAILS = ["keep", "drop", "align"]
 
@@ -24,7 +24,7 @@ def one_by_one(duration, length, step, tail):
 @pytest.mark.parametrize("tail", TAILS)
 @given(st.lists(st.integers(0, 30), min_size=1), st.integers(1, 9), st.integers(1, 9))
 def test_spans_equal_those_of_a_loop(tail, durations, length, step):
-    found = Windows(length, step, tail).all_spans(durations)
+    found = WindowRule(length, step, tail).all_spans(durations)
     assert all(column.dtype == np.int64 for column in found)
     assert list(zip(*found, strict=True)) == [
         (clip, *span)

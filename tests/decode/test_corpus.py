@@ -15,16 +15,58 @@ ORDINARY = [name for name, answer in EXPECTED.items() if answer["kind"] == "ordi
 BROKEN = [name for name, answer in EXPECTED.items() if answer["kind"] == "broken"]
 
 
-@pytest.mark.parametrize(
+def on(backend, device, *needs):
+    return pytest.param(backend, device, marks=pytest.mark.needs(*needs))
+
+
+every_backend = pytest.mark.parametrize(
     ("backend", "device"),
     [
-        ("auto", "cpu"),
-        ("pyav", "cpu"),
-        pytest.param("auto", "cuda", marks=pytest.mark.needs("cuda")),
+        on("auto", "cpu"),
+        on("pyav", "cpu"),
+        on("decord", "cpu", "decord"),
+        on("dali", "cpu", "dali"),
+        on("auto", "cuda", "cuda"),
+        on("dali", "cuda", "dali", "cuda"),
     ],
 )
+REFUSED_BY_DECORD = {
+    "animated.gif": "the codec is gif",
+    "av1.mp4": "the codec is av1",
+    "h264_intra_refresh.mp4": "open GOPs or intra refresh",
+    "h264_open_gop.mp4": "open GOPs or intra refresh",
+    "hevc_open_gop.mp4": "open GOPs or intra refresh",
+    "mjpeg.avi": "the codec is mjpeg",
+    "mpeg2.mpg": "the codec is mpeg2video",
+    "mpeg4_latin1_title.avi": "the codec is mpeg4",
+    "vp8_altref.webm": "the codec is vp8",
+    "xvid_bframes.avi": "the codec is mpeg4",
+}
+
+
+def refusal(name, backend, device):
+    """What a named backend must say of a file, or `None` if it must read it."""
+    if backend in ("auto", "pyav"):
+        return None
+    if name in REFUSED_BY_DECORD or backend == "decord":
+        return REFUSED_BY_DECORD.get(name)
+    if device == "cpu":
+        return None if name.startswith("vp9") else "only with device='cuda'"
+    # What a card takes depends on its model, so there any refusal at routing will do.
+    try:
+        len(VideoLoader([CORPUS / name], backend=backend, device=device))
+    except ClipError:
+        return "dali does not take a file when"
+    return "size or settings change part way" if name == "h264_size_change.ts" else None
+
+
+@every_backend
 @pytest.mark.parametrize("name", ORDINARY)
-def test_ordinary_files_are_exact(name, backend, device):
+def test_ordinary_files_are_exact_or_refused_by_a_named_backend(name, backend, device):
+    if reason := refusal(name, backend, device):
+        with pytest.raises(ClipError, match=reason):
+            list(VideoLoader([CORPUS / name], backend=backend, device=device))
+        return
     answer = EXPECTED[name]
     frames, times_s = answer["frames"], answer["times_s"]
     starts = range(len(frames) - 1, -1, -11)
@@ -42,8 +84,8 @@ def test_ordinary_files_are_exact(name, backend, device):
     assert [numbers(tail)[0] for tail in tails] == [frames[start:] for start in starts]
 
 
-@pytest.mark.parametrize("backend", ["auto", "pyav"])
+@every_backend
 @pytest.mark.parametrize("name", BROKEN)
-def test_broken_files_are_named(name, backend):
+def test_broken_files_are_named(name, backend, device):
     with pytest.raises(ClipError, match=name):
-        list(VideoLoader([CORPUS / name], backend=backend))
+        list(VideoLoader([CORPUS / name], backend=backend, device=device))

@@ -1,6 +1,7 @@
 """What the GPU path is made of, run on DALI's CPU operators and, if there is one, on the GPU."""
 
 import ctypes
+import math
 import shutil
 import subprocess
 import sys
@@ -14,12 +15,13 @@ from click.testing import CliRunner
 from helpers.videos import HEIGHT, WIDTH, difference, join, numbers, record, remux, ruin
 
 from gpuload import Clip, ClipError, VideoLoader
-from gpuload.batch import Lane
+from gpuload.batch.transfer import DeviceTransfer
 from gpuload.cli import main
 from gpuload.decode import routing, scaler
-from gpuload.decode.dali import DaliBackend, diagnosis, graph, memory, sizes
-from gpuload.index import build_index
+from gpuload.decode.dali import DaliBackend, diagnosis, graph, sizes
+from gpuload.index.build import build_index
 from gpuload.index.settings import changes_settings
+from gpuload.loader.video.trial import fetch_trial
 
 needs_dali = pytest.mark.needs("dali")
 needs_gpu = pytest.mark.needs("cuda")
@@ -35,17 +37,36 @@ SIZE = (HEIGHT, WIDTH)
 def device(request, monkeypatch):
     """A device on which `auto` tries DALI first, and frames from the CPU are staged."""
     monkeypatch.setattr(routing, "_AUTO_TRIES_DALI_ON", ("cpu", "cuda"))
-    monkeypatch.setattr(Lane, "uploads", True)
+    monkeypatch.setattr(DeviceTransfer, "uploads", True)
     return request.param
 
 
 @pytest.fixture
 def runs(monkeypatch):
-    """The pieces of each run of the graph, but for trial decodes."""
+    """The cuts of each run of the graph, but for trial decodes."""
     seen, decode = [], DaliBackend.decode
     monkeypatch.setattr(
-        DaliBackend, "decode", lambda self, pieces: seen.append(pieces) or decode(self, pieces)
+        DaliBackend,
+        "decode",
+        lambda self, tasks: seen.append([task.cut for task in tasks]) or decode(self, tasks),
     )
+    return seen
+
+
+@pytest.fixture
+def held(monkeypatch):
+    """For each run, the bytes of the full-size frames and the output that DALI itself reports."""
+    from nvidia.dali import Pipeline
+
+    seen, run = [], Pipeline.run
+
+    def watched(pipeline, **inputs):
+        video, decoded_shapes, drift = run(pipeline, **inputs)
+        shapes = [*video.shape(), *decoded_shapes.as_array().tolist()]
+        seen.append(sum(map(math.prod, shapes)))
+        return video, decoded_shapes, drift
+
+    monkeypatch.setattr(Pipeline, "run", watched)
     return seen
 
 
@@ -77,14 +98,14 @@ def test_rows_from_every_backend_join_in_order(device, barcodes):
 
 
 @pytest.mark.parametrize("target", ["cpu", pytest.param("cuda", marks=needs_gpu)])
-def test_staged_frames_equal_those_painted_in_place(barcodes, tmp_path, monkeypatch, target):
+def test_staged_frames_equal_those_written_in_place(barcodes, tmp_path, monkeypatch, target):
     turned = remux(barcodes(), tmp_path / "a.mp4", configure=lambda s: s.set_display_rotation(90))
     ruined = remux(barcodes(), tmp_path / "b.mp4", ruin)
     clips = [Clip(barcodes(), 0, 0.5), Clip(ruined, 1, 3), Clip(turned, 1, 2), Clip(barcodes(), 3)]
     options = {"fps": 13, "flip": 0.5, "batch_size": 4, "on_error": "skip", "backend": "pyav"}
     with pytest.warns(UserWarning, match="Skipping"):
         (direct,) = VideoLoader(clips, device="cpu", **options)
-    monkeypatch.setattr(Lane, "uploads", True)
+    monkeypatch.setattr(DeviceTransfer, "uploads", True)
     with pytest.warns(UserWarning, match="Skipping"):
         (staged,) = VideoLoader(clips, device=target, **options)
     assert staged.video.cpu().equal(direct.video)
@@ -98,7 +119,7 @@ def test_only_the_guilty_file_moves_to_the_cpu_and_stays(device, barcodes, tmp_p
     for _ in range(2):
         runs.clear()
         assert numbers(*loader) == [[1000, 1001], [22, 23, 24, 25], [1010]]
-    assert [[piece.clip.path for piece in run] for run in runs] == [[innocent, innocent]]
+    assert [[cut.file.path for cut in run] for run in runs] == [[innocent, innocent]]
     assert loader.describe().backends["dali"] == 1
     assert "dali failed on the file" in str(loader.describe())
     assert caplog.text.count("resized.webm on the CPU from now on") == 1
@@ -124,7 +145,7 @@ def test_a_change_of_size_is_seen_in_the_packets(tmp_path, codec):
 
 
 @pytest.mark.parametrize("frames", [12, 30, 100])
-def test_runs_keep_under_the_cap_and_give_the_same_batch(device, barcodes, runs, frames):
+def test_runs_keep_under_the_cap_and_give_the_same_batch(device, barcodes, runs, held, frames):
     clips = [Clip(barcodes("vp9"), start_s, end_s) for start_s, end_s in [(0, 6), (1, 1.2), (2, 5)]]
     options = {"fps": 12, "size": 32, "batch_size": 3, "backend": "dali", "device": device}
     (whole,) = VideoLoader(clips, **options)
@@ -132,15 +153,16 @@ def test_runs_keep_under_the_cap_and_give_the_same_batch(device, barcodes, runs,
     runs.clear()
     cap = frames * HEIGHT * WIDTH * 3
     loader = VideoLoader(clips, max_decode_bytes=cap, **options)
+    len(loader)
+    held.clear()
     (batch,) = loader
     assert batch.video.equal(whole.video)
     assert len(runs) > 1
     said = loader.describe()
-    for run in runs:
-        decoded = sum(len(piece.frames) + 8 for piece in run) * HEIGHT * WIDTH * 3
-        assert decoded < memory.bytes_for(run) <= said.decode_bytes <= cap
+    assert len(held) == len(runs)
+    assert max(held) <= said.decode_bytes <= cap
     if frames > 12:  # A GOP fits, so long clips are split at keyframes alone.
-        assert all(p.frames[0] % 12 == 0 for run in runs for p in run if p.first_step)
+        assert all(c.frames[0] % 12 == 0 for run in runs for c in run if c.parts[0].first_slot)
     assert said.peak_bytes == said.decode_bytes + 4 * batch.video.nbytes
 
 
@@ -219,7 +241,7 @@ def test_a_wrong_set_up_gets_one_sentence_with_the_fix(monkeypatch, driver, has_
 @needs_dali
 @pytest.mark.skipif(shutil.which("nvidia-smi") is not None, reason="needs a machine with no driver")
 def test_auto_falls_back_from_a_gpu_that_is_really_unusable(barcodes):
-    router = routing.Router("auto", torch.device("cuda", 0), max_decode_bytes=2 << 30, threads=1)
+    router = routing.Router("auto", torch.device("cuda", 0), fetch_trial, 2 << 30, 1)
     router.add("file", build_index(barcodes()), 1)
     ((reason,),) = router.reasons().values()
     assert "libnvcuvid is missing" in reason

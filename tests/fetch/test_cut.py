@@ -1,7 +1,6 @@
 """A clip costs only the packets that it needs, and leaving out the rest changes no pixel."""
 
 import io
-from pathlib import Path
 
 import av
 import numpy as np
@@ -11,10 +10,12 @@ from av.video.frame import PictureType
 from helpers.videos import FPS, GOP, decode_all, footage, numbers, remux, write
 
 from gpuload import Clip, VideoLoader
-from gpuload.decode.mp4 import cut_as_mp4
-from gpuload.fetch import cut
-from gpuload.index import build_index
+from gpuload.decode import mp4
+from gpuload.fetch.packets import fetch_alone
+from gpuload.fetch.types import RowPart
 from gpuload.index.bitstream import Entry
+from gpuload.index.build import build_index
+from gpuload.index.types import VideoFile
 
 
 @pytest.fixture(scope="module")
@@ -33,36 +34,16 @@ def hour(barcodes, tmp_path_factory):
     return folder / "hour.mp4"
 
 
-@pytest.fixture
-def reads(monkeypatch):
-    """The size of each read from any file opened for its bytes."""
-    sizes = []
-
-    class Counted(io.FileIO):
-        def read(self, size=-1):
-            data = super().read(size)
-            sizes.append(len(data))
-            return data
-
-    original = Path.open
-    monkeypatch.setattr(
-        Path,
-        "open",
-        lambda p, mode="r", *a, **k: Counted(p) if mode == "rb" else original(p, mode, *a, **k),
-    )
-    return sizes
-
-
 @pytest.mark.parametrize(
     "backend", ["pyav", pytest.param("decord", marks=pytest.mark.needs("decord"))]
 )
 def test_two_seconds_of_an_hour_read_only_their_own_gops(hour, reads, backend):
     loader = VideoLoader([Clip(hour, 3001.5, 3003.5)], backend=backend, index_dir=False)
     len(loader)
-    assert sum(reads) < hour.stat().st_size / 5  # The index comes from the header.
+    assert sum(map(len, reads)) < hour.stat().st_size / 5  # The index comes from the header.
     reads.clear()
     assert numbers(next(iter(loader))) == [list(range(15, 35))]
-    assert 0 < sum(reads) <= build_index(hour).sizes[GOP : 3 * GOP].sum()
+    assert 0 < sum(map(len, reads)) <= build_index(hour).sizes[GOP : 3 * GOP].sum()
 
 
 @pytest.mark.parametrize("suffix", [".mkv", ".ts", ".flv"])
@@ -72,12 +53,17 @@ def test_other_containers_are_not_read_from_their_start(hour, reads, tmp_path, s
     len(loader)
     reads.clear()
     assert numbers(next(iter(loader))) == [list(range(15, 35))]
-    assert 0 < sum(reads) < path.stat().st_size / 10
+    assert 0 < sum(map(len, reads)) < path.stat().st_size / 10
+
+
+def runs_for(index, frames, entry):
+    part = RowPart(0, 0, np.array(frames), crop=None)
+    return fetch_alone(part, VideoFile.of(index), index, entry).runs
 
 
 def packets_for(path, frames):
     """The display numbers of the packets that are decoded for `frames`."""
-    runs = cut(build_index(path), np.array(frames), Entry.OPEN)
+    runs = runs_for(build_index(path), frames, Entry.OPEN)
     return [sorted(run.order) for run in runs]
 
 
@@ -129,7 +115,7 @@ def test_the_mp4_given_to_decord_and_dali_decodes_bit_for_bit(moving):
     rng = np.random.default_rng(0)
     for count in (1, 2, 3, 5, 8, 13, 40):
         wanted = np.sort(rng.choice(len(frames), count, replace=False))
-        movie = cut_as_mp4(index, wanted, bookend=count % 2 == 1)
+        movie = mp4.wrap(index.stream, runs_for(index, wanted, Entry.CLEAN), bookend=count % 2 == 1)
         with av.open(io.BytesIO(movie.data)) as container:
             decoded = [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
         assert len(decoded) == len(movie.packets)

@@ -9,9 +9,9 @@ import torch
 from helpers.videos import FPS, GOP, decode_all, numbers, remux, ruin, write
 
 from gpuload import Clip, VideoLoader
-from gpuload.decode import mp4, pyav
-from gpuload.fetch import pieces, readers, spans
-from gpuload.index import build_index
+from gpuload.decode.base import HostBackend
+from gpuload.fetch import cuts, requests
+from gpuload.index.build import build_index
 
 HOSTS = ["pyav", pytest.param("decord", marks=pytest.mark.needs("decord"))]
 
@@ -44,15 +44,13 @@ def test_a_stack_ends_where_the_colours_change(tmp_path):
 @pytest.fixture
 def decoded(monkeypatch):
     """The pictures that are sent to a decoder, by their place in the video."""
-    pictures, cut = [], pyav.cut
+    pictures, decode = [], HostBackend.decode
 
-    def counted(*arguments):
-        for run in cut(*arguments):
-            pictures.extend(run.order)
-            yield run
+    def counted(backend, tasks):
+        pictures.extend(picture for task in tasks for run in task.runs for picture in run.order)
+        return decode(backend, tasks)
 
-    monkeypatch.setattr(pyav, "cut", counted)
-    monkeypatch.setattr(mp4, "cut", counted)
+    monkeypatch.setattr(HostBackend, "decode", counted)
     return pictures
 
 
@@ -61,11 +59,11 @@ def windows(path):
 
 
 @pytest.mark.parametrize("backend", HOSTS)
-@pytest.mark.parametrize("piece_packets", [1, 600])
+@pytest.mark.parametrize("cut_packets", [1, 600])
 def test_overlapping_windows_decode_a_packet_once(
-    barcodes, decoded, monkeypatch, backend, piece_packets
+    barcodes, decoded, monkeypatch, backend, cut_packets
 ):
-    monkeypatch.setattr(pieces, "_PIECE_PACKETS", piece_packets)
+    monkeypatch.setattr(cuts, "_CUT_PACKETS", cut_packets)
     clips = windows(barcodes())
     (batch,) = VideoLoader(clips, batch_size=len(clips), backend=backend, device="cpu")
     firsts = [round(clip.start_s * FPS) for clip in clips]
@@ -76,7 +74,7 @@ def test_overlapping_windows_decode_a_packet_once(
 @pytest.mark.parametrize("crop", ["random", "random_resized"])
 @pytest.mark.parametrize("fps", [3, 23])
 def test_windows_are_the_same_together_as_alone(case, monkeypatch, crop, fps):
-    monkeypatch.setattr(pieces, "_PIECE_PACKETS", 2 * GOP)
+    monkeypatch.setattr(cuts, "_CUT_PACKETS", 2 * GOP)
     clips, options = windows(case.video()), {"fps": fps, "size": 64, "crop": crop, "flip": 0.5}
     alone = torch.cat([batch.video.cpu() for batch in case.loader(clips, **options)])
     assert case.batch(clips, **options).video.equal(alone)
@@ -92,17 +90,12 @@ def test_damage_costs_only_the_windows_that_need_it(barcodes, tmp_path, backend)
     assert numbers(batch) == [list(range(first, first + 9)) for first in (2, 8, 26)]
 
 
-@pytest.fixture
-def ranges(monkeypatch):
-    """The first and last byte of each read of packets."""
-    seen, read = [], readers._DirectReader._read_bytes
-
-    def noted(self, position, size):
-        seen.append((position, position + size))
-        return read(self, position, size)
-
-    monkeypatch.setattr(readers._DirectReader, "_read_bytes", noted)
-    return seen
+def load(clips, reads, **options):
+    """The frames' numbers, and the first and last byte of each read after the indexing."""
+    loader = VideoLoader(clips, **options)
+    len(loader)
+    reads.clear()
+    return numbers(*loader), [(read.start, read.stop) for read in reads]
 
 
 def bytes_from_keyframe(path, first, last):
@@ -117,30 +110,29 @@ def bytes_from_keyframe(path, first, last):
 @pytest.mark.parametrize("codec", ["h264", "hevc"])
 @pytest.mark.parametrize("fps", [None, 4, 0.5])
 def test_a_clip_is_one_read_however_many_threads_share_it(
-    barcodes, ranges, monkeypatch, backend, codec, fps
+    barcodes, reads, monkeypatch, backend, codec, fps
 ):
-    monkeypatch.setattr(pieces, "_PIECE_PACKETS", 1)
+    monkeypatch.setattr(cuts, "_CUT_PACKETS", 1)
     options = {"fps": fps, "backend": backend, "device": "cpu", "num_workers": 3}
-    (shown,) = numbers(*VideoLoader([Clip(barcodes(codec), 1.4, 5.5)], **options))
-    ((start, stop),) = ranges
+    (shown,), ((start, stop),) = load([Clip(barcodes(codec), 1.4, 5.5)], reads, **options)
     assert 0 < stop - start <= bytes_from_keyframe(barcodes(codec), shown[0], shown[-1])
 
 
 @pytest.mark.parametrize("codec", ["h264", "h264-open"])
-def test_a_long_clip_is_read_in_bounded_parts_with_no_seek(barcodes, ranges, monkeypatch, codec):
+def test_a_long_clip_is_read_in_bounded_parts_with_no_seek(barcodes, reads, monkeypatch, codec):
     most = int(build_index(barcodes(codec)).sizes.sum()) // 2
-    monkeypatch.setattr(spans, "_MOST_READ_BYTES", most)
-    monkeypatch.setattr(pieces, "_PIECE_PACKETS", 1)
-    loader = VideoLoader([barcodes(codec)], fps=FPS / 2, backend="pyav", num_workers=0)
-    assert numbers(*loader) == [list(range(0, 60, 2))]
+    monkeypatch.setattr(requests, "_MOST_READ_BYTES", most)
+    monkeypatch.setattr(cuts, "_CUT_PACKETS", 1)
+    shown, ranges = load([barcodes(codec)], reads, fps=FPS / 2, backend="pyav", num_workers=0)
+    assert shown == [list(range(0, 60, 2))]
     assert 1 < len(ranges) <= 5
     assert all(stop - start < 1.2 * most for start, stop in ranges)
     assert all(a[0] < b[0] <= a[1] for a, b in pairwise(ranges))
 
 
-def test_a_gap_that_is_worth_a_seek_is_not_read(barcodes, ranges, monkeypatch):
-    monkeypatch.setattr(spans, "SEEK_WORTH_BYTES", 100)
-    loader = VideoLoader([barcodes()], fps=FPS / GOP, backend="pyav", num_workers=0)
-    assert numbers(*loader) == [list(range(0, 60, GOP))]
+def test_a_gap_that_is_worth_a_seek_is_not_read(barcodes, reads, monkeypatch):
+    monkeypatch.setattr(requests, "SEEK_WORTH_BYTES", 100)
+    shown, ranges = load([barcodes()], reads, fps=FPS / GOP, backend="pyav", num_workers=0)
+    assert shown == [list(range(0, 60, GOP))]
     index = build_index(barcodes())
     assert [stop - start for start, stop in ranges] == index.sizes[index.keyframes].tolist()

@@ -12,8 +12,8 @@ from helpers.videos import numbers, record, remux
 
 from gpuload import Clip, ClipError, VideoLoader
 from gpuload._common.errors import BadVideoError
-from gpuload.index import build_index
 from gpuload.index.bitstream import read_picture
+from gpuload.index.build import build_index
 
 KINDS = {
     "faststart.mp4": {"encoder": "h264", "muxer": {"movflags": "faststart"}, "audio": "aac"},

@@ -15,7 +15,8 @@ from helpers.paths import CORPUS, STORED
 from helpers.videos import numbers, record
 
 from gpuload import Clip, VideoLoader
-from gpuload.index import build_index, storage, store
+from gpuload.index import storage, store
+from gpuload.index.build import build_index
 
 
 @pytest.fixture

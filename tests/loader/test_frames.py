@@ -6,7 +6,7 @@ import torch
 from helpers.videos import FPS, FRAMES, HEIGHT, WIDTH, numbers
 
 from gpuload import Clip
-from gpuload.fetch import pieces
+from gpuload.fetch import cuts
 
 
 def test_a_path_gives_every_frame(case):
@@ -72,10 +72,10 @@ def test_rows_keep_their_frames_and_labels(case, shuffle):
     assert (order != sorted(order)) == shuffle
 
 
-def test_a_long_clip_is_put_together_from_its_pieces(case, monkeypatch):
+def test_a_long_clip_is_put_together_from_its_cuts(case, monkeypatch):
     clips = [Clip(case.video(), 0.35), Clip(case.video(first=1000), 1.0, 1.4)]
     whole = case.batch(clips, fps=13)
-    monkeypatch.setattr(pieces, "_PIECE_PIXELS", 1)
+    monkeypatch.setattr(cuts, "_CUT_PIXELS", 1)
     split = case.batch(clips, fps=13)
     assert numbers(split)[0] == [int((0.351 + k / 13) * FPS) for k in range(74)]
     assert split.video.equal(whole.video)

@@ -9,6 +9,7 @@ from itertools import islice
 import pytest
 import torch
 from helpers.paths import CORPUS, STORED
+from helpers.videos import FPS
 
 from gpuload import Clip, VideoLoader
 from gpuload.decode.pyav import PyAVBackend
@@ -64,12 +65,14 @@ def test_nothing_is_decoded_to_catch_up(barcodes, monkeypatch):
     monkeypatch.setattr(
         PyAVBackend,
         "pictures",
-        lambda self, piece: decoded.append(piece.clip.label) or pictures(self, piece),
+        lambda self, task: decoded.extend(task.cut.parts) or pictures(self, task),
     )
     loader = make(barcodes(), backend="pyav")
     loader.load_state_dict(state)
-    (last,) = order(loader)
-    assert sorted(decoded) == sorted(last)
+    (last,) = loader
+    shown = {part.row: part.slots.tolist() for part in decoded}
+    assert len(decoded) == len(shown)
+    assert shown == dict(enumerate((last.times_s * FPS).round().long().tolist()))
 
 
 def test_the_ends_of_an_epoch(barcodes):

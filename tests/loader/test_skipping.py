@@ -111,8 +111,8 @@ def test_trouble_of_the_process_is_not_blamed_on_a_clip(barcodes, monkeypatch, e
 def test_auto_gives_pyav_the_clips_that_decord_fails_on(barcodes, monkeypatch):
     pictures = DecordBackend.pictures
 
-    def fail_late(self, piece):
-        yield next(pictures(self, piece)) * 0
+    def fail_late(self, task):
+        yield next(pictures(self, task)) * 0
         raise BadVideoError("gave up")
 
     monkeypatch.setattr(DecordBackend, "pictures", fail_late)

@@ -13,7 +13,7 @@ import pytest
 from gpuload import Clip, VideoLoader
 from gpuload._common.workers import default_threads
 from gpuload.decode.pyav import PyAVBackend
-from gpuload.index import VideoFile
+from gpuload.index.store import IndexStore
 
 BEFORE = set()
 
@@ -76,18 +76,18 @@ def test_close_stops_a_held_iterator_which_then_gives_no_blank_batch(loader):
 
 
 def test_the_collector_can_end_an_iterator_from_inside_a_worker(case, monkeypatch):
-    index = VideoFile.index
+    index = IndexStore.index_of
 
-    def collecting(self):
-        with self.store._lock:  # Any allocation can start the collector, under any lock.
+    def collecting(self, file):
+        with self._lock:  # Any allocation can start the collector, under any lock.
             gc.collect()
-        return index(self)
+        return index(self, file)
 
     loader = case.loader([Clip(case.video(), 0, 0.2)] * 2, num_workers=2)
     cycle = [iter(loader)]
     cycle.append(cycle)
     next(cycle[0])
-    monkeypatch.setattr(VideoFile, "index", collecting)
+    monkeypatch.setattr(IndexStore, "index_of", collecting)
     del cycle
     assert len(list(loader)) == 2
     for thread in our_threads():
@@ -111,8 +111,8 @@ def test_exactly_prefetch_batches_are_made_ahead(barcodes, monkeypatch, prefetch
     decoded = threading.Semaphore(0)
     pictures = PyAVBackend.pictures
 
-    def counted(self, piece):
-        yield from pictures(self, piece)
+    def counted(self, task):
+        yield from pictures(self, task)
         decoded.release()
 
     monkeypatch.setattr(PyAVBackend, "pictures", counted)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from gpuload.loader.ranks import Ranks
 from gpuload.loader.schedule import Schedule
 from gpuload.loader.state import Identity
-from gpuload.plan import Batching
+from gpuload.plan.packing import Batching
 
 IDENTITY = Identity({}, {"number": 0})
 
@@ -25,7 +25,7 @@ def schedule(lengths, rank=0, world_size=1, seed=0, sizes=None, **options):
 
 
 def epoch(made):
-    return list(made.begin()[1])
+    return [[pick.clip_number for pick in picks] for picks in made.begin()[1].steps]
 
 
 @st.composite

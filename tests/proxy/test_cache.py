@@ -18,7 +18,7 @@ from helpers.videos import numbers, remux, ruin
 
 from gpuload import Clip, ClipError, ClipSet, VideoLoader
 from gpuload._common.encode import write_video
-from gpuload.fetch import readers
+from gpuload.index.build import build_index
 from gpuload.proxy import building
 from gpuload.proxy import cache as caching
 
@@ -73,15 +73,16 @@ def test_a_part_of_a_set_keeps_all_the_classes(clips, tmp_path):
 
 
 def test_overlapping_clips_share_one_proxy_read_once_from_front_to_back(
-    barcodes, tmp_path, made, monkeypatch
+    barcodes, tmp_path, made, reads
 ):
-    ranges, read = [], readers._DirectReader._read_bytes
-    monkeypatch.setattr(
-        readers._DirectReader, "_read_bytes", lambda s, *at: ranges.append(at) or read(s, *at)
-    )
+    len(VideoLoader([barcodes()]))  # This stores the index.
+    reads.clear()
     clips = ClipSet(Clip(barcodes(), n / 2, n / 2 + 2, n, {"n": n}) for n in range(5))
     cached = clips.cache(tmp_path / "cache")
-    assert (len(made), len(ranges), len({clip.path for clip in cached})) == (1, 1, 1)
+    assert (len(made), len({clip.path for clip in cached})) == (1, 1)
+    # The others are of the file's ends, by which a change of the source is noticed.
+    (packets,) = (r for r in reads if r.start > 0 and r.stop < barcodes().stat().st_size)
+    assert len(packets) > 0.9 * build_index(barcodes()).sizes.sum()
     assert [(c.start_s, c.end_s, c.label, c.meta) for c in cached] == [
         (c.start_s, c.end_s, c.label, c.meta) for c in clips
     ]

@@ -10,7 +10,7 @@ from helpers.videos import footage, numbers, record
 
 from gpuload import Clip, ClipError, ClipSet, VideoLoader
 from gpuload.decode import mp4, pyav
-from gpuload.index import build_index
+from gpuload.index.build import build_index
 from gpuload.proxy import transcode
 
 RATE = 30
@@ -133,7 +133,7 @@ def test_a_proxy_of_every_frame_gives_exactly_the_sources(tmp_path):
 
 
 def test_a_long_gop_is_never_in_memory_whole(tmp_path, monkeypatch):
-    monkeypatch.setattr(transcode, "_PIECE_BYTES", 1 << 17)
+    monkeypatch.setattr(transcode, "_CUT_BYTES", 1 << 17)
     options = {"x264-params": "keyint=infinite:scenecut=0", "preset": "ultrafast"}
     source = record(tmp_path / "a.mp4", options=options, stamps=range(240), rate=8)
     tracemalloc.start()
@@ -151,7 +151,7 @@ def test_a_source_with_intra_refresh_is_decoded_once(tmp_path, monkeypatch):
     assert len(build_index(source).keyframes) > 2
     decode = pyav.decoded_frames
     monkeypatch.setattr(pyav, "decoded_frames", lambda d, r: sent.extend(r.order) or decode(d, r))
-    monkeypatch.setattr(transcode, "_PIECE_BYTES", 1)
+    monkeypatch.setattr(transcode, "_CUT_BYTES", 1)
     cached = ClipSet([source]).cache(tmp_path / "cache", fps=5)
     assert sent == list(range(57))
     assert numbers(load(*cached)) == [list(range(0, 60, 4))]

@@ -12,15 +12,16 @@ import numpy as np
 import torch
 
 from gpuload._common.errors import BackendError
+from gpuload._common.messages import Message
 from gpuload._common.progress import progress
 from gpuload._common.wording import counted
 from gpuload._common.workers import default_threads
 from gpuload.cli.flags import POSITIVE
 from gpuload.cli.loading import loading_options
 from gpuload.cli.source import Source, source_options
-from gpuload.clips.errors import ClipError
+from gpuload.clips.errors import ClipError, message_of
 from gpuload.clipset import ClipSet
-from gpuload.decode import BackendName
+from gpuload.decode.routing import BackendName
 from gpuload.measure.advice import advise, stage_seconds
 from gpuload.measure.job import Job
 from gpuload.measure.peer import DecordReader, PeerLoader, last_line, mismatch
@@ -69,7 +70,8 @@ def command(source: Source, loading: dict[str, Any], count: int | None) -> None:
             clips = clips.filter(lambda clip: clip.path not in bad)
             if not clips or len(bad) > _MOST_BAD_FILES:
                 raise
-            warnings.warn(f"Leaving out the clips of {error}", stacklevel=1)
+            note = Message("Leaving out the clips of {error}", error=message_of(error))
+            warnings.warn(note, stacklevel=1)
 
 
 def _report(job: Job) -> None:

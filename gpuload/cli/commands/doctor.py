@@ -1,12 +1,14 @@
 """``gpuload doctor``: what is installed, and whether each backend decodes rightly here."""
 
 import platform
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from functools import partial
 from importlib import metadata
 from pathlib import Path
+from typing import Literal, NamedTuple, get_args
 
 import av
 import click
@@ -18,10 +20,12 @@ from gpuload._common.errors import BackendError
 from gpuload._common.workers import default_threads
 from gpuload.clips import Clip
 from gpuload.clips.errors import ClipError
-from gpuload.decode import BackendName
-from gpuload.decode.dali.backend import MISMATCH
 from gpuload.decode.dali.diagnosis import driver_cuda_version
+from gpuload.decode.routing import BackendName, Router
+from gpuload.index.build import build_index
 from gpuload.loader import VideoLoader
+from gpuload.loader.runtime import settle_device
+from gpuload.loader.video.trial import fetch_trial
 
 _PACKAGES = (
     "gpuload",
@@ -33,9 +37,14 @@ _PACKAGES = (
     "nvidia-dali-cuda130",
 )
 _DEFAULT_REPORT = Path("gpuload-report.md")
-_WRONG = "WRONG"
 _SPANS_S = [(0.0, 2.4), (0.5, 0.6), (1.1, 2.0), (0.3, 1.2)]
 _SPEED_S = 2.0
+_Outcome = Literal["right", "WRONG", "not taken"]
+
+
+class _Verdict(NamedTuple):
+    outcome: _Outcome
+    detail: str
 
 
 @click.command(
@@ -51,16 +60,17 @@ def command(report: Path | None) -> None:
 
     The exit status is 1 if a backend gives wrong frames. One that cannot run is only reported.
     """
-    lines = []
+    lines: list[str] = []
+    verdicts: list[_Verdict] = []
     with tempfile.TemporaryDirectory(prefix="gpuload-doctor-") as folder:
-        for section in (_versions(), _devices(), _verdicts(Path(folder))):
+        for section in (_versions(), _devices(), _checks(Path(folder), verdicts)):
             for line in section:
                 click.echo(line)
                 lines.append(line)
     if report := report or (_DEFAULT_REPORT if torch.cuda.is_available() else None):
         report.write_text("\n".join(lines) + "\n", encoding="utf-8")
         click.echo(f"\nThe report is in {report}.")
-    if any(_WRONG in line for line in lines):
+    if any(verdict.outcome == "WRONG" for verdict in verdicts):
         raise click.ClickException("A backend gave wrong frames. Please report this output.")
 
 
@@ -88,7 +98,8 @@ def _devices() -> Iterator[str]:
         yield "- torch sees no GPU, so nothing below is a check of one"
 
 
-def _verdicts(folder: Path) -> Iterator[str]:
+def _checks(folder: Path, verdicts: list[_Verdict]) -> Iterator[str]:
+    """Yield the report's lines on each backend, and add what they say to ``verdicts``."""
     device = "cuda" if torch.cuda.is_available() else "cpu"
     videos = {codec: folder / f"{codec}.mp4" for codec in pattern.ENCODERS}
     for codec, path in videos.items():
@@ -96,20 +107,20 @@ def _verdicts(folder: Path) -> Iterator[str]:
     full_hd = videos["h264, 1080p, BT.709"] = folder / "1080p.mp4"
     pattern.write_pattern(full_hd, "h264", size=(1080, 1920), colorspace=1)
 
-    backends: tuple[BackendName, ...] = ("dali", "decord", "pyav")
-    for backend in backends:
+    for backend in (name for name in get_args(BackendName) if name != "auto"):
         yield f"\n## {backend}, for batches on {device}\n"
         try:
             for title, path in videos.items():
                 verdict = _verdict(path, backend, device)
-                yield f"- {title}: {verdict}"
-                if path == full_hd and verdict.startswith("right"):
+                verdicts.append(verdict)
+                yield f"- {title}: {verdict.outcome}{verdict.detail}"
+                if path == full_hd and verdict.outcome == "right":
                     yield f"- speed on that: {_speed(path, backend, device):,.0f} frames/s"
         except (BackendError, MemoryError) as error:
             yield f"- {error}"
 
 
-def _verdict(path: Path, backend: BackendName, device: str) -> str:
+def _verdict(path: Path, backend: BackendName, device: str) -> _Verdict:
     """Compare a ragged batch of random crops with a start-to-end decode that torch scales."""
     clips = [Clip(path, *span) for span in _SPANS_S]
     loader = VideoLoader(
@@ -127,11 +138,12 @@ def _verdict(path: Path, backend: BackendName, device: str) -> str:
     try:
         len(loader)
     except ClipError as error:
-        return f"{_WRONG if MISMATCH in error.reason else 'not taken'}: {error.reason}"
+        outcome: _Outcome = "WRONG" if _fails_its_trial(path, backend, device) else "not taken"
+        return _Verdict(outcome, f": {error.reason}")
     try:
         (batch,) = loader
     except ClipError as error:
-        return f"{_WRONG}: {error.reason}"
+        return _Verdict("WRONG", f": {error.reason}")
 
     source, scale = _scaled_frames(path, 100)
     expected = torch.zeros(batch.video.shape)
@@ -141,8 +153,14 @@ def _verdict(path: Path, backend: BackendName, device: str) -> str:
         crop = source[frames, :, top : top + 64, left : left + 64]
         expected[row, :length] = crop.flip(3) if batch.flipped[row] else crop
     difference = pattern.difference(batch.video, expected)
-    verdict = "right" if difference <= pattern.TOLERANCE else _WRONG
-    return f"{verdict} (the worst frame differs by {difference:.1f} of 255)"
+    outcome = "right" if difference <= pattern.TOLERANCE else "WRONG"
+    return _Verdict(outcome, f" (the worst frame differs by {difference:.1f} of 255)")
+
+
+def _fails_its_trial(path: Path, backend: BackendName, device: str) -> bool:
+    router = Router(backend, settle_device(torch.device(device)), fetch_trial, sys.maxsize, 1)
+    route = router.find_route(build_index(path), scaled_pixels=1)
+    return any(refusal.kind == "wrong frames" for refusal in route.passed)
 
 
 def _scaled_frames(path: Path, height: int) -> tuple[torch.Tensor, float]:
@@ -160,14 +178,14 @@ def _scaled_frames(path: Path, height: int) -> tuple[torch.Tensor, float]:
 
 
 def _speed(path: Path, backend: BackendName, device: str) -> float:
-    """At 224 x 224. The trial video is far simpler to decode than a camera's."""
+    """Load crops of 224 x 224. The trial video is far simpler to decode than a camera's."""
     loader = VideoLoader(
         [path] * 10_000, size=224, batch_size=4, backend=backend, device=device, index_dir=False
     )
     len(loader)
     start = time.perf_counter()
     for batch in loader:
-        batch.video[0, 0, 0, 0, 0].item()  # Waits until the frames are on the device.
+        batch.video[0, 0, 0, 0, 0].item()  # This waits until the frames are on the device.
         if (seconds := time.perf_counter() - start) > _SPEED_S:
             break
     return loader.stats().frames / seconds

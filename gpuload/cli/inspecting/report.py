@@ -1,6 +1,5 @@
 """What ``gpuload inspect`` finds out, as the JSON values that docs/commands.md describes."""
 
-import os
 import warnings
 from bisect import bisect_right
 from collections import Counter
@@ -16,10 +15,12 @@ from gpuload.clipset import ClipSet
 from gpuload.labels.classes import class_counts
 from gpuload.labels.heads import by_head, head_name
 from gpuload.loader import VideoLoader
-from gpuload.loader.devices import settle_device
+from gpuload.loader.runtime import settle_device
+from gpuload.loader.video.describe import held_bytes
+from gpuload.loader.video.indexing import IndexedClips
 from gpuload.loader.video.loader import settings_for
-from gpuload.loader.video.prepare import Prepared, prepare
 from gpuload.loader.video.settings import Settings
+from gpuload.sources.folders import exists
 
 FORMAT_VERSION = 1
 
@@ -30,15 +31,15 @@ def make_report(
     clips: ClipSet, loading: dict[str, Any], *, memory_bytes: int, decode: bool
 ) -> dict[str, Any]:
     settings = settings_for(clips, **loading)
-    threads = settings.delivery.threads()
-    # As a loader does, but no number of failures stops it.
-    prepared = prepare(settings, settle_device(settings.delivery.device), threads)
-    durations_s, broken = _read_indexes(prepared)
+    threads = settings.runtime.threads
+    # A loader does the same, but here no number of failures stops it.
+    indexed = IndexedClips(settings, settle_device(settings.runtime.device))
+    durations_s, broken = _read_indexes(indexed)
     if decode:
-        broken |= _decode([path for path in prepared.files if path not in broken], threads)
-    failed = {n: error.reason for n, error in sorted(prepared.errors.items())}
+        broken |= _decode([path for path in indexed.files if path not in broken], threads)
+    failed = {n: error.reason for n, error in sorted(indexed.errors.items())}
     unread = {clips[n].path: why for n, why in failed.items() if clips[n].path not in durations_s}
-    missing = dict.fromkeys(path for path in unread if not os.path.exists(path))
+    missing = dict.fromkeys(path for path in unread if not exists(path))
     broken |= {path: why for path, why in unread.items() if path not in missing}
     bad_clips = [
         {"index": n, "path": str(clips[n].path), "start_s": clips[n].start_s, "reason": why}
@@ -50,7 +51,7 @@ def make_report(
         for n, clip in enumerate(clips)
         if n not in failed and clip.path in durations_s
     ]
-    streams = [file.stream for file in prepared.files.values()]
+    streams = [file.stream for file in indexed.files.values()]
     clips_of = Counter(clip.path for clip in clips)
     return {
         "format_version": FORMAT_VERSION,
@@ -59,14 +60,14 @@ def make_report(
         "clips": len(clips),
         "files": len(clips_of),
         "classes": _classes(clips),
-        "lengths": _lengths(lengths_s, prepared) if lengths_s else None,
+        "lengths": _lengths(lengths_s, indexed) if lengths_s else None,
         "codecs": dict(Counter(stream.codec for stream in streams).most_common()),
         "sizes": [
             {"height": height, "width": width, "files": files}
             for (height, width), files in Counter(s.upright_size for s in streams).most_common()
         ],
-        "backends": prepared.router.reasons(),
-        "budget": _budget(settings, prepared, memory_bytes) if lengths_s else None,
+        "backends": indexed.router.reasons(),
+        "budget": _budget(settings, indexed, memory_bytes) if lengths_s else None,
         "missing": [{"path": str(path), "clips": clips_of[path]} for path in missing],
         "broken": [
             {"path": str(path), "clips": clips_of[path], "reason": broken[path]}
@@ -76,13 +77,13 @@ def make_report(
     }
 
 
-def _read_indexes(prepared: Prepared) -> tuple[dict[Path, float], dict[Path, str]]:
-    """Each file's duration, and what is wrong with those that can be read only in part."""
+def _read_indexes(indexed: IndexedClips) -> tuple[dict[Path, float], dict[Path, str]]:
+    """Return each file's duration, and what is wrong with those that can be read only in part."""
     durations_s, damage = {}, {}
-    for path, file in progress(prepared.files.items(), "Measuring", "file", delay_s=2):
+    for path, file in progress(indexed.files.items(), "Measuring", "file", delay_s=2):
         try:
             with as_clip_error(Clip(path)):
-                index = file.index()
+                index = indexed.store.index_of(file)
         except ClipError as error:
             damage[path] = error.reason
             continue
@@ -124,7 +125,7 @@ def _classes(clips: ClipSet) -> dict[str, list[dict[str, Any]]]:
     return report
 
 
-def _lengths(lengths_s: list[float], prepared: Prepared) -> dict[str, Any]:
+def _lengths(lengths_s: list[float], indexed: IndexedClips) -> dict[str, Any]:
     # Rounded, or a clip from 0.1 s to 4.1 s would count as shorter than 4 s.
     bins = Counter(bisect_right(_EDGES_S, round(length_s, 6)) for length_s in lengths_s)
     edges_s = (*_EDGES_S, None)
@@ -133,9 +134,9 @@ def _lengths(lengths_s: list[float], prepared: Prepared) -> dict[str, Any]:
         "median_s": float(np.median(lengths_s)),
         "longest_s": max(lengths_s),
         "total_s": sum(lengths_s),
-        "frames": int(prepared.extents[:, 0].sum()),
-        "most_frames": prepared.longest,
-        "clamped": prepared.clamped,
+        "frames": int(indexed.extents[:, 0].sum()),
+        "most_frames": indexed.longest,
+        "clamped": indexed.clamped,
         "histogram": [
             {"from_s": edges_s[n - 1], "to_s": edges_s[n], "clips": bins[n]}
             for n in range(min(bins), max(bins) + 1)
@@ -143,28 +144,17 @@ def _lengths(lengths_s: list[float], prepared: Prepared) -> dict[str, Any]:
     }
 
 
-def _budget(settings: Settings, prepared: Prepared, memory_bytes: int) -> dict[str, Any]:
-    """The largest budget whose ``describe().peak_bytes`` cannot be more than ``memory_bytes``."""
-    clips, dtype, prefetch = settings.clips, settings.pixels.dtype, settings.delivery.prefetch
-    frames, (height, width) = prepared.extents[:, 0], prepared.extents[:, 1:].max(axis=0).tolist()
-    # A batch's memory is proportional to its frames, so a loader of one frame gives the rate.
-    with warnings.catch_warnings(action="ignore"):
-        one_frame = VideoLoader(
-            [clips[int(frames.argmax())]],
-            num_frames=1,
-            size=(height, width),
-            crop="stretch",
-            dtype=dtype,
-            prefetch=prefetch,
-            backend="pyav",
-            device="cpu",
-        ).describe()
+def _budget(settings: Settings, indexed: IndexedClips, memory_bytes: int) -> dict[str, Any]:
+    """Find the largest budget that keeps ``describe().peak_bytes`` within ``memory_bytes``."""
+    clips, dtype, prefetch = settings.clips, settings.pixels.dtype, settings.runtime.prefetch
+    frames, (height, width) = indexed.extents[:, 0], indexed.extents[:, 1:].max(axis=0).tolist()
+    frame_bytes = 3 * height * width * dtype.itemsize
 
     def peak_bytes(budget: int) -> int:
-        decoding = prepared.router.peak_bytes(min(budget, len(clips)), budget, height * width)
-        return budget * one_frame.peak_bytes + decoding
+        decoding = indexed.router.peak_bytes(min(budget, len(clips)), budget, height * width)
+        return held_bytes(indexed, budget * frame_bytes) + decoding
 
-    budgets = range(1, settings.max_batch_bytes // one_frame.largest_batch_bytes + 1)
+    budgets = range(1, settings.max_batch_bytes // frame_bytes + 1)
     budget = bisect_right(budgets, memory_bytes, key=peak_bytes)
     return {
         "frame_budget": budget,

@@ -44,7 +44,7 @@ def require_dali(device: torch.device) -> None:
 
 
 def driver_cuda_version() -> tuple[int, int] | None:
-    """The newest CUDA that the installed driver runs."""
+    """Return the newest CUDA that the installed driver runs."""
     library, version = _library("libcuda.so.1"), ctypes.c_int()
     if library is None or library.cuDriverGetVersion(ctypes.byref(version)):
         return None
@@ -59,7 +59,7 @@ def _library(name: str) -> ctypes.CDLL | None:
 
 
 def trial_summary(error: Exception) -> str:
-    """Why a clip that is known to be good failed."""
+    """Say why a clip that is known to be good failed."""
     if _NO_ENGINE.search(str(error)):
         return (
             "the GPU has no decoder engine for it; use a GPU or MIG slice that has one, "
@@ -69,6 +69,6 @@ def trial_summary(error: Exception) -> str:
 
 
 def summary(error: Exception) -> str:
-    """The cause, without the Python traceback and the C++ one that DALI wraps it in."""
+    """Return the cause, without the Python traceback and the C++ one that DALI wraps it in."""
     text = str(error).rpartition("encountered:")[2].partition("C++ context")[0]
     return " ".join(text.partition("Stacktrace")[0].split())[:300]

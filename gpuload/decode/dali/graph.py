@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuload._common.errors import BadVideoError
-from gpuload.decode.mp4 import cut_as_mp4
-from gpuload.fetch import Piece
+from gpuload.decode import mp4
+from gpuload.fetch.types import DecodeTask
 from gpuload.index.settings import changes_settings
 
 Inputs = dict[str, NDArray[Any]]
@@ -58,23 +58,25 @@ def build_pipeline(
     return pipeline
 
 
-def sample_inputs(piece: Piece, color: NDArray[np.float32]) -> Inputs:
-    """Cut a piece, and return its value for each of the graph's sources."""
-    view, stream = piece.view, piece.file.stream
-    movie = cut_as_mp4(piece.file.index(), piece.frames, piece.stretch.reads, bookend=True)
+def sample_inputs(task: DecodeTask, color: NDArray[np.float32]) -> Inputs:
+    """Return one task's value for each of the graph's sources."""
+    (part,), stream = task.cut.parts, task.cut.file.stream
+    crop, movie = part.crop, mp4.wrap(stream, task.runs, bookend=True)
     frames = np.union1d(movie.wanted, [0, len(movie.packets) - 1])
     if any(changes_settings(stream, packet) for packet in movie.packets):
         # The GPU's decoder is set up once for a sample, and would give wrong pixels.
         raise BadVideoError("its size or settings change part way, which DALI cannot follow.")
     # A region that starts after it ends is flipped.
-    y = view.y.in_source(stream.height)[:: -1 if view.flip_y else 1]
-    x = view.x.in_source(stream.width)[:: -1 if view.flip_x else 1]
+    y = crop.y.in_source(stream.height)[:: -1 if crop.flip_y else 1]
+    x = crop.x.in_source(stream.width)[:: -1 if crop.flip_x else 1]
     return {
         "encoded": np.frombuffer(movie.data, np.uint8),
         "frames": frames.astype(np.int32),
         "roi_start": np.array([y[0], x[0]], np.float32),
         "roi_end": np.array([y[1], x[1]], np.float32),
-        "size": np.array([view.y.length, view.x.length], np.float32),
+        "size": np.array([crop.y.length, crop.x.length], np.float32),
         "color": color,
-        "repeats": frames.searchsorted(movie.wanted)[piece.repeats].astype(np.int32),
+        "repeats": frames.searchsorted(movie.wanted)[part.frames.searchsorted(part.slots)].astype(
+            np.int32
+        ),
     }

@@ -3,47 +3,47 @@
 import math
 from collections.abc import Sequence
 
-from gpuload.fetch import Piece, StepLimits
-from gpuload.index import StreamInfo
+from gpuload.fetch.types import Cut
+from gpuload.index.types import StreamInfo
 
 _DECODER_FRAMES = 10
-"""Besides a sample's wanted frames: 8 in its decoder, and the two ends of its cut."""
+"""Besides its wanted frames, a sample has 8 in its decoder, and the two ends of its cut."""
 _SCALED_COPIES = 5
-"""One for each operator after the decoder."""
+"""Each operator after the decoder makes one."""
 _SAMPLES_AT_ONCE = 4
-"""Long clips are split so that at least this many pieces fit in a run, and decode in parallel."""
+"""Long clips are split so that at least this many cuts fit in a run, and decode in parallel."""
 
 
-def run_bytes(samples: int, steps: int, source_pixels: int, scaled_pixels: int) -> int:
+def run_bytes(samples: int, slots: int, source_pixels: int, scaled_pixels: int) -> int:
     """Frames are full-size until they are scaled."""
-    full_size = (steps + _DECODER_FRAMES * samples) * source_pixels
-    return 3 * (full_size + _SCALED_COPIES * steps * scaled_pixels)
+    full_size = (slots + _DECODER_FRAMES * samples) * source_pixels
+    return 3 * (full_size + _SCALED_COPIES * slots * scaled_pixels)
 
 
-def step_limits(cap: int, stream: StreamInfo, scaled_pixels: int) -> StepLimits:
-    def fitting(room: int) -> int:
-        fixed = run_bytes(1, 0, stream.height * stream.width, 0)
-        return (room - fixed) // run_bytes(0, 1, stream.height * stream.width, scaled_pixels)
+def slot_limits(cap: int, stream: StreamInfo, scaled_pixels: int) -> tuple[int, int]:
+    """Return how many slots a cut should have, and how many it can have at most."""
+    source_pixels = stream.height * stream.width
+    fixed, each = run_bytes(1, 0, source_pixels, 0), run_bytes(0, 1, source_pixels, scaled_pixels)
+    return max((cap // _SAMPLES_AT_ONCE - fixed) // each, 1), (cap - fixed) // each
 
-    return StepLimits(preferred=max(fitting(cap // _SAMPLES_AT_ONCE), 1), most=fitting(cap))
 
-
-def group(pieces: Sequence[Piece], cap: int, max_samples: int) -> list[list[Piece]]:
-    groups: list[list[Piece]] = []
-    for piece in pieces:
-        if groups and len(groups[-1]) < max_samples and bytes_for([*groups[-1], piece]) <= cap:
-            groups[-1].append(piece)
+def group(cuts: Sequence[Cut], cap: int, max_samples: int) -> list[list[Cut]]:
+    groups: list[list[Cut]] = []
+    for cut in cuts:
+        if groups and len(groups[-1]) < max_samples and _bytes_for([*groups[-1], cut]) <= cap:
+            groups[-1].append(cut)
         else:
-            groups.append([piece])
+            groups.append([cut])
     return groups
 
 
-def bytes_for(pieces: Sequence[Piece]) -> int:
-    total = padded = 0
-    for piece in pieces:
-        stream, scaled = piece.file.stream, piece.view.y.length * piece.view.x.length
-        total += run_bytes(1, len(piece.repeats), stream.height * stream.width, scaled)
-        padded -= 3 * len(piece.repeats) * scaled
-    extents = [(len(p.repeats), p.view.y.length, p.view.x.length) for p in pieces]
-    largest: list[int] = [max(sizes) for sizes in zip(*extents, strict=True)]
-    return total + padded + 3 * len(pieces) * math.prod(largest)
+def _bytes_for(cuts: Sequence[Cut]) -> int:
+    """The last scaled copy is padded to the run's longest and largest sample."""
+    total, extents = 0, []
+    for cut in cuts:
+        (part,), stream = cut.parts, cut.file.stream
+        slots, height, width = len(part.slots), part.crop.y.length, part.crop.x.length
+        total += run_bytes(1, slots, stream.height * stream.width, height * width)
+        extents.append((slots, height, width))
+    largest: int = math.prod(map(max, zip(*extents, strict=True)))
+    return total + 3 * sum(largest - math.prod(extent) for extent in extents)

@@ -1,29 +1,33 @@
 """The loader of per-frame features."""
 
+import math
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
-from functools import partial
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 
 from gpuload._common import checks
-from gpuload.arrays import Inputs
 from gpuload.arrays.column import Arrays
+from gpuload.arrays.dataset import Dataset, Inputs
+from gpuload.arrays.windows import ArrayWindows
 from gpuload.batch import ArrayBatch
-from gpuload.clips.windows import Tail, Windows
+from gpuload.clips.windows import Tail, WindowRule
 from gpuload.loader import state
-from gpuload.loader.array.epochs import ArrayEpochs, ArraySettings
+from gpuload.loader.array.pipeline import ArrayPipeline, IndexedArrays
 from gpuload.loader.base import Loader
-from gpuload.loader.devices import parse_device
-from gpuload.loader.epochs import Delivery
 from gpuload.loader.ranks import parse_ranks
-from gpuload.loader.reports import ArrayStats
-from gpuload.loader.schedule import Schedule
-from gpuload.plan import Batching
+from gpuload.loader.reports import ArrayDescription, ArrayStats, Description, waiting
+from gpuload.loader.runtime import RuntimeOptions, parse_device, settle_device
+from gpuload.loader.schedule import RankEpoch, Schedule
+from gpuload.plan.epochs import EpochPlan
+from gpuload.plan.packing import Batching
 
 
-class ArrayLoader(Loader):
+class ArrayLoader(Loader[IndexedArrays]):
     """Yields padded :class:`ArrayBatch` objects of per-frame features, one epoch for each loop.
 
     It batches, shares among ranks and resumes as :class:`VideoLoader` does, with a window in the
@@ -88,19 +92,16 @@ class ArrayLoader(Loader):
         checks.integer("step", step, minimum=1, optional=True)
         if window is None and (step is not None or tail != "keep"):
             raise ValueError("step and tail need a window, such as window=100.")
-        if window and window > (batching.longest or window):
+        if window and batching.longest and window > batching.longest:
             raise ValueError(
                 f"window={window} is more than the {batching.longest} frames that frame_budget "
                 "allows. Raise frame_budget."
             )
         valid = dtype is None or (isinstance(dtype, torch.dtype) and dtype.is_floating_point)
         checks.require(valid, "dtype", dtype, "a float dtype, such as torch.float32, or None")
-        self._settings = ArraySettings(
-            Inputs.parse(arrays, labels, targets),
-            Windows(int(window), int(step or window), tail) if window else None,
-            dtype,
-            Delivery(parse_device(device), num_workers, prefetch, transform),
-        )
+        self._inputs, self._dtype = Inputs.parse(arrays, labels, targets), dtype
+        self._rule = WindowRule(int(window), int(step or window), tail) if window else None
+        runtime = RuntimeOptions(parse_device(device), num_workers, prefetch, transform)
         self._options: dict[str, Any] = {
             "window": window,
             "step": step or window,
@@ -108,8 +109,64 @@ class ArrayLoader(Loader):
             "dtype": dtype,
         }
         self._options |= asdict(batching) | {"seed": seed}
-        schedule = Schedule(batching, seed, parse_ranks(rank, world_size))
-        super().__init__(schedule, partial(ArrayEpochs, self._settings))
+        super().__init__(Schedule(batching, seed, parse_ranks(rank, world_size)), runtime)
+
+    @cached_property
+    def _data(self) -> Dataset:
+        return Dataset(self._inputs)
 
     def _identify(self) -> state.Identity:
-        return state.identify_arrays(self._options, self._settings.data)
+        return state.identify_arrays(self._options, self._data)
+
+    def _open(self) -> IndexedArrays:
+        with waiting(self._stats, "index"):
+            device, data = settle_device(self._runtime.device), self._data
+        with waiting(self._stats, "plan"):
+            windows = ArrayWindows(data.features.lengths, self._rule)
+            lengths = windows.lengths()
+            self._check_windows(windows, int(lengths.max(initial=0)))
+            self._schedule.settle(lengths[:, None])
+        return IndexedArrays(data, windows, self._schedule.batching, self._dtype, device)
+
+    def _check_windows(self, windows: ArrayWindows, longest: int) -> None:
+        features, allowed = self._data.features, self._schedule.batching.longest
+        number = int(features.lengths.argmax())
+        has = f"{features.name(number)}, has {features.lengths[number]:,} frames"
+        if not len(windows):
+            raise ValueError(
+                f"tail='drop' leaves no window: the longest array, {has}. "
+                "Lower window, or use tail='keep'."
+            )
+        if allowed and longest > allowed:
+            raise ValueError(
+                f"frame_budget allows {allowed:,} frames in a row, and the longest array, {has}. "
+                "Raise frame_budget, or cut the arrays with window=."
+            )
+        if len(short := np.flatnonzero(windows.counts == 0)):
+            warnings.warn(
+                f"tail='drop' leaves out {len(short):,} of {len(features.lengths):,} arrays, such "
+                f"as {features.name(int(short[0]))}, as they are shorter than one window.",
+                stacklevel=5,
+            )
+
+    def _describe(self, opened: IndexedArrays, plan: EpochPlan) -> Description:
+        features = opened.data.features
+        frames, padding_share = plan.frames(self._schedule.planner.extents[:, 0])
+        values = int(plan.shapes.prod(axis=1).max(initial=0)) * math.prod(features.frame_shape)
+        largest = values * (self._dtype or features.dtype).itemsize
+        # Batches wait on the CPU, as they are stored. The loop holds one while the next arrives.
+        stored_batches = self._runtime.prefetch if opened.device.type == "cpu" else 0
+        if self._dtype is not None:
+            stored_batches += 1
+        return ArrayDescription(
+            clips=len(opened.windows),
+            batches=len(plan.steps),
+            device=opened.device,
+            frames=frames,
+            padding_share=padding_share,
+            largest_batch_bytes=largest,
+            peak_bytes=stored_batches * values * features.dtype.itemsize + 2 * largest,
+        )
+
+    def _pipeline(self, opened: IndexedArrays, epoch: RankEpoch) -> ArrayPipeline:
+        return ArrayPipeline(opened, epoch, self._runtime, self._stats)

@@ -1,16 +1,25 @@
 """What happens when clips cannot be loaded."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import get_args
 
 from gpuload._common import checks
-from gpuload.clips.errors import ClipError, OnError, raise_together
+from gpuload._common.messages import Message
+from gpuload.clips.errors import (
+    ClipError,
+    OnError,
+    SkippedClipWarning,
+    message_of,
+    raise_together,
+    reason_of,
+)
 
 _DEFAULT_SHARE = 0.1
 _ALWAYS_ALLOWED = 10
-"""By default, so that one bad file does not stop a trial on a handful."""
+"""The default allows this many, so that one bad file does not stop a trial on a handful."""
 
 
 class FailurePolicy:
@@ -20,7 +29,7 @@ class FailurePolicy:
             valid = checks.is_number(max_error_share) and 0 <= max_error_share <= 1
             checks.require(valid, "max_error_share", max_error_share, "from 0 to 1, or None")
             if on_error != "skip":
-                raise ValueError("max_error_share applies only to on_error='skip'.")
+                raise ValueError(Message("{@max_error_share} applies only to {on_error='skip'}."))
         self._skip = on_error == "skip"
         self._share = max_error_share
         self._warned: set[Path] = set()
@@ -32,25 +41,27 @@ class FailurePolicy:
         self._handle(errors, len(errors), self._allowed())
 
     def during_epoch(self, errors: Sequence[ClipError], failed: int, world_size: int) -> None:
-        """Likewise for a batch. ``failed`` counts this rank's further failures in the epoch."""
+        """Do the same for a batch. ``failed`` counts this rank's further failures in the epoch."""
         left = self._allowed() - self._known
-        own_share = min(left, max(-(-left // world_size), _ALWAYS_ALLOWED))
+        own_share = min(left, max(math.ceil(left / world_size), _ALWAYS_ALLOWED))
         self._handle(errors, self._known + failed, self._known + own_share)
 
     def _handle(self, errors: Sequence[ClipError], failed: int, allowed: int) -> None:
         if not self._skip:
             raise_together(errors)
         if errors and failed > allowed:
-            raise ClipError(
-                errors[0].clip,
-                f"{errors[0].reason}\n{failed:,} of {self._clips:,} clips have failed, and "
-                f"on_error='skip' allows this process {allowed:,}. Check the paths and that the "
-                "disk is mounted, or raise max_error_share.",
+            template = (
+                "{failed:,} of {clips:,} clips have failed, and {on_error='skip'} allows this "
+                "process {allowed:,}. Check the paths and that the disk is mounted, or raise "
+                "{@max_error_share}."
             )
+            count = Message(template, failed=failed, clips=self._clips, allowed=allowed)
+            raise ClipError(errors[0].clip, Message.joined("\n", [reason_of(errors[0]), count]))
         for error in errors:
             if error.clip.path not in self._warned:
                 self._warned.add(error.clip.path)
-                warnings.warn(f"Skipping {error}", stacklevel=2)
+                note = Message("Skipping {error}", error=message_of(error))
+                warnings.warn(note, SkippedClipWarning, stacklevel=2)
 
     def _allowed(self) -> int:
         if self._share is not None:

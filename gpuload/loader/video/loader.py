@@ -3,35 +3,39 @@
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields
-from functools import partial
 from pathlib import Path
 from typing import Any, Literal, get_args
 
 import torch
 
 from gpuload._common import checks
-from gpuload.batch import Batch, PixelFormat
+from gpuload.batch import Batch
+from gpuload.batch.pixels import PixelFormat
 from gpuload.clips import Clip
 from gpuload.clips.errors import OnError
 from gpuload.clipset import ClipSet
-from gpuload.decode import BackendName
-from gpuload.index import MAX_FRAME_PIXELS
+from gpuload.decode.routing import BackendName
 from gpuload.index.store import default_directory
+from gpuload.index.types import MAX_FRAME_PIXELS
 from gpuload.loader import state
 from gpuload.loader.base import Loader
-from gpuload.loader.devices import parse_device
-from gpuload.loader.epochs import Delivery
 from gpuload.loader.ranks import parse_ranks
-from gpuload.loader.schedule import Schedule
-from gpuload.loader.video.epochs import VideoEpochs
+from gpuload.loader.reports import Description, waiting
+from gpuload.loader.runtime import RuntimeOptions, parse_device, settle_device
+from gpuload.loader.schedule import RankEpoch, Schedule
+from gpuload.loader.video.describe import describe, largest_batch_bytes
 from gpuload.loader.video.failures import FailurePolicy
+from gpuload.loader.video.indexing import IndexedClips
+from gpuload.loader.video.pipeline import VideoPipeline
 from gpuload.loader.video.settings import Settings
-from gpuload.plan import Batching, Geometry, Planner, Sampling
-from gpuload.plan.geometry import DEFAULT_CROP_RATIO, DEFAULT_CROP_SCALE, CropMode
-from gpuload.plan.sampling import Overlong, Temporal
+from gpuload.plan.epochs import EpochPlan
+from gpuload.plan.geometry import DEFAULT_CROP_RATIO, DEFAULT_CROP_SCALE, CropMode, Geometry
+from gpuload.plan.packing import Batching
+from gpuload.plan.rows import RowPlanner
+from gpuload.plan.sampling import Overlong, Sampling, Temporal
 
 
-class VideoLoader(Loader):
+class VideoLoader(Loader[IndexedClips]):
     """Yields padded :class:`Batch` objects of variable-length clips, one epoch for each loop.
 
     Construction opens no file. Files are indexed, and the device and rank are settled, at the
@@ -144,11 +148,12 @@ class VideoLoader(Loader):
         schedule = Schedule(batching, seed, parse_ranks(rank, world_size))
         self._settings = Settings(
             clips=clips if isinstance(clips, ClipSet) else ClipSet(clips),
-            planner=Planner(sampling, geometry, seed),
+            batching=batching,
+            planner=RowPlanner(sampling, geometry, seed),
             pixels=PixelFormat(dtype, mean, std),
             failures=FailurePolicy(on_error, max_error_share),
             backend=backend,
-            delivery=Delivery(parse_device(device), num_workers, prefetch, transform),
+            runtime=RuntimeOptions(parse_device(device), num_workers, prefetch, transform),
             index_dir=None if index_dir is False else Path(index_dir or default_directory()),
             max_frame_pixels=max_frame_pixels,
             max_batch_bytes=max_batch_bytes,
@@ -156,7 +161,27 @@ class VideoLoader(Loader):
         )
         if not self._settings.clips:
             raise ValueError("clips is empty. Give at least one clip or path.")
-        super().__init__(schedule, partial(VideoEpochs, self._settings))
+        super().__init__(schedule, self._settings.runtime)
+
+    def _open(self) -> IndexedClips:
+        with waiting(self._stats, "index"):
+            clips = IndexedClips(self._settings, settle_device(self._runtime.device))
+        errors = [clips.errors[number] for number in sorted(clips.errors)]
+        self._settings.failures.before_epochs(errors, len(self._settings.clips))
+        with waiting(self._stats, "plan"):
+            self._schedule.settle(clips.extents)
+            self._check_plan(clips, self._schedule.next_plan())
+        clips.announce()
+        return clips
+
+    def _describe(self, opened: IndexedClips, plan: EpochPlan) -> Description:
+        return describe(opened, plan)
+
+    def _check_plan(self, opened: IndexedClips, plan: EpochPlan) -> None:
+        largest_batch_bytes(opened, plan)
+
+    def _pipeline(self, opened: IndexedClips, epoch: RankEpoch) -> VideoPipeline:
+        return VideoPipeline(opened, epoch, self._stats)
 
     def _identify(self) -> state.Identity:
         planner = self._settings.planner
@@ -171,5 +196,5 @@ class VideoLoader(Loader):
 
 
 def settings_for(clips: Iterable[Clip], **options: Any) -> Settings:
-    """For code that runs the stages by themselves, with a loader's own checks and defaults."""
+    """Check options and fill in their defaults, for code that runs the stages by itself."""
     return VideoLoader(clips, **options)._settings

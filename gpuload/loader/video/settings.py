@@ -1,14 +1,15 @@
-"""All that a video loader's options become, but for how it batches."""
+"""All that a video loader's options become."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpuload.batch import PixelFormat
+from gpuload.batch.pixels import PixelFormat
 from gpuload.clipset import ClipSet
-from gpuload.decode import BackendName
-from gpuload.loader.epochs import Delivery
+from gpuload.decode.routing import BackendName
+from gpuload.loader.runtime import RuntimeOptions
 from gpuload.loader.video.failures import FailurePolicy
-from gpuload.plan import Planner
+from gpuload.plan.packing import Batching
+from gpuload.plan.rows import RowPlanner
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,11 +17,12 @@ class Settings:
     """A loader's options, checked."""
 
     clips: ClipSet
-    planner: Planner
+    batching: Batching
+    planner: RowPlanner
     pixels: PixelFormat
     failures: FailurePolicy
     backend: BackendName
-    delivery: Delivery
+    runtime: RuntimeOptions
     index_dir: Path | None
     max_frame_pixels: int
     max_batch_bytes: int

@@ -11,15 +11,15 @@ from gpuload.batch.recycling import Recycler
 Mark = torch.cuda.Event | None
 
 
-class Lane:
-    """On a GPU, pinned memory and a CUDA stream of the loader's own. Elsewhere it does nothing.
+class DeviceTransfer:
+    """On a GPU, this has pinned memory and a CUDA stream. Elsewhere it does nothing.
 
     Nothing here makes the host wait for the device.
     """
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
-        self.host = Recycler()
+        self.host_memory = Recycler()
         self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
 
     @property
@@ -28,7 +28,7 @@ class Lane:
         return self._stream is not None
 
     def staging(self, shape: Sequence[int]) -> Tensor:
-        """Host memory to upload from. Torch reuses it only when the upload has ended."""
+        """Return host memory to upload from. Torch reuses it only when the upload has ended."""
         with self.aside():
             pinned = self._stream is not None
             return torch.empty(shape, dtype=torch.uint8, device="cpu", pin_memory=pinned)
@@ -52,7 +52,7 @@ class Lane:
         if mark is not None:
             stream = torch.cuda.current_stream(self.device)
             stream.wait_event(mark)
-            tensor.record_stream(stream)  # Or its memory could be refilled while it is being read.
+            tensor.record_stream(stream)  # Else its memory could be refilled while it is read.
         return tensor
 
 

@@ -1,11 +1,35 @@
-"""Where batches arrive."""
+"""How batches reach the loop: on which device, and with how many threads."""
 
 import os
 import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 
 from gpuload._common import checks
+from gpuload._common.workers import default_threads
+
+
+@dataclass(frozen=True, slots=True)
+class RuntimeOptions:
+    """The options that every loader has, and that change no batch's rows."""
+
+    device: torch.device | None
+    num_workers: int | None
+    prefetch: int
+    transform: Callable[[Any], Any] | None
+
+    def __post_init__(self) -> None:
+        checks.integer("num_workers", self.num_workers, minimum=0, optional=True)
+        checks.integer("prefetch", self.prefetch, minimum=0)
+        valid = self.transform is None or callable(self.transform)
+        checks.require(valid, "transform", self.transform, "a function of a Batch, or None")
+
+    @property
+    def threads(self) -> int:
+        return default_threads() if self.num_workers is None else self.num_workers
 
 
 def parse_device(device: torch.device | str | int | None) -> torch.device | None:

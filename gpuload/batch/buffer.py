@@ -1,0 +1,100 @@
+"""The uint8 video of one batch, while threads fill it in."""
+
+import threading
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from gpuload.batch.transfer import DeviceTransfer, Mark
+from gpuload.batch.writing import as_stored, write_frames
+from gpuload.decode.base import DeviceFrames, HostFrames
+from gpuload.fetch.types import RowPart
+from gpuload.plan.rows import Row
+
+
+class BatchBuffer:
+    """Each part has its own place here, so the result does not depend on the threads' order.
+
+    For the CPU, a frame is copied once, into place. For a GPU, it is copied to pinned memory and
+    uploaded with the rest of its part, so padding is never sent. Frames that are on the device
+    already, and are the whole batch, are not copied.
+    """
+
+    def __init__(self, rows: Sequence[Row], multiple: int, transfer: DeviceTransfer) -> None:
+        self._rows = rows
+        self._multiple = multiple
+        self._transfer = transfer
+        self._shape = _padded_shape(rows, multiple)
+        self._lock = threading.Lock()
+        self._video: Tensor | None = None
+        self._mark: Mark = None
+        self._open: dict[RowPart, tuple[Tensor, NDArray[np.uint8]]] = {}
+        """Where each part that is being decoded is written, and that place as it is stored."""
+
+    def add(self, frames: HostFrames | DeviceFrames) -> None:
+        if isinstance(frames, DeviceFrames):
+            self._add_from_device(frames)
+        else:
+            self._add_from_host(frames)
+
+    def finish(self, rows: Sequence[Row]) -> Tensor:
+        """Return ``[B, T, 3, H, W]`` of these rows, once all their parts have been added."""
+        video = self._transfer.hand_over(self._padded(), self._mark).to(self._transfer.device)
+        self._video = None
+        if len(rows) == len(self._rows):
+            return video
+        _, slots, _, height, width = _padded_shape(rows, self._multiple)
+        return torch.stack([video[self._rows.index(r), :slots, :, :height, :width] for r in rows])
+
+    def _add_from_host(self, frames: HostFrames) -> None:
+        part, uploads = frames.part, self._transfer.uploads
+        if frames.first == 0:
+            place = self._place(part)
+            place = self._transfer.staging(place.shape) if uploads else place
+            self._open[part] = place, as_stored(place.numpy(), part.crop)
+        write_frames(self._open[part][1], frames)
+        if frames.first + len(frames.bands[0]) == len(part.frames):
+            written, _ = self._open.pop(part)
+            if uploads:
+                self._paste(part, written)
+
+    def _add_from_device(self, frames: DeviceFrames) -> None:
+        if frames.video.shape == self._shape and all(
+            (part.row, len(part.slots)) == (row, len(self._rows[row].frames))
+            and not part.crop.transpose
+            for row, part in enumerate(frames.parts)
+        ):
+            self._video = frames.video
+            return
+        for part, padded in zip(frames.parts, frames.video, strict=True):
+            pixels = padded[: len(part.slots), :, : part.crop.y.length, : part.crop.x.length]
+            self._paste(part, pixels.mT if part.crop.transpose else pixels)
+
+    def _paste(self, part: RowPart, pixels: Tensor) -> None:
+        place = self._place(part)
+        with self._lock, self._transfer.aside():
+            place.copy_(pixels.to(place.device, non_blocking=True))
+            self._mark = self._transfer.mark()
+
+    def _place(self, part: RowPart) -> Tensor:
+        _, height, width = self._rows[part.row].extent
+        slots = slice(part.first_slot, part.first_slot + len(part.slots))
+        return self._padded()[part.row, slots, :, :height, :width]
+
+    def _padded(self) -> Tensor:
+        transfer = self._transfer
+        with self._lock, transfer.aside():
+            if self._video is None and transfer.uploads:
+                self._video = torch.zeros(self._shape, dtype=torch.uint8, device=transfer.device)
+            elif self._video is None:
+                extents = [row.extent for row in self._rows]
+                self._video = torch.from_numpy(transfer.host_memory.padded(self._shape, extents))
+            return self._video
+
+
+def _padded_shape(rows: Sequence[Row], multiple: int) -> tuple[int, ...]:
+    slots, height, width = np.max([(0, 0, 0), *(row.extent for row in rows)], axis=0).tolist()
+    return len(rows), slots + -slots % multiple, 3, height, width

@@ -1,0 +1,94 @@
+"""Dividing the rows of one file into cuts, the units of decoding.
+
+A long row is divided at keyframes, which bounds its memory and lets threads share it. Rows that
+overlap are divided at the same keyframes, so that one decode serves them all.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from gpuload.fetch.spans import spans_of, starting_keyframes
+from gpuload.fetch.types import Cut, CutRules, RowPart, Span
+from gpuload.index.types import Integers, VideoFile, VideoIndex
+
+_CUT_PIXELS = 256 * 1920 * 1080
+_CUT_PACKETS = 600
+"""A cut ends at the first keyframe after it has this many pixels, or packets, to decode."""
+
+
+def sharing_groups(
+    rows: Sequence[RowPart], index: VideoIndex, rules: CutRules
+) -> list[list[RowPart]]:
+    """Group the rows that can share a decode, and whose packets overlap."""
+    if rules.sharing == "never" or len(rows) == 1:
+        return [[row] for row in rows]
+    by_scale: dict[object, list[RowPart]] = {}
+    for row in rows:
+        scale = (row.crop.y.scaled, row.crop.x.scaled) if rules.sharing == "at one scale" else None
+        by_scale.setdefault(scale, []).append(row)
+    return [group for alike in by_scale.values() for group in _overlapping(alike, index)]
+
+
+def _overlapping(rows: Sequence[RowPart], index: VideoIndex) -> list[list[RowPart]]:
+    firsts = starting_keyframes(index, index.frame_packets[[row.slots[0] for row in rows]])
+    groups: list[list[RowPart]] = []
+    reached = -1
+    for number in np.argsort(firsts, kind="stable").tolist():
+        if firsts[number] > reached:
+            groups.append([])
+        groups[-1].append(rows[number])
+        reached = max(reached, firsts[number], index.frame_packets[rows[number].slots[-1]])
+    return groups
+
+
+def whole_cut(parts: list[RowPart], file: VideoFile, index: VideoIndex) -> Cut:
+    """Return one cut for all of these parts, however long they are."""
+    frames = np.unique(np.concatenate([part.slots for part in parts]))
+    return Cut(file, parts, frames, spans_of(index, frames))
+
+
+def divide(whole: Cut, index: VideoIndex, rules: CutRules) -> Iterator[Cut]:
+    """Divide a cut of whole rows into those that are small enough, in the order of the file."""
+    slots = np.sort(np.concatenate([row.slots for row in whole.parts]))
+    pixels = index.stream.height * index.stream.width
+    most_packets = max(1, min(_CUT_PIXELS // pixels, _CUT_PACKETS))
+    firsts = _first_slots(_packets_before(index, slots, whole.spans), most_packets, rules)
+    if len(firsts) == 1:
+        yield whole
+        return
+    for first, stop in pairwise([*firsts, len(slots)]):
+        parts = []
+        for row in whole.parts:
+            if len(whole.parts) == 1:  # Only a lone row can be divided between repeats of a frame.
+                a, b = first, stop
+            else:
+                a, b = row.slots.searchsorted([slots[first], slots[stop - 1] + 1]).tolist()
+            if a < b:
+                parts.append(replace(row, first_slot=a, slots=row.slots[a:b]))
+        yield whole_cut(parts, whole.file, index)
+
+
+def _packets_before(index: VideoIndex, slots: Integers, spans: list[Span]) -> Integers:
+    """Return, for each slot, how many of the spans' packets come before its frame's keyframe."""
+    packets = index.frame_packets[slots]
+    stops = np.array([span.stop for span in spans])
+    passed_over = stops - np.cumsum([span.stop - span.first for span in spans])
+    own_span = stops.searchsorted(packets, side="right")
+    before: Integers = starting_keyframes(index, packets) - passed_over[own_span]
+    return before
+
+
+def _first_slots(packets_before: Integers, most_packets: int, rules: CutRules) -> list[int]:
+    """Return where each cut begins. ``packets_before`` rises at each slot with a new keyframe."""
+    firsts = [0]
+    gop_starts = np.flatnonzero(np.diff(packets_before)) + 1
+    for first, stop in pairwise([0, *gop_starts.tolist(), len(packets_before)]):
+        has_enough_packets = packets_before[first] - packets_before[firsts[-1]] >= most_packets
+        would_be_too_long = stop - firsts[-1] > min(rules.preferred_slots, rules.most_slots)
+        if first and (has_enough_packets or would_be_too_long):
+            firsts.append(first)
+        firsts += range(firsts[-1] + rules.most_slots, stop, rules.most_slots)
+    return firsts

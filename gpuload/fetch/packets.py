@@ -1,0 +1,81 @@
+"""Carrying out a request: reading its packets, and keeping only those that a decoder needs."""
+
+from gpuload.fetch.cuts import whole_cut
+from gpuload.fetch.readers import PacketReader, open_reader
+from gpuload.fetch.requests import requests_for
+from gpuload.fetch.types import DecodeTask, Fetched, PacketRun, Request, RowPart, Span
+from gpuload.index.bitstream import Entry, read_picture
+from gpuload.index.types import VideoFile, VideoIndex
+
+
+def fetch(request: Request, index: VideoIndex) -> Fetched:
+    with open_reader(index) as reader:
+        packets = _Packets(reader)
+        for read in request.reads:
+            packets.between(read.start, read.stop)
+        tasks = {}
+        for cut in request.cuts:
+            spans = _from_true_entries(cut.spans, request.entry, index, packets)
+            tasks[cut] = DecodeTask(cut, [_pruned(span, index, packets) for span in spans])
+    return Fetched(tasks, packets.size())
+
+
+def fetch_alone(part: RowPart, file: VideoFile, index: VideoIndex, entry: Entry) -> DecodeTask:
+    """Fetch one part as one cut, however long it is."""
+    cut = whole_cut([part], file, index)
+    (request,) = requests_for([cut], index, entry)
+    return fetch(request, index).tasks[cut]
+
+
+class _Packets:
+    """Reads each packet when it is first asked for, and keeps it for the request's other cuts."""
+
+    def __init__(self, reader: PacketReader) -> None:
+        self._reader = reader
+        self._held: dict[int, memoryview] = {}
+
+    def between(self, first: int, stop: int) -> list[memoryview]:
+        if missing := [number for number in range(first, stop) if number not in self._held]:
+            self._held.update(enumerate(self._reader.read(missing[0], missing[-1] + 1), missing[0]))
+        return [self._held[number] for number in range(first, stop)]
+
+    def size(self) -> int:
+        return sum(map(len, self._held.values()))
+
+
+def _from_true_entries(
+    spans: list[Span], entry: Entry, index: VideoIndex, packets: _Packets
+) -> list[Span]:
+    """Start each span further back for as long as its keyframe is less than an ``entry``.
+
+    If that reaches into the span before, the two become one, so that no packet is decoded twice.
+    """
+    mended: list[Span] = []
+    for first, stop, wanted in spans:
+        previous_stop = mended[-1].stop if mended else 0
+        while first > index.keyframes[0] and first >= previous_stop:
+            (keyframe,) = packets.between(first, first + 1)
+            if read_picture(index.stream, keyframe).entry >= entry:
+                break
+            first = int(index.keyframes[index.keyframes.searchsorted(first) - 1])
+        if first < previous_stop:
+            previous = mended.pop()
+            first, wanted = previous.first, previous.wanted + wanted
+        mended.append(Span(first, stop, wanted))
+    return mended
+
+
+def _pruned(span: Span, index: VideoIndex, packets: _Packets) -> PacketRun:
+    """Leave out the pictures that are not wanted, and that no other picture can refer to."""
+    data, order = packets.between(span.first, span.stop), index.order[span.first : span.stop]
+    pictures = [read_picture(index.stream, packet) for packet in data]
+    top_layer, wanted = max(picture.layer for picture in pictures), set(span.wanted)
+    first_key, stop_key = index.keyframes.searchsorted([span.first, span.stop])
+    keyframes = set(index.order[index.keyframes[first_key:stop_key]].tolist())
+    run = PacketRun([], [], span.wanted, keyframes)
+    for packet, number, picture in zip(data, order.tolist(), pictures, strict=True):
+        is_referable = not picture.disposable or picture.layer < top_layer
+        if number in wanted or is_referable or index.has_silent_packets:
+            run.packets.append(packet)
+            run.order.append(number)
+    return run

@@ -1,0 +1,101 @@
+"""The plain data that passes from the plan, through fetching, to a decoder."""
+
+import sys
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from gpuload.index.bitstream import Entry
+from gpuload.index.types import Integers, VideoFile
+from gpuload.plan.geometry import StoredCrop
+
+
+class CutRules(NamedTuple):
+    """How a backend needs its packets to be cut."""
+
+    entry: Entry
+    """The least kind of keyframe that it can start from."""
+    sharing: Literal["never", "at one scale", "always"]
+    """When rows that overlap in a file can be served by one decode."""
+    preferred_slots: int = sys.maxsize
+    """A cut with more slots is divided at a keyframe."""
+    most_slots: int = sys.maxsize
+    """A cut with more slots is divided anywhere, although that GOP is then decoded again."""
+
+
+@dataclass(frozen=True, eq=False)
+class RowPart:
+    """Successive slots along ``T`` in one row of a batch, and what they show."""
+
+    row: int
+    first_slot: int
+    slots: Integers
+    """The number of the frame in each slot. It may repeat, but never goes back."""
+    crop: StoredCrop
+
+    @cached_property
+    def frames(self) -> Integers:
+        """Those frames, each once."""
+        return np.unique(self.slots)
+
+
+class Span(NamedTuple):
+    """The packets ``[first, stop)`` of a file, from a flagged keyframe on."""
+
+    first: int
+    stop: int
+    wanted: list[int]
+    """The pictures that are wanted from them, by their ``VideoIndex.order``, ascending."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Cut:
+    """What a decoder goes through in one pass, for all the rows that it serves."""
+
+    file: VideoFile
+    parts: list[RowPart]
+    frames: Integers
+    """The frames of all the parts, each once, ascending."""
+    spans: list[Span]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Request:
+    """One visit to a file, which fetches the packets of one or more cuts."""
+
+    file: VideoFile
+    entry: Entry
+    cuts: list[Cut]
+    reads: list[range]
+    """Each is a range of packet numbers that is read at once."""
+    whole_pixels: int
+    """How much there is to decode for the whole of these rows, here and in their other requests."""
+
+
+class PacketRun(NamedTuple):
+    """Packets that a fresh decoder can take, from a keyframe up to the last wanted picture."""
+
+    packets: list[memoryview]
+    order: list[int]
+    """Each packet's ``VideoIndex.order``, which names its picture."""
+    wanted: list[int]
+    """The values of ``order`` that were asked for, ascending."""
+    keyframes: set[int]
+    """The values of ``order`` that the container flags as keyframes."""
+
+
+class DecodeTask(NamedTuple):
+    """A cut with its packets, which is all that a decoder is given."""
+
+    cut: Cut
+    runs: list[PacketRun]
+
+
+class Fetched(NamedTuple):
+    """The answer to a request."""
+
+    tasks: dict[Cut, DecodeTask]
+    size: int
+    """The bytes of packets that were read for it."""

@@ -1,0 +1,70 @@
+"""Reading a proxy: the tag by which it says that it is one, and which frames it can give.
+
+The tag is in the file, so it holds wherever the proxy is moved and however it is listed.
+"""
+
+import re
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuload._common.errors import BadVideoError
+from gpuload._common.messages import Message
+from gpuload.index.types import TOLERANCE_S, VideoIndex
+
+FORMAT_VERSION = 1
+
+_TAG = re.compile(r"gpuload proxy, format (\d{1,9})\b(?:, (\d+(?:\.\d+)?(?:e[-+]\d+)?) fps)?")
+
+
+def write_tag(fps: float) -> str:
+    """Return the text for the container's comment."""
+    return f"gpuload proxy, format {FORMAT_VERSION}, {float(fps)!r} fps"
+
+
+def read_tag(comment: str) -> float | None:
+    """Return the frames a second that a proxy holds, or ``None`` for any other file.
+
+    Whatever follows them is ignored, so that more can be added within this format.
+    """
+    if not (match := _TAG.match(comment)):
+        return None
+    if int(match[1]) > FORMAT_VERSION:
+        raise BadVideoError(
+            f"is a proxy of format {match[1]}, and this gpuload reads up to {FORMAT_VERSION}. "
+            "Upgrade gpuload."
+        )
+    return float(match[2] or 0) or None
+
+
+def require_rate(index: VideoIndex, fps: float) -> None:
+    """Raise if the file is a proxy that holds fewer frames a second than ``fps``."""
+    if (held := index.stream.proxy_fps) and fps > held + 1e-9:
+        template = (
+            "is a proxy that holds {held:g} frames a second, and {fps=:g} asks for more. "
+            "Lower {@fps}, or cache the sources with {fps=:g}."
+        )
+        raise BadVideoError(Message(template, held=held, fps=fps))
+
+
+def holds_fewer(index: VideoIndex, frames: int, seconds: float) -> bool:
+    """Whether the file is a proxy that has fewer than ``frames`` in a span of ``seconds``."""
+    return index.stream.proxy_fps is not None and frames >= index.stream.proxy_fps * seconds + 1
+
+
+def on_proxy_grid(index: VideoIndex, times_s: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Move times onto a proxy's even grid. The times of any other file stay as they are.
+
+    A proxy's frame ``k`` is the one on screen at ``k / fps``, and began up to one source frame
+    before that. Times that fell among those uneven starts would repeat some frames and skip
+    others, so every frame is taken to begin as early as the earliest.
+    """
+    if (fps := index.stream.proxy_fps) is None:
+        return times_s
+    early_s = np.arange(len(index.times_s)) / fps - index.times_s
+    if early_s.min() < -2 * TOLERANCE_S:  # The source had too few frames to fill the grid.
+        return times_s
+    if early_s.max() <= TOLERANCE_S:  # They all begin on the grid.
+        return times_s
+    on_grid: NDArray[np.float64] = np.floor((times_s + early_s.max() + TOLERANCE_S) * fps) / fps
+    return on_grid

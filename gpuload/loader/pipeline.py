@@ -1,0 +1,72 @@
+"""Starting one epoch's batches ahead of the loop that takes them, whatever they hold."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from concurrent.futures import CancelledError
+from typing import Generic, TypeVar
+
+from gpuload._common.workers import Workers, in_worker
+from gpuload.batch.padded import PaddedBatch
+from gpuload.loader.reports import Stats, waiting
+from gpuload.loader.runtime import RuntimeOptions
+from gpuload.plan.choosing import Pick
+
+_CLOSED = "The loader was closed during this epoch. Start a new loop."
+
+Started = TypeVar("Started")
+Result = TypeVar("Result")
+
+
+class Pipeline(ABC, Generic[Started]):
+    """Gives batches in order, with ``prefetch`` more under way. It must be closed."""
+
+    def __init__(self, steps: Iterable[list[Pick]], runtime: RuntimeOptions, stats: Stats) -> None:
+        self._stats = stats
+        self._workers = Workers(runtime.threads)
+        # Planning reads indexes from disk. One thread does it, so that work is queued in order.
+        self._planner = Workers(min(runtime.threads, 1))
+        self._started = self._planner.run_ahead(self._start, steps, runtime.prefetch)
+
+    @abstractmethod
+    def _start(self, picks: list[Pick]) -> Started:
+        """Plan a batch, and give its work to the workers. With no picks, it is a filler."""
+
+    @abstractmethod
+    def _finish(self, started: Started) -> PaddedBatch:
+        """Wait for that work and make the batch, in the loop's own thread."""
+
+    def _release(self) -> None:
+        """Free what the epoch has used, once no worker is left."""
+
+    def take(self) -> PaddedBatch:
+        self._require_open()
+        try:
+            with waiting(self._stats, "plan"):
+                started = next(self._started)()
+            return self._finish(started)
+        except CancelledError:
+            raise RuntimeError(_CLOSED) from None
+
+    def close(self) -> None:
+        if in_worker():
+            # The garbage collector can end an abandoned iterator from a thread that holds a lock.
+            threading.Thread(target=self.close).start()
+            return
+        self._workers.stopping.set()
+        self._planner.stop()
+        self._workers.stop()
+        self._started = iter(())
+        self._release()
+
+    def _wait_for(self, waits: list[Callable[[], Result]]) -> list[Result]:
+        """Each wait is dropped when it ends, as with no threads it holds its work's packets."""
+        results = []
+        while waits:
+            results.append(waits.pop(0)())
+        self._require_open()  # Work that was stopped has left its frames blank.
+        return results
+
+    def _require_open(self) -> None:
+        if self._workers.stopping.is_set():
+            raise RuntimeError(_CLOSED)

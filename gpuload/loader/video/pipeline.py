@@ -1,0 +1,122 @@
+"""The way of one batch of video: plan, fetch, decode, batch."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import torch
+
+from gpuload.batch.assemble import RowFacts, assemble
+from gpuload.batch.batch import Batch
+from gpuload.batch.buffer import BatchBuffer
+from gpuload.clips.errors import ClipError
+from gpuload.decode.base import Backend
+from gpuload.fetch.read_ahead import ReadAhead
+from gpuload.fetch.types import Cut, Fetched
+from gpuload.labels.tensors import stack_labels
+from gpuload.loader.pipeline import Pipeline
+from gpuload.loader.reports import Stats, share_wait, waiting
+from gpuload.loader.schedule import RankEpoch
+from gpuload.loader.video.decoding import Decoding, Report
+from gpuload.loader.video.indexing import IndexedClips
+from gpuload.loader.video.planning import plan_batch
+from gpuload.plan.choosing import Pick
+from gpuload.plan.rows import Row
+
+
+class StartedBatch(NamedTuple):
+    picks: list[Pick]
+    planned: list[Row | ClipError]
+    """For each pick, its row, or why it can have none."""
+    buffer: BatchBuffer
+    decodes: list[Callable[[], Report]]
+    """Each waits for one of the workers' tasks."""
+
+
+class VideoPipeline(Pipeline[StartedBatch]):
+    """One thread plans, some fetch and others decode. The loop's own thread ends each batch."""
+
+    def __init__(self, clips: IndexedClips, epoch: RankEpoch, stats: Stats) -> None:
+        super().__init__(epoch.steps, clips.settings.runtime, stats)
+        self._clips, self._settings, self._epoch = clips, clips.settings, epoch
+        self._read_ahead = ReadAhead(clips.settings.runtime.threads, self._workers.stopping)
+        self._failures = 0
+
+    def _start(self, picks: list[Pick]) -> StartedBatch:
+        clips = self._clips
+
+        # Plan: choose each row's frames and crop, and work out which packets hold them.
+        planned, requests = plan_batch(clips, picks, self._epoch.number)
+        rows = [row for row in planned if isinstance(row, Row)]
+
+        # Fetch: read those packets, ahead of the decoders.
+        fetches: dict[Cut, Callable[[], Fetched]] = {}
+        cuts: dict[Backend, list[Cut]] = {}
+        for backend, request in requests:
+            wait = self._read_ahead.submit(partial(clips.fetch, request))
+            fetches |= dict.fromkeys(request.cuts, wait)
+            cuts.setdefault(backend, []).extend(request.cuts)
+
+        # Decode: turn them into cropped frames, each written straight into its slot.
+        buffer = BatchBuffer(rows, self._settings.batching.pad_to_multiple_of, clips.transfer)
+        decoding = Decoding(clips, rows, buffer, self._workers.stopping)
+        decodes = [
+            self._workers.submit(partial(decoding.run, backend, {c: fetches[c] for c in group}))
+            for backend in cuts
+            for group in backend.group(cuts[backend])
+        ]
+        return StartedBatch(picks, planned, buffer, decodes)
+
+    def _finish(self, started: StartedBatch) -> Batch:
+        start = time.perf_counter()
+        reports = self._wait_for(started.decodes)
+        share_wait(self._stats, time.perf_counter() - start, [r.seconds for r in reports])
+        rows, errors = self._sort_out(started, reports)
+
+        # Batch: convert the frames, and put the mask, the labels and the rest beside them.
+        with waiting(self._stats, "batch"):
+            if rows:
+                extents = [row.extent for row in rows]
+                video = self._settings.pixels.convert(started.buffer.finish(rows), extents)
+                labels = stack_labels([row.clip.label for row in rows])
+                batch = assemble(video, labels, [RowFacts.of(row) for row in rows])
+            else:
+                batch = self._filler()
+        batch.errors = errors
+        self._stats.skipped += len(errors)
+        return batch
+
+    def _sort_out(
+        self, started: StartedBatch, reports: list[Report]
+    ) -> tuple[list[Row], list[ClipError]]:
+        """Return the rows that were decoded and the others' errors, unless those must be raised."""
+        failed: dict[Row, ClipError] = {}
+        for report in reports:
+            failed = report.errors | failed
+            for rescue in report.rescues:
+                self._clips.router.note_rescue(*rescue)
+        rows, errors, new_errors = [], [], []
+        for pick, planned in zip(started.picks, started.planned, strict=True):
+            outcome = failed.get(planned, planned) if isinstance(planned, Row) else planned
+            if isinstance(outcome, Row):
+                rows.append(outcome)
+                continue
+            errors.append(outcome)
+            if pick.clip_number not in self._clips.errors:
+                new_errors.append(outcome)
+        self._failures += len(new_errors)
+        self._settings.failures.during_epoch(new_errors, self._failures, self._epoch.world_size)
+        return rows, errors
+
+    def _filler(self) -> Batch:
+        """Make a batch of one row with no real frame, in the size of the longest clip."""
+        extents, dtype = self._clips.extents, self._settings.pixels.dtype
+        size = extents[extents[:, 0].argmax(), 1:].clip(1).tolist()
+        video = torch.zeros(1, 1, 3, *size, dtype=dtype, device=self._clips.transfer.device)
+        return assemble(video, stack_labels([self._settings.clips[0].label]), [RowFacts(size)])
+
+    def _release(self) -> None:
+        self._read_ahead.stop()
+        self._clips.router.release()
+        self._clips.transfer.host_memory.release()

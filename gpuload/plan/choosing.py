@@ -1,0 +1,31 @@
+"""Which clips an epoch takes. How they then share batches is up to ``packing``."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuload.index.types import Integers
+
+
+class Pick(NamedTuple):
+    """One row of an epoch, before its frames and pixels are chosen."""
+
+    clip_number: int
+    """The clip's place among the loader's clips, which ``batch.indices`` shows."""
+    random_key: int
+    """With the seed and the epoch, this decides the row's window, box and flip."""
+
+
+def choose_clips(clips: int, rows: int, shuffle: bool, rng: np.random.Generator) -> Integers:
+    """Return the clip's number for each of an epoch's ``rows``."""
+    # This takes half the memory of int64, which counts with millions of windows.
+    dtype: Any = np.int32 if clips < 2**31 else np.int64
+    numbers: Integers = np.arange(clips, dtype=dtype)
+    if shuffle:
+        rng.shuffle(numbers)
+    return numbers[:rows]
+
+
+def picks_of(clip_numbers: Integers) -> list[Pick]:
+    """An epoch takes a clip only once, so the clip's number can serve as its row's random key."""
+    return [Pick(number, random_key=number) for number in clip_numbers.tolist()]

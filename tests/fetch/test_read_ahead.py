@@ -1,0 +1,83 @@
+"""Fetching overlaps with decoding, and holds a bounded number of bytes."""
+
+import shutil
+import threading
+
+import pytest
+from helpers.videos import numbers
+
+from gpuload import VideoLoader
+from gpuload.decode.pyav import PyAVBackend
+from gpuload.fetch import read_ahead
+from gpuload.index.build import build_index
+from gpuload.sources.files import Source
+
+CLIPS = 12
+
+
+@pytest.fixture
+def loader(barcodes, tmp_path):
+    """Each clip is a file, which takes one read. They are all in one batch."""
+    paths = [shutil.copy(barcodes(), tmp_path / f"{number}.mp4") for number in range(CLIPS)]
+    with VideoLoader(paths, batch_size=CLIPS, backend="pyav", num_workers=1) as made:
+        len(made)
+        yield made
+
+
+def count_reads(monkeypatch):
+    done, read_at = threading.Semaphore(0), Source.read_at
+
+    def counted(source, *place):
+        data = read_at(source, *place)
+        done.release()
+        return data
+
+    monkeypatch.setattr(Source, "read_at", counted)
+    return done
+
+
+@pytest.mark.parametrize(("room_in_clips", "ahead"), [(0.1, 1), (3.5, 4), (100, CLIPS - 1)])
+def test_a_busy_decoder_has_clips_read_for_it_up_to_the_limit(
+    loader, barcodes, monkeypatch, room_in_clips, ahead
+):
+    room = room_in_clips * build_index(barcodes()).sizes.sum()
+    monkeypatch.setattr(read_ahead, "_BYTES_A_THREAD", room)
+    reads, pictures, seen = count_reads(monkeypatch), PyAVBackend.pictures, []
+
+    def busy_with_the_first(backend, task):
+        if not seen:
+            seen.extend(reads.acquire(timeout=30) for _ in range(1 + ahead))
+            seen.append(reads.acquire(timeout=0.2))
+        return pictures(backend, task)
+
+    monkeypatch.setattr(PyAVBackend, "pictures", busy_with_the_first)
+    assert numbers(*loader) == [list(range(60))] * CLIPS
+    assert seen == [True] * (1 + ahead) + [False]
+
+
+def test_a_stalled_read_does_not_hold_up_the_decoding_of_earlier_clips(loader, monkeypatch):
+    decoded, waits = threading.Semaphore(0), []
+    pictures, read_at = PyAVBackend.pictures, Source.read_at
+
+    def counted(backend, task):
+        yield from pictures(backend, task)
+        decoded.release()
+
+    def stalling(source, *place):
+        if source.name.endswith("3.mp4"):
+            waits.extend(decoded.acquire(timeout=30) for _ in range(3))
+        return read_at(source, *place)
+
+    monkeypatch.setattr(PyAVBackend, "pictures", counted)
+    monkeypatch.setattr(Source, "read_at", stalling)
+    assert numbers(*loader) == [list(range(60))] * CLIPS
+    assert waits == [True] * 3
+
+
+def test_closing_with_reads_held_back_leaves_no_thread(barcodes, monkeypatch):
+    monkeypatch.setattr(read_ahead, "_BYTES_A_THREAD", 1)
+    before = set(threading.enumerate())
+    with VideoLoader([barcodes()] * 50, num_workers=2, prefetch=40, device="cpu") as loader:
+        batches = iter(loader)
+        next(batches)
+    assert set(threading.enumerate()) <= before
