@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from gpuload import Batch, VideoLoader
 from gpuload._common.progress import progress
 from gpuload.nn import RecurrentAttention
-from gpuload.train.trainer import accuracy
+from gpuload.train.scoring import accuracy
 
 _BATCH_SIZE = 64
 _LEARNING_RATE = 3e-3
@@ -84,8 +84,9 @@ def main(seeds: int, epochs: int, videos: int, part: str) -> None:
     click.echo("|---|---|---|---|")
     for seed in range(seeds):
         errors = []
-        for gaze in (lambda model: model, RandomGaze):
-            model = gaze(make_model(seed)).to(training[0].video.device)
+        for is_control in (False, True):
+            model = RandomGaze(make_model(seed)) if is_control else make_model(seed)
+            model.to(training[0].video.device)
             train(model, training, epochs, seed)
             errors.append(1 - accuracy(model, held_out))
         learned, control = errors

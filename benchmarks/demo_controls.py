@@ -11,10 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from gpuload import ClipSet
-from gpuload.cli.commands import demo
 from gpuload.nn import RecurrentAttention
-from gpuload.train import synthetic
-from gpuload.train.trainer import accuracy, train
+from gpuload.train import demo
+from gpuload.train.scoring import accuracy
 
 
 class Blank(nn.Module):
@@ -58,12 +57,15 @@ def main(seeds: int) -> None:
     scores: dict[str, list[float]] = {name: [] for name in MODELS}
     for seed in range(seeds):
         with tempfile.TemporaryDirectory() as root:
-            synthetic.write_class_folders(Path(root), videos_a_class=demo.VIDEOS_A_CLASS, seed=seed)
+            demo.write_class_folders(Path(root), seed)
             clips = ClipSet.from_folder(root)
+            training_clips, held_out_clips = demo.split(clips, seed)
             for name, wrap in MODELS.items():
-                training, held_out = demo.make_loaders(clips, seed, keep_indexes=False)
-                model = wrap(demo.make_model(clips, seed)).to(training.describe().device)
-                train(model, training, demo.STEPS)
+                training = demo.make_loader(training_clips, seed, training=True, index_dir=False)
+                held_out = demo.make_loader(held_out_clips, seed, training=False, index_dir=False)
+                model = wrap(demo.make_model(clips, seed))
+                model.to(training.describe().device)
+                demo.train(model, training, demo.STEPS)
                 scores[name].append(accuracy(model, held_out))
     click.echo("| glimpses | held-out accuracy, by seed |\n|---|---|")
     for name, values in scores.items():

@@ -11,12 +11,12 @@ import torch
 
 from gpuload._common import checks
 from gpuload._common.atomic import write_atomically
-from gpuload.cli.flags import flag
+from gpuload._common.messages import Message
 
 FORMAT_VERSION = 1
 
 _PARTS = {"model_options", "model", "classes", "loader_options", "history", "resume"}
-_OF_THE_DATA = {
+_DATA_IN_WORDS = {
     "classes": "the classes",
     "training": "the training clips",
     "validation": "the validation clips",
@@ -54,21 +54,24 @@ def load(path: Path) -> dict[str, Any]:
 
 def require_same_run(path: Path, saved: Mapping[str, Any], now: Mapping[str, Any]) -> None:
     """Compare a checkpoint's ``options``, ``processes`` and ``data`` with this run's."""
-    differences = [
-        f"{flag(name)} was {_shown(value)} and is {_shown(now['options'].get(name))}"
-        for name, value in saved["options"].items()
-        if value != now["options"].get(name)
-    ]
+    differences: list[str] = []
+    for name, before in saved["options"].items():
+        current = now["options"].get(name)
+        if before != current:
+            template = "{@" + name + "} was {before} and is {current}"
+            differences.append(Message(template, before=_shown(before), current=_shown(current)))
     if saved["processes"] != now["processes"]:
         differences.append(f"the processes were {saved['processes']} and are {now['processes']}")
-    if not differences:  # Options change the split and the frames, which would only confuse.
-        changed = (part for part in _OF_THE_DATA if saved["data"][part] != now["data"][part])
-        differences = [f"{_OF_THE_DATA[part]} differ" for part in changed][:1]
+    for part, words in _DATA_IN_WORDS.items():
+        # Any earlier difference changes the data too, and saying so would only confuse.
+        if not differences and saved["data"][part] != now["data"][part]:
+            differences.append(f"{words} differ")
     if differences:
-        raise ValueError(
-            f"{path} cannot be resumed: {'; '.join(differences)}. "
-            "Put that back, or start a new run with another --output."
+        template = (
+            "{path} cannot be resumed: {why}. Put that back, or start a new run with another "
+            "--output."
         )
+        raise ValueError(Message(template, path=path, why=Message.joined("; ", differences)))
 
 
 def _shown(value: Any) -> str:

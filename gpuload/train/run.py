@@ -1,193 +1,188 @@
 """A run of ``gpuload train``: its epochs, its checkpoints, and stopping and resuming it."""
 
+import math
 import time
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
+from gpuload._common.messages import Message
 from gpuload.batch import Batch
-from gpuload.cli.drawing.glimpses import draw_glimpses
-from gpuload.clips.errors import ClipError, without_traceback
-from gpuload.labels.heads import head_name
+from gpuload.clips.errors import ClipError, reason_of, without_traceback
 from gpuload.loader import VideoLoader
 from gpuload.loader.ranks import current_ranks
 from gpuload.nn import RecurrentAttention
 from gpuload.train import checkpoint, processes
-from gpuload.train.scoring import Scores, evaluate
+from gpuload.train.scoring import describe_scores, evaluate
 from gpuload.train.task import Task
 from gpuload.train.trainer import Trainer
 
-CHECKPOINT, PICTURE = "checkpoint.pt", "glimpses.png"
-
 
 @dataclass(frozen=True, slots=True)
-class Recipe:
+class TrainingOptions:
+    model: dict[str, Any]
     epochs: int
     learning_rate: float
     autocast: bool
-    model_options: dict[str, Any]
+    save_every_s: float
+    stop_after_steps: int | None
 
 
 class _StopError(Exception):
-    """Raised on every rank, between the same two batches."""
+    """Every rank raises this between the same two batches."""
 
 
-class Run:
-    def __init__(self, task: Task, recipe: Recipe, folder: Path) -> None:
-        self._task, self._recipe, self._folder = task, recipe, folder
-        self._device, self._steps_an_epoch = task.training.describe().device, len(task.training)
-        self._model_options: dict[str, Any] = dict(
-            recipe.model_options, num_classes=task.num_classes
-        )
-        seed, (rank, world_size) = task.options["seed"], current_ranks()
-        torch.manual_seed(seed)  # The same weights on every rank, and then different exploration.
+class TrainingRun:
+    """Keeps its checkpoint at ``path``. After each epoch it has a batch drawn, and says a line."""
+
+    def __init__(
+        self,
+        task: Task,
+        options: TrainingOptions,
+        path: Path,
+        draw: Callable[[RecurrentAttention, Batch], None],
+        say: Callable[[str], None],
+    ) -> None:
+        self._task, self._options, self._path = task, options, path
+        self._draw, self._say = draw, say
+        self._device = task.training.describe().device
+        self._model_options = options.model | {"num_classes": task.num_classes}
+        seed, ranks = task.options["seed"], current_ranks()
+        torch.manual_seed(seed)  # The ranks start with the same weights, but explore differently.
         self._model = RecurrentAttention(**self._model_options).to(self._device)
-        torch.manual_seed(int(np.random.SeedSequence([seed, rank]).generate_state(1)[0]))
-        self.steps = recipe.epochs * self._steps_an_epoch
+        torch.manual_seed(int(np.random.SeedSequence([seed, ranks.rank]).generate_state(1)[0]))
+        total_steps = options.epochs * len(task.training)
         self.trainer = Trainer(
-            self._model,
-            task.training,
-            self.steps,
-            learning_rate=recipe.learning_rate,
-            autocast=recipe.autocast,
+            self._model, task.training, total_steps, options.learning_rate, options.autocast
         )
-        own = {name: getattr(recipe, name) for name in ("epochs", "learning_rate", "autocast")}
+        fixed = {name: getattr(options, name) for name in ("epochs", "learning_rate", "autocast")}
         self._identity = {
-            "options": task.options | recipe.model_options | own,
-            "processes": world_size,
+            "options": task.options | options.model | fixed,
+            "processes": ranks.world_size,
             "data": task.identity(),
         }
         self.history: list[dict[str, Any]] = []
         self._loss_sum = 0.0
-        self._position = task.training.state_dict()
-        """The loader's state after the last step. The loader itself may be a batch further."""
+        self._loader_state = task.training.state_dict()
+        """This is taken after each step, as the loader itself may be a batch further on."""
         self._signals: list[int] = []
-        self._last_step = self._save_every_s = self._saved_at_s = float("inf")
+        self._steps_until_stop = options.stop_after_steps or math.inf
+        self._saved_at_s = time.monotonic()
 
     def restore(self, saved: dict[str, Any]) -> None:
         resume = saved["resume"]
-        checkpoint.require_same_run(self._folder / CHECKPOINT, resume, self._identity)
+        checkpoint.require_same_run(self._path, resume, self._identity)
         self._model.load_state_dict(saved["model"])
-        self.trainer.optimizer.load_state_dict(resume["optimizer"])
-        self.trainer.step, self.history = resume["step"], saved["history"]
-        self._position, own = resume["loader"], resume["ranks"][current_ranks().rank]
-        self._task.training.load_state_dict(self._position)
-        self._loss_sum = own["loss_sum"]
-        torch.set_rng_state(own["random"])
-        if self._device.type == "cuda" and own["cuda_random"] is not None:
-            torch.cuda.set_rng_state(own["cuda_random"], self._device)
+        self.trainer.restore(resume["step"], resume["optimizer"])
+        self.history, self._loader_state = saved["history"], resume["loader"]
+        self._task.training.load_state_dict(self._loader_state)
+        rank_state = resume["ranks"][current_ranks().rank]
+        self._loss_sum = rank_state["loss_sum"]
+        torch.set_rng_state(rank_state["random"])
+        if self._device.type == "cuda" and rank_state["cuda_random"] is not None:
+            torch.cuda.set_rng_state(rank_state["cuda_random"], self._device)
 
-    def go(self, *, most_steps: int | None, save_every_s: float) -> int | None:
-        """Train until the end, ``most_steps`` or a signal. Return the signal, if there was one."""
-        self._last_step = self.trainer.step + (most_steps or float("inf"))
-        self._save_every_s, self._saved_at_s = save_every_s, time.monotonic()
-        with processes.deferred_signals() as self._signals:
+    def train(self) -> int | None:
+        """Train until the end, ``stop_after_steps`` or a signal. Return the signal, if any."""
+        with processes.deferring_signals(self._signals):
             try:
-                while len(self.history) < self._recipe.epochs:
-                    self._epoch()
+                while len(self.history) < self._options.epochs:
+                    self._train_epoch(len(self.history) + 1)
             except _StopError:
                 self._save()
             except ClipError as error:
                 self._save()
                 advice = "The run is saved. Mend the file or add --on-error skip, and --resume."
-                raise ClipError(error.clip, f"{error.reason} {advice}") from error
-            return max(processes.gather(max(self._signals, default=0))) or None
+                reason = Message.joined(" ", [reason_of(error), advice])
+                raise ClipError(error.clip, reason) from error
+            return max(chain(*processes.gather(self._signals)), default=None)
 
-    def _epoch(self) -> None:
+    def _train_epoch(self, number: int) -> None:
         training, validation = self._task.training, self._task.validation
-        number = len(self.history) + 1
-        title = f"Epoch {number}/{self._recipe.epochs}"
-        left = number * self._steps_an_epoch - self.trainer.step
-        for batch, loss in self.trainer.run(self._in_step(training), title, left):
+        title = f"Epoch {number}/{self._options.epochs}"
+        last_step = number * len(training)
+        steps_left = last_step - self.trainer.steps_taken
+        for batch, loss in self.trainer.train_on(self._batches(training), title, steps_left):
             self._loss_sum += loss
-            self._position = training.state_dict()
-            if validation is None and self.trainer.step % self._steps_an_epoch == 0:
-                self._draw(batch)
-        scores = self._validate(validation) if validation else {}
+            self._steps_until_stop -= 1
+            self._loader_state = training.state_dict()
+            if validation is None and self.trainer.steps_taken == last_step:
+                processes.on_first(self._draw, self._model, batch)
+        scores = {}
+        if validation is not None:
+            validation.set_epoch(0)
+            scores = evaluate(self._model, self._validation_batches(validation), len(validation))
 
-        own = self._loss_sum, *self.trainer.pace()
-        losses, rates, waits = zip(*processes.gather(own), strict=True)
-        loss = sum(losses) / len(losses) / self._steps_an_epoch
+        loss_sums = processes.gather(self._loss_sum)
+        rates, waited_shares = zip(*processes.gather(self.trainer.pace()), strict=True)
+        loss = sum(loss_sums) / len(loss_sums) / len(training)
         self.history.append({"epoch": number, "loss": loss, "validation": scores})
-        self._loss_sum, self._position = 0.0, training.state_dict()
+        self._loss_sum, self._loader_state = 0.0, training.state_dict()
         self._save()
-        speed = f"; {sum(rates):,.0f} frames/s, waiting for data {max(waits):.0%} of the time"
-        processes.say(f"{title}: loss {loss:.3f}{_in_words(scores)}{speed if left else ''}")
+        line = f"{title}: loss {loss:.3f}"
+        if scores:
+            line += f"; validation {describe_scores(scores)}"
+        if steps_left:  # A run that was stopped during validation has no steps to time.
+            line += f"; {sum(rates):,.0f} frames/s"
+            line += f", waiting for data {max(waited_shares):.0%} of the time"
+        self._say(line)
 
-    def _validate(self, loader: VideoLoader) -> Scores:
-        def batches() -> Iterator[Batch]:
-            for number, batch in enumerate(self._in_step(loader)):
-                if number == 0:
-                    self._draw(batch)
-                yield batch
+    def _validation_batches(self, loader: VideoLoader) -> Iterator[Batch]:
+        for number, batch in enumerate(self._batches(loader)):
+            if number == 0:
+                processes.on_first(self._draw, self._model, batch)
+            yield batch
 
-        loader.set_epoch(0)
-        return evaluate(self._model, batches(), len(loader))
-
-    def _in_step(self, loader: VideoLoader) -> Iterator[Batch]:
-        """Before each batch, the ranks agree whether to go on, and whether to save."""
-        with closing(loader):
+    def _batches(self, loader: VideoLoader) -> Iterator[Batch]:
+        """Yield an epoch's batches. Before each, the ranks agree whether to stop or to save."""
+        with loader:
             batches = iter(loader)
             while True:
-                batch, failure = None, None
+                failure = None
                 try:
-                    if (batch := next(batches, None)) is None:
-                        return
+                    batch = next(batches)
+                except StopIteration:
+                    return
                 except ClipError as error:
                     failure = without_traceback(error)
-                spent = loader is self._task.training and self.trainer.step >= self._last_step
-                is_due = time.monotonic() - self._saved_at_s >= self._save_every_s
-                failed, stop, save = processes.anywhere(
-                    batch is None, spent or bool(self._signals), is_due
+                out_of_steps = loader is self._task.training and self._steps_until_stop == 0
+                save_is_due = time.monotonic() - self._saved_at_s >= self._options.save_every_s
+                failed, stop, save = processes.on_any_rank(
+                    failure is not None, out_of_steps or bool(self._signals), save_is_due
                 )
                 if failed:
-                    raise next(filter(None, processes.gather(failure)))
-                if stop or batch is None:
+                    raise next(each for each in processes.gather(failure) if each is not None)
+                if stop:
                     raise _StopError
                 if save:
                     self._save()
                 yield batch
 
-    def _draw(self, batch: Batch) -> None:
-        size = self._model_options["glimpse_size"]
-        names, path = self._task.classes, self._folder / PICTURE
-        processes.on_first(lambda: draw_glimpses(self._model, batch, names, size).save(path))
-
     def _save(self) -> None:
         on_gpu = self._device.type == "cuda"
-        own = {
+        rank_state = {
             "random": torch.get_rng_state(),
             "cuda_random": torch.cuda.get_rng_state(self._device) if on_gpu else None,
             "loss_sum": self._loss_sum,
         }
         resume = self._identity | {
-            "step": self.trainer.step,
+            "step": self.trainer.steps_taken,
             "optimizer": self.trainer.optimizer.state_dict(),
-            "loader": self._position,
-            "ranks": processes.gather(own),
+            "loader": self._loader_state,
+            "ranks": processes.gather(rank_state),
         }
         parts = {
             "model_options": self._model_options,
             "model": self._model.state_dict(),
             "classes": self._task.classes,
-            "loader_options": self._task.test_options,
+            "loader_options": self._task.validation_options,
             "history": self.history,
             "resume": resume,
         }
-        processes.on_first(lambda: checkpoint.save(self._folder / CHECKPOINT, parts))
+        processes.on_first(checkpoint.save, self._path, parts)
         self._saved_at_s = time.monotonic()
-
-
-def _in_words(scores: Scores) -> str:
-    parts = [
-        f"{f'{head} ' * (head != head_name(None))}{name} {value:.1%} of {score['clips']:,}"
-        for head, score in scores.items()
-        for name, value in score.items()
-        if name != "clips"
-    ]
-    return f"; validation {', '.join(parts)}" if parts else ""

@@ -11,15 +11,15 @@ from gpuload.labels.heads import by_head, head_name
 from gpuload.train import processes
 
 Scores = dict[str, dict[str, float]]
-"""For each head, ``clips``, and ``accuracy`` or for multi-hot labels ``mAP``."""
+"""Each head has a number of ``clips``, and an ``accuracy`` or, if it is multi-hot, a ``mAP``."""
 
 
 @torch.no_grad()
 def evaluate(model: nn.Module, batches: Iterable[Batch], total: int | None = None) -> Scores:
-    """Filler rows, and clips with a class of -100, are not counted."""
+    """Score the model on all ranks' batches. Filler rows and classes of -100 are not counted."""
     model.eval()
     guesses, truths = defaultdict(list), defaultdict(list)
-    for batch in processes.shown(batches, "Testing", total):
+    for batch in processes.progress_bar(batches, "Testing", total):
         logits = by_head(model(batch.video, batch.mask, batch.sizes).logits)
         for head, truth in by_head(batch.labels).items():
             counted, guess = batch.mask.any(1), logits[head]
@@ -29,8 +29,8 @@ def evaluate(model: nn.Module, batches: Iterable[Batch], total: int | None = Non
             truths[head].append(truth[counted].cpu())
     scores = {}
     for head in sorted(truths, key=head_name):
-        own = torch.cat(guesses[head]), torch.cat(truths[head])
-        guess, truth = map(torch.cat, zip(*processes.gather(own), strict=True))
+        guess = torch.cat(processes.gather(torch.cat(guesses[head])))
+        truth = torch.cat(processes.gather(torch.cat(truths[head])))
         if truth.ndim == 1:
             score = {"accuracy": (guess == truth).double().mean().item()}
         else:
@@ -39,12 +39,28 @@ def evaluate(model: nn.Module, batches: Iterable[Batch], total: int | None = Non
     return scores
 
 
+def accuracy(model: nn.Module, batches: Iterable[Batch]) -> float:
+    """Each clip's label must be one class id."""
+    return float(evaluate(model, batches)[head_name(None)]["accuracy"])
+
+
 def mean_average_precision(logits: Tensor, present: Tensor) -> float:
-    """Of ``[clips, classes]``, over the classes that occur. Clips that tie count together."""
+    """Average over the classes that occur in ``[clips, classes]``. Tied clips count together."""
     precisions = []
     for values, positive in zip(logits.T, present.T, strict=True):
         if positive.any():
+            # The values are negated, so that sorting puts the best clips first.
             ranked, hits = (-values).sort().values, (-values[positive]).sort().values
-            found, taken = (torch.searchsorted(own, hits, right=True) for own in (hits, ranked))
-            precisions.append((found.double() / taken).mean().item())
+            hits_so_far = torch.searchsorted(hits, hits, right=True)
+            clips_so_far = torch.searchsorted(ranked, hits, right=True)
+            precisions.append((hits_so_far.double() / clips_so_far).mean().item())
     return torch.tensor(precisions, dtype=torch.float64).mean().item()
+
+
+def describe_scores(scores: Scores) -> str:
+    parts = []
+    for head, score in scores.items():
+        metric = "accuracy" if "accuracy" in score else "mAP"
+        title = metric if head == head_name(None) else f"{head} {metric}"
+        parts.append(f"{title} {score[metric]:.1%} of {score['clips']:,}")
+    return ", ".join(parts)

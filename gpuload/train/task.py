@@ -10,13 +10,13 @@ from gpuload.labels.heads import by_head, from_heads, head_name
 from gpuload.labels.values import NO_LABEL, class_ids, kind_of
 from gpuload.loader import VideoLoader
 
-_OF_THE_MACHINE = ("backend", "device", "num_workers", "prefetch", "on_error", "max_error_share")
+_RUNTIME_OPTIONS = ("backend", "device", "num_workers", "prefetch", "on_error", "max_error_share")
 """These may change when a run is resumed."""
 _MOST_CLASSES = 1_000_000
 
 
 class Task:
-    """Opens no video until a loader is used."""
+    """Making a task opens no video."""
 
     def __init__(self, clips: ClipSet, held_out: ClipSet | None, loading: dict[str, Any]) -> None:
         self.classes = clips.classes
@@ -37,26 +37,26 @@ class Task:
         }
         self.num_classes = from_heads(sizes)
 
-        machine = {name: loading[name] for name in _OF_THE_MACHINE}
-        self.options = {name: value for name, value in loading.items() if name not in machine}
+        runtime = {name: loading[name] for name in _RUNTIME_OPTIONS}
+        self.options = {name: value for name, value in loading.items() if name not in runtime}
         crop = "stretch" if loading["crop"] == "stretch" else "center"
-        steady: dict[str, Any] = {"crop": crop, "temporal": "center", "flip": 0.0}
-        self.test_options = self.options | steady
+        self.validation_options = self.options | {"crop": crop, "temporal": "center", "flip": 0.0}
         self.training = VideoLoader(clips, shuffle=True, **loading)
         self.validation = None
-        if held_out is not None:  # Shuffled for even ranks, and a picture of several classes.
-            self.validation = VideoLoader(held_out, shuffle=True, **self.test_options, **machine)
+        if held_out is not None:
+            # Shuffling evens out the ranks' work, and puts several classes in the picture.
+            options: dict[str, Any] = self.validation_options | runtime
+            self.validation = VideoLoader(held_out, shuffle=True, **options)
 
     def identity(self) -> dict[str, Any]:
-        """What must not change while a run lasts. The data's folder may move."""
-        loaders = {"training": self.training, "validation": self.validation}
-        used = {name: loader for name, loader in loaders.items() if loader is not None}
-        return {
-            "classes": self.classes,
-            "validation": None,
-            **{name: loader.state_dict()["clips"] for name, loader in used.items()},
-            "frames": [loader.describe().frames for loader in used.values()],
-        }
+        """Return what must not change while a run lasts. The data's folder may move."""
+        identity = {"classes": self.classes, "validation": None}
+        frames = []
+        for role, loader in [("training", self.training), ("validation", self.validation)]:
+            if loader is not None:
+                identity[role] = loader.state_dict()["clips"]
+                frames.append(loader.describe().frames)
+        return identity | {"frames": frames}
 
 
 def _require_classes(clips: ClipSet, role: str) -> None:
@@ -80,7 +80,8 @@ def _require_classes(clips: ClipSet, role: str) -> None:
 
 
 def _require_alike(clips: ClipSet, held_out: ClipSet) -> None:
-    if (ours := kind_of(clips[0].label)) != (theirs := kind_of(held_out[0].label)):
+    ours, theirs = kind_of(clips[0].label), kind_of(held_out[0].label)
+    if ours != theirs:
         raise ValueError(f"A training label is {ours}, but a validation label is {theirs}.")
     if shared := sorted({clip.path for clip in clips} & {clip.path for clip in held_out}):
         warnings.warn(

@@ -1,60 +1,67 @@
 """The training loop, for ``gpuload train`` and the demo."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice, repeat
+from typing import Any
 
 import torch
 from torch import nn
+from torch.optim.lr_scheduler import LambdaLR
 
+from gpuload._common.messages import Message
 from gpuload.batch import Batch
-from gpuload.labels.heads import head_name
 from gpuload.loader import VideoLoader
 from gpuload.train import processes
-from gpuload.train.scoring import evaluate
 
 LEARNING_RATE = 2e-3
-
-_WARM_UP = 0.1
+_WARM_UP_SHARE = 0.1
 
 
 class Trainer:
-    """Adam, with a learning rate that rises for a tenth of ``steps`` and then falls to 0."""
+    """Adam, with a learning rate that rises for a tenth of ``total_steps`` and then falls to 0."""
 
     def __init__(
         self,
         model: nn.Module,
         loader: VideoLoader,
-        steps: int,
-        *,
+        total_steps: int,
         learning_rate: float = LEARNING_RATE,
         autocast: bool = False,
     ) -> None:
-        self._model, self._loader, self._steps = model, loader, steps
-        self._learning_rate, self._autocast = learning_rate, autocast
+        self._model, self._loader = model, loader
+        self._peak_rate, self._autocast = learning_rate, autocast
+        self.steps_taken, self.total_steps = 0, total_steps
         self._parameters = [each for each in model.parameters() if each.requires_grad]
         self.optimizer = torch.optim.Adam(self._parameters, learning_rate)
-        self.step = 0
-        """How many have been taken."""
-        self._before = loader.stats()
+        self._scheduler = LambdaLR(self.optimizer, self._share_of_peak_rate)
 
-    def run(
+    def restore(self, steps_taken: int, optimizer_state: dict[str, Any]) -> None:
+        self.steps_taken = steps_taken
+        self.optimizer.load_state_dict(optimizer_state)
+        # The scheduler reads the peak from here, and a checkpoint need not hold it.
+        self.optimizer.param_groups[0]["initial_lr"] = self._peak_rate
+        self._scheduler = LambdaLR(self.optimizer, self._share_of_peak_rate, steps_taken - 1)
+
+    def train_on(
         self, batches: Iterable[Batch], title: str, total: int
     ) -> Iterator[tuple[Batch, float]]:
         """Take a step on each of the loader's ``batches``, and then yield it with its loss."""
-        self._before = self._loader.stats()
-        with processes.shown(batches, title, total) as bar:
+        self._stats_at_start = self._loader.stats()
+        with processes.progress_bar(batches, title, total) as bar:
             for batch in bar:
                 loss = self._take_step(batch)
-                waiting = f"{self.pace()[1]:.0%}"
-                bar.set_postfix(loss=f"{loss:.2f}", waiting=waiting, refresh=False)
+                _, waited_share = self.pace()
+                bar.set_postfix(loss=f"{loss:.2f}", waiting=f"{waited_share:.0%}", refresh=False)
                 yield batch, loss
 
     def pace(self) -> tuple[float, float]:
-        """Frames a second, and the share of the time spent waiting for them, in the last run."""
-        before, now = self._before, self._loader.stats()
+        """Return frames a second, and the share of the time spent waiting, in this ``train_on``."""
+        before, now = self._stats_at_start, self._loader.stats()
         waited_s = now.waited_s - before.waited_s
-        seconds = waited_s + now.working_s - before.working_s or 1
-        return (now.frames - before.frames) / seconds, waited_s / seconds
+        total_s = (waited_s + now.working_s - before.working_s) or 1
+        return (now.frames - before.frames) / total_s, waited_s / total_s
+
+    def _share_of_peak_rate(self, step: int) -> float:
+        return min((step + 1) / (_WARM_UP_SHARE * self.total_steps), 1 - step / self.total_steps)
 
     def _take_step(self, batch: Batch) -> float:
         self._model.train()
@@ -65,24 +72,9 @@ class Trainer:
         loss.backward()
         processes.average_gradients(self._parameters)
         if not nn.utils.clip_grad_norm_(self._parameters, 1.0).isfinite():
-            raise ValueError(
-                f"The gradients of step {self.step + 1:,} are not finite. Start again with a lower "
-                "learning_rate."
-            )
-        share = min((self.step + 1) / (_WARM_UP * self._steps), 1 - self.step / self._steps)
-        self.optimizer.param_groups[0]["lr"] = self._learning_rate * share
+            problem = f"The gradients of step {self.steps_taken + 1:,} are not finite."
+            raise ValueError(Message(problem + " Start again with a lower {@learning_rate}."))
         self.optimizer.step()
-        self.step += 1
+        self._scheduler.step()
+        self.steps_taken += 1
         return float(loss.item())
-
-
-def train(model: nn.Module, loader: VideoLoader, steps: int) -> None:
-    """Take ``steps`` batches, over as many epochs as that needs."""
-    batches = islice(chain.from_iterable(repeat(loader)), steps)
-    for _ in Trainer(model, loader, steps).run(batches, "Training", steps):
-        pass
-
-
-def accuracy(model: nn.Module, loader: Iterable[Batch]) -> float:
-    """For int labels."""
-    return float(evaluate(model, loader)[head_name(None)]["accuracy"])

@@ -21,7 +21,7 @@ take_step = Trainer._take_step
 
 def interrupted(self, batch):
     """In a run whose folder is `stopped`, rank 1 alone gets Ctrl-C."""
-    if RANK == 1 and self.step == 1 and "stopped" in arguments:
+    if RANK == 1 and self.steps_taken == 1 and "stopped" in arguments:
         signal.raise_signal(signal.SIGINT)
     return take_step(self, batch)
 

@@ -76,7 +76,7 @@ def after_step(monkeypatch, step, action):
 
     def then(self, batch):
         loss = take_step(self, batch)
-        if self.step == step:
+        if self.steps_taken == step:
             action()
         return loss
 

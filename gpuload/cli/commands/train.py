@@ -1,7 +1,6 @@
 """``gpuload train``: the attention model, on any labelled clips."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import replace
 from inspect import signature
 from pathlib import Path
@@ -11,14 +10,19 @@ import click
 from filelock import FileLock, Timeout
 
 from gpuload._common import checks
+from gpuload._common.messages import Message, Option, respelled
 from gpuload._common.wording import counted
+from gpuload.batch import Batch
+from gpuload.cli.drawing.glimpses import draw_glimpses
 from gpuload.cli.flags import ABOVE_ZERO, EXISTING, FOLDER, POSITIVE, Decorator, flag, was_given
 from gpuload.cli.loading import loading_options
 from gpuload.cli.source import Source, source_options
+from gpuload.clips.errors import message_of
 from gpuload.clipset import ClipSet
 from gpuload.nn import RecurrentAttention
+from gpuload.sources import folders
 from gpuload.train import checkpoint, processes
-from gpuload.train.run import CHECKPOINT, PICTURE, Recipe, Run
+from gpuload.train.run import TrainingOptions, TrainingRun
 from gpuload.train.task import Task
 from gpuload.train.trainer import LEARNING_RATE
 
@@ -29,6 +33,7 @@ Examples:
   gpuload train train.csv --validation val.csv --root videos -o run
   torchrun --nproc-per-node 4 -m gpuload train my_videos -o run
 """
+_CHECKPOINT, _PICTURE = "checkpoint.pt", "glimpses.png"
 _SHARE = click.FloatRange(0, 1, max_open=True)
 
 
@@ -48,7 +53,7 @@ def _model_option(name: str, text: str, kind: click.ParamType[Any] = POSITIVE) -
     "--output",
     type=click.Path(file_okay=False, path_type=Path),
     default="gpuload-run",
-    help=f"The folder for {CHECKPOINT} and {PICTURE}.",
+    help=f"The folder for {_CHECKPOINT} and {_PICTURE}.",
 )
 @click.option("--resume", is_flag=True, help="Go on from the checkpoint there, if there is one.")
 @click.option("--save-every-s", type=ABOVE_ZERO, default=300, help="Besides after each epoch.")
@@ -77,115 +82,130 @@ def _model_option(name: str, text: str, kind: click.ParamType[Any] = POSITIVE) -
 def command(
     source: Source,
     loading: dict[str, Any],
+    validation: Path | None,
+    validation_root: Path | None,
+    validation_subset: str | None,
+    validation_share: float,
     output: Path,
     resume: bool,
-    save_every_s: float,
-    stop_after_steps: int | None,
     epochs: int,
     learning_rate: float,
     autocast: bool,
-    **options: Any,
+    save_every_s: float,
+    stop_after_steps: int | None,
+    **model: Any,
 ) -> None:
     """Train the recurrent attention model to classify clips.
 
     SOURCE is an annotation file, a manifest or a folder of class folders. Ctrl-C saves and stops,
     and the same command with --resume goes on exactly.
     """
-    validation = {name: options.pop(name) for name in list(options) if "validation" in name}
-    checks.require(checks.is_number(learning_rate), "--learning-rate", learning_rate, "finite")
-    _require_outside(output, source.path, validation["validation"])
+    checks.require(checks.is_number(learning_rate), "learning_rate", learning_rate, "finite")
+    options = TrainingOptions(
+        model, epochs, learning_rate, autocast, save_every_s, stop_after_steps
+    )
+    for folder in (source.path, validation):
+        # A run among the class folders would be one more class, and could never be resumed.
+        if folder is not None and folders.is_folder(folder) and folders.is_inside(output, folder):
+            raise ValueError(
+                f"{output} is inside {folders.real_path(folder)}, where it would be taken for a "
+                "class. Give an --output outside it."
+            )
     with processes.joined(loading["device"]):
-        task = Task(*_read(source, loading["seed"], **validation), loading)
-        with _claimed(output, resume) as saved:
-            run = Run(task, Recipe(epochs, learning_rate, autocast, options), output)
-            if saved is not None:
-                run.restore(saved)
-            _announce(task, run, resume)
-            signal = run.go(most_steps=stop_after_steps, save_every_s=save_every_s)
-        if len(run.history) == epochs:
-            processes.say(f"Done. See {output / CHECKPOINT} and {output / PICTURE}.")
-            return
-        processes.say(
-            f"Stopped after step {run.trainer.step:,} of {run.steps:,}, and saved in "
-            f"{output / CHECKPOINT}. The same command with --resume goes on."
+        other = _validation_source(source, validation, validation_root, validation_subset)
+        clips, held_out = _read(source, other, validation_share, loading["seed"])
+        _train(Task(clips, held_out, loading), options, output, resume)
+
+
+def _validation_source(
+    source: Source, path: Path | None, root: Path | None, subset: str | None
+) -> Source | None:
+    """Return the validation set, if one is given, with those of SOURCE's flags that suit it."""
+    if not path and not subset:
+        if root:
+            raise ValueError("--validation-root needs --validation or --validation-subset.")
+        return None
+    if was_given("validation_share"):
+        raise ValueError("Give a validation set or --validation-share, not both.")
+    validation = replace(source, path=path or source.path, subset=subset)
+    if validation.is_annotation_file:
+        return replace(validation, root=root or source.root, images=False)
+    return replace(validation, root=root, format=None, columns=None)
+
+
+def _read(
+    source: Source, validation: Source | None, share: float, seed: int
+) -> tuple[ClipSet, ClipSet | None]:
+    """Return the training clips and the validation clips."""
+    clips = source.read()
+    if validation is None:
+        try:
+            return clips.split(share, seed=seed) if share else (clips, None)
+        except ValueError as error:
+            raise ValueError(f"{error} Give --validation, or --validation-share 0.") from error
+    try:
+        return clips, validation.read(classes=clips.classes or None)
+    except (OSError, ValueError) as error:
+        reason = respelled(message_of(error), _for_validation)
+        raise ValueError(Message("In the validation set: {reason}", reason=reason)) from error
+
+
+def _for_validation(option: Option) -> Option | str:
+    """A reader's options would be shown as the training set's flags, so name the right ones."""
+    if option.name in ("root", "subset"):
+        return Option(f"validation_{option.name}", option.value, f"validation_{option.text}")
+    return "the training set" if option.name == "classes" else option
+
+
+def _train(task: Task, options: TrainingOptions, output: Path, resume: bool) -> None:
+    path, picture = output / _CHECKPOINT, output / _PICTURE
+
+    def draw(model: RecurrentAttention, batch: Batch) -> None:
+        draw_glimpses(model, batch, task.classes, options.model["glimpse_size"]).save(picture)
+
+    with ExitStack() as stack:
+        saved = processes.on_first(_claim, output, resume, stack)
+        run = TrainingRun(task, options, path, draw, _say)
+        if saved is not None:
+            run.restore(saved)
+        trainer, described = run.trainer, task.training.describe()
+        tested = "none" if task.validation is None else f"{task.validation.describe().clips:,}"
+        _say(
+            f"Training on {counted(described.clips, 'clip')} and validating on {tested}, with "
+            f"num_classes={task.num_classes}: {counted(trainer.total_steps, 'step')} on "
+            f"{described.device}."
         )
+        if trainer.steps_taken:
+            _say(f"Resuming after step {trainer.steps_taken:,}.")
+        elif resume:
+            _say("There is nothing to resume yet, so this is the start.")
+        signal = run.train()
+    if len(run.history) == options.epochs:
+        _say(f"Done. See {path} and {picture}.")
+        return
+    _say(
+        f"Stopped after step {trainer.steps_taken:,} of {trainer.total_steps:,}, and saved in "
+        f"{path}. The same command with --resume goes on."
+    )
     if signal is not None:
         raise click.exceptions.Exit(128 + signal)
 
 
-def _require_outside(output: Path, *sources: Path | None) -> None:
-    """Among class folders, the run's would be one more, and the run could never be resumed."""
-    for source in sources:
-        if source and source.is_dir() and output.resolve().is_relative_to(source.resolve()):
-            raise ValueError(
-                f"{output} is inside {source.resolve()}, where it would be taken for a class. "
-                "Give an --output outside it."
-            )
-
-
-def _read(
-    source: Source,
-    seed: int,
-    *,
-    validation: Path | None,
-    validation_root: Path | None,
-    validation_subset: str | None,
-    validation_share: float,
-) -> tuple[ClipSet, ClipSet | None]:
-    is_given = bool(validation or validation_subset)
-    if is_given and was_given("validation_share"):
-        raise ValueError("Give a validation set or --validation-share, not both.")
-    if validation_root and not is_given:
-        raise ValueError("--validation-root needs --validation or --validation-subset.")
-    clips = source.read()
-    if not is_given:
-        try:
-            return clips.split(validation_share, seed=seed) if validation_share else (clips, None)
-        except ValueError as error:
-            raise ValueError(f"{error} Give --validation, or --validation-share 0.") from error
-    other = replace(source, path=validation or source.path)
-    if other.is_annotation_file:
-        other = replace(other, images=False)
-    else:
-        other = replace(other, root=None, format=None, columns=None)
-    other = replace(other, root=validation_root or other.root, subset=validation_subset)
+def _claim(folder: Path, resume: bool, stack: ExitStack) -> dict[str, Any] | None:
+    """Keep other runs out of the folder until ``stack`` closes, and return its checkpoint."""
+    folder.mkdir(parents=True, exist_ok=True)
     try:
-        return clips, other.read(classes=clips.classes or None)
-    except (OSError, ValueError) as error:  # The library's words fit the training set's flags.
-        message = str(error).replace("classes=", "the training set")
-        for name in ("root", "subset"):
-            message = message.replace(f" {name}=", f" validation_{name}=")
-        raise ValueError(f"In the validation set: {message}") from error
+        stack.enter_context(FileLock(folder / ".lock", timeout=0))
+    except Timeout:
+        raise ValueError(f"Another run is using {folder}. Give another --output.") from None
+    path = folder / _CHECKPOINT
+    if not path.exists():
+        return None
+    if not resume:
+        raise ValueError(f"{path} exists. Add --resume to go on, or give another --output.")
+    return checkpoint.load(path)
 
 
-@contextmanager
-def _claimed(folder: Path, resume: bool) -> Iterator[dict[str, Any] | None]:
-    """Keep other runs out of the folder, and yield the checkpoint to go on from."""
-
-    def claim() -> dict[str, Any] | None:
-        folder.mkdir(parents=True, exist_ok=True)
-        try:
-            stack.enter_context(FileLock(folder / ".lock", timeout=0))
-        except Timeout:
-            raise ValueError(f"Another run is using {folder}. Give another --output.") from None
-        if not (path := folder / CHECKPOINT).exists():
-            return None
-        if not resume:
-            raise ValueError(f"{path} exists. Add --resume to go on, or give another --output.")
-        return checkpoint.load(path)
-
-    with ExitStack() as stack:
-        yield processes.on_first(claim)
-
-
-def _announce(task: Task, run: Run, resume: bool) -> None:
-    described = task.training.describe()
-    tested = "none" if task.validation is None else f"{task.validation.describe().clips:,}"
-    processes.say(
-        f"Training on {counted(described.clips, 'clip')} and validating on {tested}, with "
-        f"num_classes={task.num_classes}: {counted(run.steps, 'step')} on {described.device}."
-    )
-    if step := run.trainer.step:
-        processes.say(f"Resuming after step {step:,}.")
-    elif resume:
-        processes.say("There is nothing to resume yet, so this is the start.")
+def _say(line: str) -> None:
+    if processes.is_first():
+        click.echo(line)
