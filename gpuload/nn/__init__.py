@@ -1,9 +1,9 @@
 """A recurrent attention model for padded batches of clips, and the tools to write your own."""
 
 from gpuload.nn.attention import RecurrentAttention
+from gpuload.nn.frames import map_frames, scan
 from gpuload.nn.masks import key_padding_mask, last_valid, masked_loss, masked_mean
 from gpuload.nn.packing import map_packed, pack
-from gpuload.nn.steps import map_frames, scan
 
 __all__ = [
     "RecurrentAttention",

@@ -9,16 +9,18 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from gpuload._common import checks
+from gpuload._common.messages import Message
+from gpuload.nn.frames import scan
 from gpuload.nn.glimpse import GlimpseEncoder, GlimpseSensor
 from gpuload.nn.masks import check_mask, exact_dtype, send
 from gpuload.nn.output import AttentionOutput
-from gpuload.nn.steps import scan
 
 _MOVE_SCALE = 0.1
 """Adam steps as far on REINFORCE's noise as on a signal. At full scale, the gaze wanders off."""
+_WRONG_ENCODER = "the encoder's result must be [N, {@hidden_size}], here {shape}, got {found}."
 
 _State = tuple[Tensor, Tensor]
-"""The last frame's glimpses as (x, y, log-probability, baseline), and the hidden state."""
+"""It holds a frame's glimpses as (x, y, log-probability, baseline), and the hidden state."""
 
 
 class RecurrentAttention(nn.Module):
@@ -50,7 +52,7 @@ class RecurrentAttention(nn.Module):
         truncate_frames: int | None = None,
     ) -> None:
         super().__init__()
-        # Sorted, so that a checkpoint fits whatever order the heads were given in.
+        # The heads are sorted, so that a checkpoint fits whatever order they were given in.
         heads = dict(sorted(num_classes.items())) if isinstance(num_classes, Mapping) else {}
         counts: list[Any] = list(heads.values()) or [num_classes]
         valid = all(checks.is_integer(n) and n >= 1 for n in counts)
@@ -101,31 +103,33 @@ class RecurrentAttention(nn.Module):
                 draws it from a standard normal in training mode, and uses none in evaluation.
         """
         _check_shapes(video, mask, sizes, noise, self._glimpses)
-        (rows, steps), device, weight = mask.shape, video.device, self._locator.weight
+        rows, length = mask.shape
+        device, weight = video.device, self._locator.weight
         exact = exact_dtype(weight.dtype)
-        mask = mask.cpu()  # The one wait for a GPU: the host must know which clips have ended.
+        mask = mask.cpu()  # This is the one wait for a GPU: the host must know where clips end.
         sizes = send(_read_sizes(sizes, video), device)
         if noise is None:
             draw = torch.randn if self.training else torch.zeros
-            noise = draw(rows, steps, self._glimpses, 2, dtype=exact, device=device)
+            noise = draw(rows, length, self._glimpses, 2, dtype=exact, device=device)
         offsets = self._location_std * send(noise, device).to(exact)
         if not mask.any():  # A blank frame may stand in, and must not be padding that holds NaN.
             video, offsets = video.new_zeros(()).expand_as(video), torch.zeros_like(offsets)
 
         def watch(model: RecurrentAttention, numbers: Tensor, state: _State) -> _State:
-            frame = numbers // steps, numbers % steps
-            return model._watch(video, frame, sizes[frame[0]], offsets[frame], state)
+            row, time = numbers // length, numbers % length
+            return model._watch(video, (row, time), sizes[row], offsets[row, time], state)
 
-        # As a method, so that scan() finds any BatchNorm in the encoder.
+        # The cell is a method, so that scan() finds any BatchNorm in the encoder.
         cell = MethodType(watch, self)
-        numbers = torch.arange(rows * steps, device=device).view(rows, steps)
+        numbers = torch.arange(rows * length, device=device).view(rows, length)
         state = (
             offsets.new_zeros(rows, self._glimpses, 4),
             weight.new_zeros(rows, self._core.hidden_size),
         )
         records = offsets.new_zeros(())
-        # Counted back from each clip's own end, so that the other rows change nothing.
-        early = mask & (mask.flip(1).cumsum(1).flip(1) > (self._truncate_frames or steps))
+        # Truncation counts back from each clip's own end, so that the other rows change nothing.
+        frames_left = mask.flip(1).cumsum(1).flip(1)
+        early = mask & (frames_left > (self._truncate_frames or length))
         if early.any():
             with torch.no_grad():
                 records, state = scan(cell, numbers, early, state)
@@ -166,8 +170,8 @@ class RecurrentAttention(nn.Module):
             dtype = self._where.weight.dtype
             what = self._encoder(self._sensor(video, *frame, location, sizes).to(dtype))
             found = list(what.shape) if isinstance(what, Tensor) else type(what)
-            expected = f"[N, hidden_size], here {list(hidden.shape)}"
-            checks.require(found == list(hidden.shape), "the encoder's result", found, expected)
+            if found != list(hidden.shape):
+                raise ValueError(Message(_WRONG_ENCODER, shape=list(hidden.shape), found=found))
             hidden = self._core(functional.relu(what + self._where(location.to(dtype))), hidden)
         return torch.stack(records, 1), hidden
 
@@ -180,11 +184,11 @@ def _check_shapes(
     valid = video.dtype == torch.uint8 or video.is_floating_point()
     checks.require(valid, "video's dtype", video.dtype, "torch.uint8 or a float")
     check_mask(mask)
-    rows, steps = video.shape[:2]
+    rows, length = video.shape[:2]
     for name, tensor, shape in (
-        ("mask", mask, [rows, steps]),
+        ("mask", mask, [rows, length]),
         ("sizes", sizes, [rows, 2]),
-        ("noise", noise, [rows, steps, glimpses, 2]),
+        ("noise", noise, [rows, length, glimpses, 2]),
     ):
         if tensor is not None:
             found = list(tensor.shape)

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from gpuload.nn.masks import exact_dtype
 
 _FAINTEST_CONTRAST = 0.02
-"""On the 0 to 1 scale. Fainter texture is taken for noise, and is not amplified further."""
+"""Pixels run from 0 to 1. Fainter texture is taken for noise, and is not amplified further."""
 
 
 class GlimpseSensor(nn.Module):
@@ -29,10 +29,11 @@ class GlimpseSensor(nn.Module):
                 result has its dtype.
             sizes: ``[N, 2]``, each real picture's height and width.
         """
-        widest = self.size << (self.scales - 1)
+        widest = self.size * 2 ** (self.scales - 1)
         centers = (locations.flip(1) + 1) / 2 * sizes
         corners = (centers - widest / 2).round().long()
-        lines = corners[:, :, None] + torch.arange(widest, device=video.device)  # Rows, columns.
+        # Each glimpse has the numbers of its rows of pixels, and then those of its columns.
+        lines = corners[:, :, None] + torch.arange(widest, device=video.device)
         inside = (lines >= 0) & (lines < sizes[:, :, None])
         # Strips of an overlapping view would make a gradient many times the video's size.
         read = _read_strips if video.is_cpu and not video.requires_grad else _read_pixels
@@ -45,7 +46,7 @@ class GlimpseSensor(nn.Module):
 
         patches = []
         for scale in range(self.scales):
-            span = self.size << scale
+            span = self.size * 2**scale
             middle = slice((widest - span) // 2, (widest - span) // 2 + span)
             patches.append(_shrink(pixels[:, :, middle, middle], scale, locations.dtype))
         return torch.cat(patches, dim=1).contiguous()
@@ -59,7 +60,7 @@ def _read_pixels(video: Tensor, rows: Tensor, times: Tensor, lines: Tensor) -> T
 
 
 def _read_strips(video: Tensor, rows: Tensor, times: Tensor, lines: Tensor) -> Tensor:
-    """As ``_read_pixels``, but copying whole rows of pixels, which a CPU does many times faster."""
+    """Do as ``_read_pixels``, but copy whole rows of pixels, which a CPU does far faster."""
     width, strides = lines.shape[2], video.stride()
     last = sum((size - 1) * stride for size, stride in zip(video.shape, strides, strict=True))
     last_start = last - (width - 1) * strides[4]
@@ -82,6 +83,7 @@ def _read_strips(video: Tensor, rows: Tensor, times: Tensor, lines: Tensor) -> T
 def _shrink(pixels: Tensor, halvings: int, dtype: torch.dtype) -> Tensor:
     """Average squares of pixels. Sums of neighbours take a fraction of ``avg_pool2d``'s time."""
     white = 255 if pixels.dtype == torch.uint8 else 1
+    # An int16 can hold the sum of 2**7 bytes, and no more.
     pixels = pixels.to(torch.int16 if white == 255 and halvings < 8 else dtype)
     for _ in range(halvings):
         pixels = pixels[:, :, 0::2] + pixels[:, :, 1::2]

@@ -31,7 +31,7 @@ def masked_loss(losses: Tensor, mask: Tensor) -> Tensor:
 
     Every frame weighs the same. For every clip to weigh the same, use :func:`masked_mean`.
     """
-    if isinstance(mask, Tensor) and mask.shape[1:] == (0,):  # As from mask[:, 1:], when T is 1.
+    if isinstance(mask, Tensor) and mask.shape[1:] == (0,):  # mask[:, 1:] is empty when T is 1.
         return losses.sum(dtype=exact_dtype(losses.dtype))
     check_mask(mask, losses, "losses", ', as from a loss with reduction="none"')
     mask = send(mask, losses.device)
@@ -62,12 +62,12 @@ def check_mask(mask: Tensor, x: Tensor | None = None, name: str = "x", hint: str
 
 
 def zero_padding(x: Tensor, mask: Tensor) -> Tensor:
-    """Not a product, because a caller's padding may hold NaN."""
+    """This is not a product, because a caller's padding may hold NaN."""
     return x.masked_fill(_align(~mask, x), 0)
 
 
 def exact_dtype(dtype: torch.dtype) -> torch.dtype:
-    """Float32 or better. Half precision overflows in a sum, and misses pixels in a location."""
+    """Return float32 or better, as half precision overflows in a sum and misses pixels."""
     return torch.promote_types(dtype, torch.float32)
 
 

@@ -47,9 +47,9 @@ class AttentionOutput:
 
         advantages = rewards[:, None, None] - self._baselines
         reinforce = -_POLICY_WEIGHT * advantages.detach() * self._log_probs
-        by_step = (reinforce + advantages.square()).mean(2)
+        by_frame = (reinforce + advantages.square()).mean(2)
         counted = labelled.any(0)
-        by_clip = (errors * labelled).sum(0) + masked_mean(by_step, self._mask & counted[:, None])
+        by_clip = (errors * labelled).sum(0) + masked_mean(by_frame, self._mask & counted[:, None])
         return by_clip.sum() / (counted.sum().clamp(min=1) if normalizer is None else normalizer)
 
     def _pair_with_logits(
@@ -71,11 +71,11 @@ def _score(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     logits = logits.to(exact_dtype(logits.dtype))
     if labels.ndim == 1:
         errors = functional.cross_entropy(logits, labels.long(), reduction="none")
-        # The chance of drawing the right class: the paper's reward of 0 or 1, without its noise.
+        # The chance of drawing the right class is the paper's reward of 0 or 1, less its noise.
         return errors, (-errors).exp(), labels.long() != NO_LABEL
     labels, chances = labels.to(logits.dtype), logits.sigmoid()
     errors = functional.binary_cross_entropy_with_logits(logits, labels, reduction="none").sum(1)
-    # A soft F1 score. The chance of getting every class right is too near 0 to learn from.
+    # This is a soft F1 score, as the chance of every class being right is too small to learn from.
     rewards = 2 * (chances * labels).sum(1) / (chances + labels).sum(1).clamp(min=1e-6)
     return errors, rewards, torch.ones_like(errors, dtype=torch.bool)
 
@@ -90,14 +90,16 @@ def _checked(name: str, labels: object, logits: Tensor) -> Tensor:
             f"[{rows}, {classes}], got {_describe(labels)}. Give each clip an int label or a list "
             "of floats, or make num_classes a mapping for mapping labels."
         )
-    # Worth a wait if they are on a GPU, where a bad id ends the process and names nothing.
+    # The check is worth a wait for a GPU, where a bad id ends the process and names nothing.
     values = labels.cpu()
     if values.is_floating_point():
-        if len(wrong := values[~((values >= 0) & (values <= 1))]):
+        wrong = values[~((values >= 0) & (values <= 1))]
+        if len(wrong):
             raise ValueError(f"{name} is multi-hot, so from 0 to 1, but holds {wrong[0].item()}.")
     else:
         ids = values.long()
-        if len(wrong := ids[((ids < 0) | (ids >= classes)) & (ids != NO_LABEL)]):
+        wrong = ids[((ids < 0) | (ids >= classes)) & (ids != NO_LABEL)]
+        if len(wrong):
             raise ValueError(
                 f"{name} holds class {int(wrong[0])}, but the model has classes 0 to "
                 f"{classes - 1}. Make the model with num_classes=clips.num_classes."

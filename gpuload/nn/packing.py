@@ -1,4 +1,4 @@
-"""Packed sequences: real frames in time order, with the longest clip first at each step."""
+"""Packed sequences: real frames in time order, and at each time the longest clip first."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -13,25 +13,26 @@ from gpuload.nn.small_batches import call_on_frames
 
 
 class Layout(NamedTuple):
-    """Step ``k`` holds the ``k``-th real frame of every row that has one."""
+    """The frames are packed in groups. Group ``k`` has the ``k``-th real frame of every row.
+
+    ``rows`` and ``times`` give each packed frame's place in the batch, ``counts`` the size of each
+    group, on the CPU, and ``order`` all the rows, longest first.
+    """
 
     rows: Tensor
-    """For each packed frame, its place in the batch."""
     times: Tensor
     counts: Tensor
-    """The rows at each step. On the CPU."""
     order: Tensor
-    """All the rows, longest first."""
 
 
 def lay_out(mask: Tensor, device: torch.device) -> Layout:
-    """Reads the mask, so the host waits if that is on a GPU."""
+    """This reads the mask, so the host waits if that is on a GPU."""
     mask = mask.cpu()
     lengths, order = mask.sum(1).sort(descending=True, stable=True)
     running = torch.arange(int(lengths[0]), device="cpu")[:, None] < lengths
-    steps, places = running.nonzero().unbind(1)
+    groups, places = running.nonzero().unbind(1)
     rows = order[places]
-    times = (~mask).argsort(dim=1, stable=True)[rows, steps]
+    times = (~mask).argsort(dim=1, stable=True)[rows, groups]
     return Layout(send(rows, device), send(times, device), running.sum(1), send(order, device))
 
 
@@ -42,7 +43,8 @@ def pack(x: Tensor, mask: Tensor) -> PackedSequence:
     """
     check_mask(mask, x)
     real = mask.cpu()
-    if len(late := (real[:, 1:] & ~real[:, :-1]).nonzero()):
+    late = (real[:, 1:] & ~real[:, :-1]).nonzero()
+    if len(late):
         raise ValueError(
             f"pack() needs each row's real frames first, but row {int(late[0, 0])} of mask has one "
             "after padding. Check that mask is True on real frames, or use scan(), which takes any."

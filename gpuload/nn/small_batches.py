@@ -64,8 +64,9 @@ def _running_statistics(module: object, needed: Callable[[Tensor], bool]) -> Ite
         layer.training = not needed(inputs[0])
 
     owner = getattr(module, "__self__", module)  # A module's method will do.
+    layers = owner.modules() if isinstance(owner, nn.Module) else ()
     with ExitStack() as stack:
-        for layer in owner.modules() if isinstance(owner, nn.Module) else ():
+        for layer in layers:
             if isinstance(layer, _BATCH_NORMS + _LAZY_BATCH_NORMS) and layer.training:
                 stack.enter_context(layer.register_forward_pre_hook(choose))
                 stack.callback(layer.train)

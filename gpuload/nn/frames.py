@@ -1,4 +1,4 @@
-"""Running a module on the real frames of a padded batch: all at once, or step by step."""
+"""Running a module on the real frames of a padded batch: all at once, or one after another."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -45,6 +45,7 @@ def scan(
 
     sizes = counts.tolist() or [0]
     state, outputs, finished = _rows(start, 0, sizes[0]), [], []
+    # The last count is -1, and not 0, so that even a call on no rows leaves a finished state.
     for frames, going_on in zip(x[rows, times].split(sizes), [*sizes[1:], -1], strict=True):
         state = call_on_frames(cell, frames, state)
         outputs.append(_first_tensor(state).clone())  # A cell may change its state in place.
