@@ -10,6 +10,7 @@ from gpuload.cli.flags import ABOVE_ZERO
 from gpuload.cli.loading import loading_options
 from gpuload.cli.source import Source, source_options
 from gpuload.proxy import Recipe, build_cache
+from gpuload.sources import folders
 
 
 @click.command(
@@ -36,13 +37,14 @@ def command(
     It writes a manifest of the clips there too, which ClipSet.from_file() and the other commands
     read. Run it again to go on after a stop, or when videos have been added or changed.
     """
-    if source.path.is_dir() and directory.resolve().is_relative_to(source.path.resolve()):
+    if folders.is_folder(source.path) and folders.is_inside(directory, source.path):
         raise ValueError(
             f"{directory} lies inside {source.path}, where the proxies would pass for more videos "
             "and their folder for a class. Cache to a folder outside it."
         )
-    parts = source.path.resolve().stem or "clips", source.subset
-    manifest = manifest or "-".join(filter(None, parts)) + ".json"
+    if not manifest:
+        stem = Path(folders.real_path(source.path)).stem or "clips"
+        manifest = f"{stem}-{source.subset}.json" if source.subset else f"{stem}.json"
     recipe = Recipe(short_side, fps)
     clips = source.read()
     cached = build_cache(

@@ -14,6 +14,7 @@ from gpuload.cli.source import Source, source_options
 from gpuload.clips import Clip
 from gpuload.labels.words import in_words
 from gpuload.loader import VideoLoader
+from gpuload.sources import folders
 
 _EXAMPLES = """\b
 Examples:
@@ -49,7 +50,7 @@ def command(source: Source, loading: dict[str, Any], output: Path, shuffle: bool
     """
     everything = source.read()
     clips = list(everything)
-    if output.exists() and output.samefile(source.path):
+    if output.exists() and folders.is_same_file(output, source.path):
         raise ValueError(f"{output} is the source itself. Give another --output.")
     if loading["frame_budget"] is None:  # Then any clips make a batch, and the rest need no index.
         rng = np.random.default_rng(loading["seed"])
@@ -74,7 +75,9 @@ def command(source: Source, loading: dict[str, Any], output: Path, shuffle: bool
 
 def _detail(clip: Clip, batch: Batch, row: int) -> str:
     end = "the end" if clip.end_s is None else f"{clip.end_s:g} s"
-    box = "crop x {0:.0f} to {2:.0f}, y {1:.0f} to {3:.0f}".format(*batch.boxes[row].tolist())
+    left, top, right, bottom = batch.boxes[row].tolist()
+    box = f"crop x {left:.0f} to {right:.0f}, y {top:.0f} to {bottom:.0f}"
     parts = [counted(int(batch.lengths[row]), "frame"), f"{clip.start_s:g} s to {end}", box]
-    parts += ["flipped"] * bool(batch.flipped[row])
+    if batch.flipped[row]:
+        parts.append("flipped")
     return "  |  ".join([*parts, "/".join(clip.path.parts[-2:])])

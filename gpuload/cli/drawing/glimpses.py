@@ -20,7 +20,8 @@ def draw_glimpses(model: nn.Module, batch: Batch, classes: Classes, glimpse_size
     truths, logits = by_head(batch.labels), by_head(output.logits)
 
     def words(values: dict[Head, Tensor], row: int) -> str:
-        return in_words(from_heads({head: values[head][row].tolist() for head in truths}), classes)
+        label = from_heads({head: values[head][row].tolist() for head in truths})
+        return in_words(label, classes)
 
     guesses = {
         head: logits[head].argmax(1) if truth.ndim == 1 else (logits[head] > 0).float()

@@ -1,4 +1,4 @@
-"""Drawing a batch as a sheet: a row for each clip, and a column for each step."""
+"""Drawing a batch as a sheet: a row for each clip, and a column for each frame."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +14,7 @@ from gpuload.cli.drawing import fonts
 MOST_ROWS, MOST_COLUMNS = 16, 10
 
 _TILE = 128
-"""The longer side of a frame on the sheet, in pixels."""
+"""This is the longer side of a frame on the sheet, in pixels."""
 _MARGIN, _GAP, _LINE = 12, 4, 18
 _NARROWEST_COLUMN, _NARROWEST_SHEET = 64, 800
 _INK, _FAINT_INK = "#111111", "#555555"
@@ -24,12 +24,12 @@ _GLIMPSE, _PATH = "#ffe600", "#00c8ff"
 
 class Gaze(NamedTuple):
     locations: torch.Tensor
-    """``[B, T, G, 2]``, as the model gives them."""
+    """They are ``[B, T, G, 2]``, as the model gives them."""
     glimpse_size: int
 
 
 def picture_path(text: str) -> Path:
-    """An option's type, so that a wrong path is found before the work is done."""
+    """Check a flag's value, so that a wrong path is found before the work is done."""
     path = Path(text)
     if path.suffix.lower() not in (".png", ".jpg", ".jpeg") or path.is_dir():
         raise ValueError(f"{path} is not the name of a .png or .jpg file.")
@@ -42,11 +42,12 @@ def draw_sheet(
     batch: Batch, title: str, captions: Sequence[tuple[str, str]], gaze: Gaze | None = None
 ) -> Image.Image:
     """Draw a uint8 batch's first rows: one for each caption, which is a heading and a detail."""
-    rows, steps, _, height, width = batch.video.shape
-    shown = np.linspace(0, steps - 1, min(steps, MOST_COLUMNS)).round().astype(int).tolist()
+    rows, frames, _, height, width = batch.video.shape
+    shown = np.linspace(0, frames - 1, min(frames, MOST_COLUMNS)).round().astype(int).tolist()
     scale = _TILE / max(height, width)
-    tile = max(1, round(width * scale)), max(1, round(height * scale))
-    column_width, row_height = max(tile[0], _NARROWEST_COLUMN) + _GAP, tile[1] + 3 * _LINE + _MARGIN
+    tile_width, tile_height = _scaled(width, height, scale)
+    column_width = max(tile_width, _NARROWEST_COLUMN) + _GAP
+    row_height = tile_height + 3 * _LINE + _MARGIN
     inner = max(len(shown) * column_width - _GAP, _NARROWEST_SHEET)
     top = 2 * (_MARGIN + _LINE)
     sheet = Image.new("RGB", (inner + 2 * _MARGIN, top + len(captions) * row_height), "white")
@@ -61,40 +62,45 @@ def draw_sheet(
         notes.append("Yellow boxes are the sharpest patches, and the blue line is the path so far.")
     if len(captions) < rows:
         notes.append(f"Showing the first {len(captions)} of {rows} clips.")
-    if len(shown) < steps:
-        notes.append(f"Showing {len(shown)} of {steps} steps, evenly spaced.")
+    if len(shown) < frames:
+        notes.append(f"Showing {len(shown)} of {frames} steps, evenly spaced.")
     write_pair(_MARGIN, title, " ".join(notes))
     for row, caption in enumerate(captions):
         y = top + row * row_height
         write_pair(y, *caption)
-        for column, step in enumerate(shown):
-            x, picture, note = _MARGIN + column * column_width, _stripes(tile), "padding"
-            if batch.mask[row, step]:
-                picture.paste(_frame(batch, row, step, scale, gaze))
-                note = f"{batch.times_s[row, step]:.2f} s"
-            sheet.paste(picture, (x, y + 2 * _LINE))
-            at, ink = (x, y + 2 * _LINE + tile[1]), _STRIPES if note == "padding" else _FAINT_INK
+        for column, frame in enumerate(shown):
+            x, tile_y = _MARGIN + column * column_width, y + 2 * _LINE
+            sheet.paste(_stripes(tile_width, tile_height), (x, tile_y))
+            note, ink = "padding", _STRIPES
+            if batch.mask[row, frame]:
+                sheet.paste(_picture(batch, row, frame, scale, gaze), (x, tile_y))
+                note, ink = f"{batch.times_s[row, frame]:.2f} s", _FAINT_INK
+            at = x, tile_y + tile_height
             fonts.write(draw, at, note, size=12, fill=ink, width=column_width)
     return sheet
 
 
-def _stripes(size: tuple[int, int]) -> Image.Image:
-    picture = Image.new("RGB", size, _PADDING)
+def _scaled(width: int, height: int, scale: float) -> tuple[int, int]:
+    return max(1, round(width * scale)), max(1, round(height * scale))
+
+
+def _stripes(width: int, height: int) -> Image.Image:
+    picture = Image.new("RGB", (width, height), _PADDING)
     draw = ImageDraw.Draw(picture)
-    for x in range(0, sum(size), 12):
-        draw.line([(x, 0), (x - size[1], size[1])], _STRIPES)
+    for x in range(0, width + height, 12):
+        draw.line([(x, 0), (x - height, height)], _STRIPES)
     return picture
 
 
-def _frame(batch: Batch, row: int, step: int, scale: float, gaze: Gaze | None) -> Image.Image:
-    """The real part of one frame."""
+def _picture(batch: Batch, row: int, frame: int, scale: float, gaze: Gaze | None) -> Image.Image:
+    """Draw the part of one frame that is not padding."""
     height, width = batch.sizes[row].tolist()
-    pixels = batch.video[row, step, :, :height, :width].permute(1, 2, 0).cpu().numpy()
-    size = max(1, round(width * scale)), max(1, round(height * scale))
+    pixels = batch.video[row, frame, :, :height, :width].permute(1, 2, 0).cpu().numpy()
+    size = _scaled(width, height, scale)
     resampling = Image.Resampling.NEAREST if scale.is_integer() else Image.Resampling.BILINEAR
     picture = Image.fromarray(pixels).resize(size, resampling)
     if gaze is not None:
-        points = (gaze.locations[row, : step + 1].cpu() + 1) / 2 * torch.tensor(size)
+        points = (gaze.locations[row, : frame + 1].cpu() + 1) / 2 * torch.tensor(size)
         draw, half = ImageDraw.Draw(picture), gaze.glimpse_size * scale / 2
         draw.line(points.flatten().tolist(), _PATH, 2)
         for x, y in points[-1].tolist():

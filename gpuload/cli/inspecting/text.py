@@ -1,12 +1,13 @@
 """The report, for people to read."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 from gpuload._common.wording import counted
 
 _LISTED_AT_MOST = 10
-"""Of classes and sizes. Every bad file is listed."""
+"""This limits the classes and the sizes. Every bad file is listed."""
 _BAR_WIDTH = 40
 
 
@@ -27,10 +28,11 @@ def lines(report: dict[str, Any]) -> Iterator[str]:
 
 def _bars(rows: list[tuple[str, int]]) -> Iterator[str]:
     most = max((number for _, number in rows), default=0) or 1
-    width = max((len(name) for name, _ in rows), default=0)
+    name_width = max((len(name) for name, _ in rows), default=0)
+    number_width = len(f"{most:,}") + 1
     for name, number in rows:
-        bar = "#" * -(-number * _BAR_WIDTH // most)
-        yield f"  {name:<{width}} {number:>{len(f'{most:,}') + 1},} {bar}".rstrip()
+        bar = "#" * math.ceil(number * _BAR_WIDTH / most)
+        yield f"  {name:<{name_width}} {number:>{number_width},} {bar}".rstrip()
 
 
 def _classes(head: str, classes: list[dict[str, Any]]) -> Iterator[str]:
@@ -50,9 +52,11 @@ def _lengths(lengths: dict[str, Any]) -> Iterator[str]:
         f"\nClips by length: {lengths['shortest_s']:,.2f} s to {lengths['longest_s']:,.2f} s, "
         f"median {lengths['median_s']:,.2f} s, {total} in all"
     )
-    bins = lengths["histogram"]
-    spans = {True: "{from_s:g} to {to_s:g} s", False: "{from_s:g} s or more"}
-    yield from _bars([(spans[bool(b["to_s"])].format(**b), b["clips"]) for b in bins])
+    rows = []
+    for span in lengths["histogram"]:
+        end = "s or more" if span["to_s"] is None else f"to {span['to_s']:g} s"
+        rows.append((f"{span['from_s']:g} {end}", span["clips"]))
+    yield from _bars(rows)
     yield f"  {counted(lengths['frames'], 'frame')}, at most {lengths['most_frames']:,} in a clip"
     if lengths["clamped"]:
         yield f"  ending past the end of their video, and clamped: {lengths['clamped']:,}"
@@ -68,7 +72,8 @@ def _files(report: dict[str, Any]) -> Iterator[str]:
         yield f"  and {counted(len(rest), 'other size')}"
     yield "\nFiles by backend"
     for backend, reasons in report["backends"].items():
-        yield from (f"  {backend}: {files:,}, because {why}" for why, files in reasons.items())
+        for why, files in reasons.items():
+            yield f"  {backend}: {files:,}, because {why}"
 
 
 def _budget(budget: dict[str, Any]) -> Iterator[str]:
@@ -92,9 +97,9 @@ def _problems(report: dict[str, Any]) -> Iterator[str]:
         if report[part]:
             yield f"\n{title}: {len(report[part]):,}"
             yield from (f"  {line.format(**entry)}" for entry in report[part])
-    checked = (
-        "Every frame of the files that can be read was decoded."
-        if report["decoded"]
-        else "Indexing does not decode every frame, so it can miss damage. --decode finds more."
-    )
-    yield f"\n{'Nothing wrong was found. ' * report['ok']}{checked}"
+    verdict = "Nothing wrong was found. " if report["ok"] else ""
+    if report["decoded"]:
+        caveat = "Every frame of the files that can be read was decoded."
+    else:
+        caveat = "Indexing does not decode every frame, so it can miss damage. --decode finds more."
+    yield f"\n{verdict}{caveat}"
