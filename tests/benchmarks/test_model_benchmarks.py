@@ -7,6 +7,7 @@ import pytest
 import torch
 from click.testing import CliRunner
 from helpers.paths import ROOT
+from torch.nn import functional
 
 
 @pytest.fixture
@@ -38,10 +39,28 @@ def test_the_controls_glimpses_are_uniform_and_independent(attention, training):
     torch.testing.assert_close(places.T.corrcoef(), torch.eye(6), atol=0.15, rtol=0)
 
 
-def test_the_digits_benchmark_runs(attention, monkeypatch):
+def test_the_digits_benchmark_reports_each_models_held_out_error(attention, monkeypatch):
+    """The learned model is made to miss one of the four test digits, and the control two."""
+    (held_out,) = attention.load(attention.digits.split(stand_ins())["test"], 1, seed=1)
+    trained, train = [], attention.train
+
+    def train_and_fix_the_answers(model, batches, epochs, seed):
+        train(model, batches, epochs, seed)
+        is_control = isinstance(model, attention.RandomGaze)
+        trained.append((is_control, sum(len(batch.labels) for batch in batches)))
+
+        def answer(_model, _inputs, output):
+            guesses = held_out.labels.clone()
+            guesses[: 2 if is_control else 1] = 9
+            output.logits = functional.one_hot(guesses, 10).float()
+
+        model.register_forward_hook(answer)
+
+    monkeypatch.setattr(attention, "train", train_and_fix_the_answers)
     monkeypatch.setattr(attention.digits, "read", stand_ins)
     monkeypatch.setattr(torch, "set_num_threads", lambda count: None)
     result = CliRunner().invoke(
         attention.main, "--seeds=1 --epochs=1 --videos=1", catch_exceptions=False
     )
-    assert result.stdout.splitlines()[-1].count("%") == 2
+    assert trained == [(False, 14), (True, 14)]
+    assert result.stdout.splitlines()[-1] == "| 0 | 25.0% | 50.0% | 0.50 |"
