@@ -78,7 +78,7 @@ def on_first(work: Callable[..., T], *arguments: object) -> T:
 
 
 def on_any_rank(*conditions: bool) -> list[bool]:
-    """Say of each condition whether it holds on any rank."""
+    """Say of each condition whether it holds on any rank. This is quicker than ``gather``."""
     counts = torch.tensor(conditions, dtype=torch.int32)
     if current_ranks().world_size > 1:
         distributed.all_reduce(counts)

@@ -38,7 +38,7 @@ class _StopError(Exception):
 
 
 class TrainingRun:
-    """Keeps its checkpoint at ``path``. After each epoch it has a batch drawn, and says a line."""
+    """A run keeps its checkpoint at ``path``, and calls ``draw`` and ``say`` once an epoch."""
 
     def __init__(
         self,

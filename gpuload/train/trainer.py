@@ -17,7 +17,7 @@ _WARM_UP_SHARE = 0.1
 
 
 class Trainer:
-    """Adam, with a learning rate that rises for a tenth of ``total_steps`` and then falls to 0."""
+    """It uses Adam, whose rate rises for a tenth of ``total_steps`` and then falls to 0."""
 
     def __init__(
         self,

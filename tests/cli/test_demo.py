@@ -19,6 +19,7 @@ def folder(barcodes, tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_the_demo_learns_its_own_task():
     result = demo()
     assert result.exit_code == 0

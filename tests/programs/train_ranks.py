@@ -7,11 +7,13 @@ import json
 import os
 import signal
 import sys
+import warnings
 from pathlib import Path
 
 import click
 
 from gpuload.cli import main
+from gpuload.clips.errors import SkippedClipWarning
 from gpuload.train import processes
 from gpuload.train.trainer import Trainer
 
@@ -29,6 +31,8 @@ def interrupted(self, batch):
 Trainer._take_step = interrupted
 outcomes = []
 with processes.joined("cpu"):
+    warnings.warn(f"Advice of rank {RANK}", stacklevel=1)
+    warnings.warn(f"Clip of rank {RANK}", SkippedClipWarning, stacklevel=1)
     for arguments in json.loads(sys.argv[1]):
         try:
             outcomes.append(main(arguments, standalone_mode=False))

@@ -15,6 +15,7 @@ from helpers.paths import CORPUS, STORED
 from helpers.programs import PROGRAMS, TORCHRUN
 from helpers.videos import remux, ruin, write_barcodes
 from PIL import Image
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from gpuload import Clip, ClipSet, VideoLoader
 from gpuload.nn import RecurrentAttention
@@ -96,6 +97,7 @@ def test_a_run_reports_and_its_checkpoint_rebuilds_the_model():
         assert picture.height > 128
 
 
+@pytest.mark.slow
 def test_it_learns_from_still_pictures_of_many_shapes():
     for name in ("red", "green", "blue"):
         Path("stills", name).mkdir(parents=True)
@@ -107,6 +109,7 @@ def test_it_learns_from_still_pictures_of_many_shapes():
     assert Path("run/glimpses.png").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flags", [[], ["--validation-share", 0, "--autocast", "--glimpses", 2, "--frame-budget", 6]]
 )
@@ -122,6 +125,19 @@ def test_a_run_that_is_stopped_at_every_step_equals_an_unbroken_one(flags):
     assert_same(load(), load("whole"))
     assert "Done" in succeed(*train(*flags, "--resume"))
     assert_same(load(), load("whole"))
+
+
+def test_the_learning_rate_rises_for_a_tenth_and_falls_to_zero_across_a_resume():
+    rates = []
+
+    def note(optimizer, *_):
+        rates.append(optimizer.param_groups[0]["lr"])
+
+    flags = train("--epochs", 5, "--learning-rate", 0.02, "--resume")
+    with register_optimizer_step_pre_hook(note):
+        succeed(*flags, "--stop-after-steps", 1)
+        succeed(*flags)
+    assert rates == pytest.approx([0.01, *(n / 1000 for n in range(19, 0, -1))])
 
 
 @pytest.mark.parametrize(("number", "step"), [(signal.SIGINT, 2), (signal.SIGTERM, 4)])
@@ -258,6 +274,14 @@ def test_validation_classes_agree_with_the_training_classes(videos):
     refuse(*train("--validation", "test"), saying="validation set.*training set has no.*'fox'")
 
 
+def test_an_error_in_the_validation_set_names_its_own_flags(videos):
+    rows = [f"{path},{path.parent.name},{('a', 'b')[n % 2]}" for n, path in enumerate(videos)]
+    Path("split.csv").write_text("\n".join(["path,label,split", *rows]))
+    refuse(*train("--validation", "split.csv"), saying="validation set.* --validation-subset")
+    Path("absent.csv").write_text("path,label\nabsent.mp4,cat")
+    refuse(*train("--validation", "absent.csv"), saying="validation set.* --validation-root")
+
+
 @pytest.mark.filterwarnings("default")
 def test_one_file_may_hold_both_subsets(videos):
     rows = [
@@ -289,6 +313,8 @@ def test_the_run_is_kept_out_of_the_class_folders():
     shutil.copytree("videos", "others")
     refuse(*train(output="videos/run"), saying="taken for a class")
     refuse(*train("--validation", "others", output="others/runs/1"), saying="taken for a class")
+    Path("link").symlink_to("videos")
+    refuse(*train(output="link/run"), saying="taken for a class")
     assert not [*Path().glob("*/run*")]
 
 
@@ -300,6 +326,7 @@ def test_other_mistakes(videos):
     refuse(*train("--learning-rate", 1e30), saying="not finite.*--learning-rate")
 
 
+@pytest.mark.slow
 def test_two_ranks_stop_together_resume_exactly_and_count_each_clip_once(videos, barcodes):
     # 5 clips in batches of 1 give one of the ranks a filler row, in training and in validation.
     for name, own in [("train.json", videos[:5]), ("test.json", videos[3:])]:
@@ -318,6 +345,11 @@ def test_two_ranks_stop_together_resume_exactly_and_count_each_clip_once(videos,
     first, second = (json.loads(Path(f"{rank}.json").read_text()) for rank in range(2))
     assert first == second
     assert re.fullmatch(r"None 130 .*Add --resume.* None .*bad\.mp4.*", " ".join(map(str, first)))
+    assert set(re.findall(r"Warning: (\w+ of rank \d)", result.stderr)) == {
+        "Advice of rank 0",
+        "Clip of rank 0",
+        "Clip of rank 1",
+    }
     assert result.stdout.count("Stopped after step 2 of 6") == 1
     assert_same(saved := load("stopped"), load("whole"))
     assert not torch.equal(*(rank["random"] for rank in saved["resume"]["ranks"]))

@@ -35,11 +35,11 @@ Examples:
 """
 _CHECKPOINT, _PICTURE = "checkpoint.pt", "glimpses.png"
 _SHARE = click.FloatRange(0, 1, max_open=True)
+_MODEL_PARAMETERS = signature(RecurrentAttention).parameters
 
 
 def _model_option(name: str, text: str, kind: click.ParamType[Any] = POSITIVE) -> Decorator:
-    default = signature(RecurrentAttention).parameters[name].default
-    return click.option(flag(name), type=kind, default=default, help=text)
+    return click.option(flag(name), type=kind, default=_MODEL_PARAMETERS[name].default, help=text)
 
 
 @click.command("train", epilog=_EXAMPLES)
@@ -88,22 +88,17 @@ def command(
     validation_share: float,
     output: Path,
     resume: bool,
-    epochs: int,
-    learning_rate: float,
-    autocast: bool,
-    save_every_s: float,
-    stop_after_steps: int | None,
-    **model: Any,
+    **flags: Any,
 ) -> None:
     """Train the recurrent attention model to classify clips.
 
     SOURCE is an annotation file, a manifest or a folder of class folders. Ctrl-C saves and stops,
     and the same command with --resume goes on exactly.
     """
-    checks.require(checks.is_number(learning_rate), "learning_rate", learning_rate, "finite")
-    options = TrainingOptions(
-        model, epochs, learning_rate, autocast, save_every_s, stop_after_steps
-    )
+    model_options = {name: flags.pop(name) for name in _MODEL_PARAMETERS if name in flags}
+    options = TrainingOptions(model_options, **flags)
+    rate = options.learning_rate
+    checks.require(checks.is_number(rate), "learning_rate", rate, "finite")
     for folder in (source.path, validation):
         # A run among the class folders would be one more class, and could never be resumed.
         if folder is not None and folders.is_folder(folder) and folders.is_inside(output, folder):
