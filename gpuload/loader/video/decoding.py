@@ -45,16 +45,10 @@ class Decoding(NamedTuple):
             except ClipError:
                 for part in cut.parts:
                     self._decode_alone(cut.file, part, {}, report)
-        if not tasks:
-            return report
-        try:
-            with as_clip_error(self._clip_of(tasks[0].cut)):
-                self._decode(backend, tasks, report)
-        except ClipError as error:
+        if tasks and (error := self._attempt(backend, tasks, report)):
             parts = [(task.cut.file, part) for task in tasks for part in task.cut.parts]
             for file, part in parts:
-                failures = {backend: without_traceback(error)} if len(parts) == 1 else {}
-                self._decode_alone(file, part, failures, report)
+                self._decode_alone(file, part, {backend: error} if len(parts) == 1 else {}, report)
         return report
 
     def _clip_of(self, cut: Cut) -> Clip:
@@ -66,28 +60,38 @@ class Decoding(NamedTuple):
         """Try each of the file's backends that has not failed yet, on this part's own packets."""
         row, backends = self.rows[part.row], self.clips.router.routes[file].backends
         for backend in backends:
-            if self.stopping.is_set():
-                return
-            if backend in failures:
+            if backend in failures or self.stopping.is_set():
                 continue
             entry = backend.cut_rules(file.stream, part.crop.pixels).entry
             try:
-                with as_clip_error(row.clip):
-                    with timing(report.seconds, "read"):
-                        task = fetch_alone(part, file, self.clips.store.index_of(file), entry)
-                    self._decode(backend, [task], report)
-            except ClipError as error:
-                failures[backend] = without_traceback(error)
+                with as_clip_error(row.clip), timing(report.seconds, "read"):
+                    task = fetch_alone(part, file, self.clips.store.index_of(file), entry)
+            except ClipError as unread:
+                failures[backend] = without_traceback(unread)
+                continue
+            if error := self._attempt(backend, [task], report):
+                failures[backend] = error
             else:
                 report.rescues += [(file, own, why.reason) for own, why in failures.items()]
                 return
-        report.errors.setdefault(row, failures[backends[-1]])
+        if not self.stopping.is_set():
+            report.errors.setdefault(row, failures[backends[-1]])
 
-    def _decode(self, backend: Backend, tasks: Sequence[DecodeTask], report: Report) -> None:
+    def _attempt(
+        self, backend: Backend, tasks: Sequence[DecodeTask], report: Report
+    ) -> ClipError | None:
         if self.stopping.is_set():
-            return
-        with timing(report.seconds, "decode"), closing(backend.decode(tasks)) as decoded:
-            for frames in decoded:
-                if self.stopping.is_set():
-                    return
-                self.buffer.add(frames)
+            return None
+        try:
+            with (
+                as_clip_error(self._clip_of(tasks[0].cut)),
+                timing(report.seconds, "decode"),
+                closing(backend.decode(tasks)) as decoded,
+            ):
+                for frames in decoded:
+                    if self.stopping.is_set():
+                        break
+                    self.buffer.add(frames)
+        except ClipError as error:
+            return without_traceback(error)
+        return None
