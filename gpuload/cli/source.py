@@ -10,6 +10,9 @@ from gpuload.cli.flags import EXISTING, FOLDER, Decorator, gathering
 from gpuload.clips.readers import Missing, holds_annotations
 from gpuload.clips.suffixes import MEDIA_SUFFIXES
 from gpuload.clipset import ClipSet
+from gpuload.sources.folders import is_folder
+
+_FOR_ANNOTATION_FILES = ("root", "format", "encoding", "subset", "columns")
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +22,7 @@ class Source:
     path: Path
     root: Path | None
     format: str | None
+    encoding: str | None
     subset: str | None
     columns: dict[str, Any] | None
     missing: Missing
@@ -26,21 +30,21 @@ class Source:
 
     @property
     def is_annotation_file(self) -> bool:
-        """Or a folder that stands for one, as those of HMDB51 and Hugging Face do."""
-        if self.path.is_dir():
-            return holds_annotations(self.path)
+        """Whether it is one, or a folder that stands for one, as HMDB51's does."""
+        if is_folder(self.path):
+            return holds_annotations(self.path, self.encoding)
         return self.path.suffix.lower() not in MEDIA_SUFFIXES
 
     def read(self, *, classes: dict[Any, Any] | None = None) -> ClipSet:
         """Return one clip or more."""
-        given = {name: getattr(self, name) for name in ("root", "format", "subset", "columns")}
-        if self.images and not self.path.is_dir():
+        given = {name: getattr(self, name) for name in _FOR_ANNOTATION_FILES}
+        if self.images and not is_folder(self.path):
             raise ValueError(f"--images is for folders. {self.path} is not one.")
         if self.is_annotation_file:
             clips = ClipSet.from_file(self.path, classes=classes, missing=self.missing, **given)
         elif names := [name for name, value in given.items() if value]:
             raise ValueError(f"--{names[0]} is for annotation files. {self.path} is not one.")
-        elif self.path.is_dir():
+        elif is_folder(self.path):
             clips = ClipSet.from_folder(self.path, self.images, classes=classes)
         else:
             clips = ClipSet([self.path])
@@ -68,6 +72,7 @@ def source_options(*, missing: str | None = None) -> Decorator:
         click.argument("path", metavar="SOURCE", type=EXISTING),
         click.option("--root", type=FOLDER, help="The folder of an annotation file's videos."),
         click.option("--format", metavar="NAME", help="Its format, if the guess is wrong."),
+        click.option("--encoding", metavar="NAME", help="Its encoding, if the guess is wrong."),
         click.option("--subset", metavar="NAME", help="Its part to read, if it has several."),
         click.option(
             "--columns",
@@ -82,7 +87,7 @@ def source_options(*, missing: str | None = None) -> Decorator:
         options.append(click.option("--missing", type=choices, default="raise", help=text))
 
     def gather(values: dict[str, Any]) -> dict[str, Any]:
-        own = {field.name: values.pop(field.name, missing) for field in fields(Source)}
-        return {"source": Source(**own)}
+        values.setdefault("missing", missing)
+        return {"source": Source(**{f.name: values.pop(f.name) for f in fields(Source)})}
 
     return gathering(options, gather)

@@ -46,8 +46,8 @@ class Clip:
         name = os.fspath(path)
         require("\0" not in name, "A clip's path", path, "free of NUL characters")
         try:
-            require(_is_time(start_s) and start_s >= 0, "start_s", start_s, "0 s or more")
-            if end_s is not None and not (_is_time(end_s) and end_s > start_s):
+            require(is_time(start_s) and start_s >= 0, "start_s", start_s, "0 s or more")
+            if end_s is not None and not (is_time(end_s) and end_s > start_s):
                 require(False, "end_s", end_s, f"None or later than start_s={start_s}")
             label = plain_label(label)
         except ValueError as error:
@@ -63,13 +63,14 @@ class Clip:
 
 def require_one_kind(clips: Sequence[Clip]) -> None:
     first = kind_of(clips[0].label) if clips else None
-    for row, clip in enumerate(clips):
+    for position, clip in enumerate(clips):
         if kind_of(clip.label) != first:
             raise ValueError(
                 f"Labels must all be of one kind and shape: clip 0 ({clips[0].path}) has {first}, "
-                f"but clip {row} ({clip.path}) has {kind_of(clip.label)}."
+                f"but clip {position} ({clip.path}) has {kind_of(clip.label)}."
             )
 
 
-def _is_time(value: object) -> bool:
+def is_time(value: object) -> bool:
+    """This is ``is_number``, but several times faster for a float."""
     return math.isfinite(value) if type(value) is float else is_number(value)

@@ -1,30 +1,30 @@
 """Finding videos, and their classes, in a folder."""
 
-import os
 import re
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
+from gpuload._common.messages import Message
 from gpuload.clips.clip import Clip
 from gpuload.clips.suffixes import MEDIA_SUFFIXES, VIDEO_SUFFIXES
-from gpuload.labels.classes import Classes, Names, count, plain_name
+from gpuload.labels.classes import Classes, Names, count, ordered, plain_name
 from gpuload.labels.heads import by_head, describe_heads
-from gpuload.sources.folders import entries, is_folder
+from gpuload.sources.folders import Entry, entries, exists, is_folder, real_path
 
 _SUBSET = re.compile(r"(train(ing)?|val(id(ation)?)?|test(ing)?|dev|eval)(_?set)?", re.IGNORECASE)
 
 
 def read_folder(root: Path, images: bool, given: Classes) -> tuple[list[Clip], Classes]:
     """Return one clip for each video under ``root``, and the class names by id."""
-    if not root.is_dir():
-        error = NotADirectoryError if root.exists() else FileNotFoundError
+    if not is_folder(root):
+        error = NotADirectoryError if exists(root) else FileNotFoundError
         raise error(f"{root} is not a folder. Give the folder that holds the class folders.")
     suffixes = MEDIA_SUFFIXES if images else VIDEO_SUFFIXES
     listed = entries(root)
     loose = [root / entry.name for entry in listed if _is_video(entry, suffixes)]
     videos = {
-        entry.name: list(_videos_under(root / entry.name, suffixes, (root.resolve(),)))
+        entry.name: list(_videos_under(root / entry.name, suffixes, [real_path(root)]))
         for entry in listed
         if is_folder(entry)
     }
@@ -37,8 +37,9 @@ def read_folder(root: Path, images: bool, given: Classes) -> tuple[list[Clip], C
     if loose:
         return [Clip(path) for path in loose], given
     if not first:
-        hint = "" if images else " For still pictures, pass images=True."
-        raise ValueError(f"{root} holds no videos. Looked for {', '.join(suffixes)}.{hint}")
+        hint = "" if images else Message(" For still pictures, pass {images=True}.")
+        cause = f"{root} holds no videos. Looked for {', '.join(suffixes)}."
+        raise ValueError(Message.joined("", [cause, hint]))
     used = [name for name, paths in videos.items() if paths]
     if not given and all(map(_SUBSET.fullmatch, used)):
         warnings.warn(
@@ -51,7 +52,7 @@ def read_folder(root: Path, images: bool, given: Classes) -> tuple[list[Clip], C
     else:  # An empty class keeps its id, so that a split that lacks a class agrees with the others.
         ids = _class_ids(list(videos), used)
     clips = [Clip(path, label=ids[name]) for name, paths in videos.items() for path in paths]
-    return clips, dict(sorted(({n: name for name, n in ids.items()} | given).items()))
+    return clips, ordered({None: {n: name for name, n in ids.items()} | given})
 
 
 def _class_ids(names: list[str], used: list[str]) -> dict[str, int]:
@@ -63,33 +64,33 @@ def _class_ids(names: list[str], used: list[str]) -> dict[str, int]:
 
 
 def _given_id(folder: Path, given: Names) -> int:
-    if None not in (heads := by_head(given)):
-        raise ValueError(f"classes= has {describe_heads(heads)}, but a folder is a single label.")
+    if None not in by_head(given):
+        template = "{classes=} has {heads}, but a folder is a single label."
+        raise ValueError(Message(template, heads=describe_heads(by_head(given))))
     name = folder.name
     ids = [number for number, known in given.items() if plain_name(known) == plain_name(name)]
     if not ids and name.isascii() and name.isdigit() and int(name) < count(given):
         return int(name)
     if len(ids) != 1:
-        raise ValueError(
-            f"{folder}: classes= has {len(ids) or 'no'} classes named {name!r}. "
-            "Rename the folder, or name it once in classes=."
+        template = (
+            "{folder}: {classes=} has {count} classes named {name!r}. "
+            "Rename the folder, or name it once in {classes=}."
         )
+        raise ValueError(Message(template, folder=folder, count=len(ids) or "no", name=name))
     return ids[0]
 
 
-def _is_video(entry: os.DirEntry[str], suffixes: tuple[str, ...]) -> bool:
-    # Not is_file(): a broken link must be reported by the loader, not left out.
+def _is_video(entry: Entry, suffixes: tuple[str, ...]) -> bool:
+    # A broken link counts too, so that the loader reports it and it is not silently left out.
     return entry.name.lower().endswith(suffixes) and not is_folder(entry)
 
 
-def _videos_under(
-    folder: Path, suffixes: tuple[str, ...], parents: tuple[Path, ...]
-) -> Iterator[Path]:
-    real = folder.resolve()
-    if real in parents:  # A link back up the tree.
+def _videos_under(folder: Path, suffixes: tuple[str, ...], parents: list[str]) -> Iterator[Path]:
+    real = real_path(folder)
+    if real in parents:  # This is a link back up the tree.
         return
     for entry in entries(folder):
         if _is_video(entry, suffixes):
             yield folder / entry.name
         elif is_folder(entry):
-            yield from _videos_under(folder / entry.name, suffixes, (*parents, real))
+            yield from _videos_under(folder / entry.name, suffixes, [*parents, real])

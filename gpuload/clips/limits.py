@@ -2,4 +2,4 @@
 
 MAX_BYTES = 256 << 20
 MAX_DEPTH = 32
-"""Of lists and objects within one another, in JSON."""
+"""How many lists and objects may lie within one another, in JSON."""

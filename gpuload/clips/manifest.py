@@ -18,7 +18,7 @@ from gpuload.clips.clip import Clip
 from gpuload.clips.limits import MAX_BYTES, MAX_DEPTH
 from gpuload.clips.suffixes import MEDIA_SUFFIXES
 from gpuload.labels.classes import Classes
-from gpuload.sources.folders import plain_folder
+from gpuload.sources.folders import plain_folder, real_path
 
 FORMAT = "gpuload-clips"
 FORMAT_VERSION = 1
@@ -31,7 +31,7 @@ _SCALARS = (str, int, float, bool, type(None))
 
 
 def manifest_bytes(path: Path, clips: Sequence[Clip], classes: Classes) -> bytes:
-    """What the manifest at ``path`` is to hold."""
+    """Return what the manifest at ``path`` is to hold."""
     if path.suffix.lower() in _OTHER_FORMATS:
         raise ValueError(
             f"{path}: a manifest is JSON, which {path.suffix} would belie. "
@@ -92,7 +92,7 @@ def _plain(value: Any, levels: int) -> Any:
 
 
 def _relative(paths: set[Path], home: Path) -> tuple[str, dict[Path, str]]:
-    """The root as seen from ``home``, and each path as seen from the root."""
+    """Return the root as seen from ``home``, and each path as seen from the root."""
     parts = {path: os.path.split(path) for path in paths}
     folders = {f: os.path.abspath(plain_folder(f)) for f in {f for f, _ in parts.values()}}
     base = os.path.abspath(plain_folder(str(home)))
@@ -100,9 +100,9 @@ def _relative(paths: set[Path], home: Path) -> tuple[str, dict[Path, str]]:
         top = os.path.commonpath(list(folders.values()) or [base])
         top = base if Path(top).is_relative_to(base) else top
         root = os.path.relpath(top, base)
-    except ValueError:  # On several drives, between which there is no relative path.
+    except ValueError:  # They are on several drives, between which there is no relative path.
         return ".", {p: Path(folders[f], name).as_posix() for p, (f, name) in parts.items()}
-    if os.path.realpath(os.path.join(base, root)) != os.path.realpath(top):  # Through a link.
-        root = os.path.relpath(top, os.path.realpath(base))
+    if real_path(os.path.join(base, root)) != real_path(top):  # A link leads elsewhere.
+        root = os.path.relpath(top, real_path(base))
     inner = {folder: Path(full).relative_to(top) for folder, full in folders.items()}
     return Path(root).as_posix(), {p: (inner[f] / n).as_posix() for p, (f, n) in parts.items()}

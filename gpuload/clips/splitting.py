@@ -9,21 +9,22 @@ from itertools import accumulate
 
 from gpuload._common import checks
 from gpuload.clips.clip import Clip
+from gpuload.sources.folders import real_path
 
 
 def hold_out(clips: Sequence[Clip], share: float, seed: int) -> list[bool]:
-    """For each clip, whether it is held out."""
+    """Return, for each clip, whether it is held out."""
     checks.require(checks.is_number(share) and 0 < share < 1, "share", share, "between 0 and 1")
     checks.integer("seed", seed, minimum=0)
-    real = cache(os.path.realpath)  # A folder may go by several names.
+    real = cache(real_path)  # A folder may go by several names.
     videos = [(real(folder), name) for folder, name in (os.path.split(c.path) for c in clips)]
     sizes = Counter(videos)
     if len(sizes) < 2:
         raise ValueError(
             f"A split keeps each video on one side, so it needs 2 videos or more, not {len(sizes)}."
         )
-    # Drawn by position, so moving or caching the videos changes nothing. Python promises the same
-    # random() in every release, which it does not for shuffle().
+    # The draws go by position, so moving or caching the videos changes nothing. Python promises
+    # the same random() in every release, which it does not for shuffle().
     draw = random.Random(int(seed)).random
     order = sorted(sizes, key=lambda _: draw())
     misses = [abs(n - share * len(clips)) for n in accumulate(sizes[v] for v in order[:-1])]

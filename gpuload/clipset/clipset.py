@@ -6,7 +6,6 @@ It is outside ``clips``, which opens no video, because ``windows`` and ``cache``
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import compress
@@ -14,6 +13,7 @@ from pathlib import Path
 from typing import Any, overload
 
 from gpuload._common.atomic import write_atomically
+from gpuload._common.messages import Message
 from gpuload._common.wording import counted
 from gpuload.clips.clip import Clip, require_one_kind
 from gpuload.clips.errors import OnError
@@ -27,8 +27,7 @@ from gpuload.labels.classes import Classes, GivenClasses, checked, count, merged
 from gpuload.labels.heads import by_head
 from gpuload.labels.values import kind_of
 from gpuload.proxy import Recipe, build_cache
-
-AnyPath = str | os.PathLike[str]
+from gpuload.sources.folders import AnyPath
 
 
 class ClipSet(Sequence[Clip]):
@@ -72,6 +71,7 @@ class ClipSet(Sequence[Clip]):
         columns: Mapping[str, str | Sequence[str] | None] | None = None,
         classes: GivenClasses | None = None,
         missing: Missing = "raise",
+        encoding: str | None = None,
     ) -> ClipSet:
         """Read a dataset's annotation file, a table or list of your own, or what ``save`` wrote.
 
@@ -88,8 +88,10 @@ class ClipSet(Sequence[Clip]):
             classes: The training set's ``.classes``, or a list of names, for ids that agree.
             missing: For videos that are not there: ``"raise"`` one ``FileNotFoundError``,
                 ``"skip"`` their clips with one warning, or ``"keep"`` them.
+            encoding: Overrides the guess, as in ``"cp1250"``. The guess is one of UTF-8, UTF-16,
+                UTF-32, Windows-1252, Windows-1251, Shift-JIS and GBK.
         """
-        return cls._read(path, root, format, subset, columns, checked(classes), missing)
+        return cls._of(*read_file(path, root, format, subset, columns, classes, missing, encoding))
 
     @classmethod
     def from_epic(
@@ -100,23 +102,16 @@ class ClipSet(Sequence[Clip]):
         classes: GivenClasses | None = None,
         missing: Missing = "raise",
     ) -> ClipSet:
-        """Read EPIC-Kitchens 100 or 55, with the options of :meth:`from_file`.
+        """Read EPIC-Kitchens 100 or 55, with these options as in :meth:`from_file`.
 
         Labels are ``{"verb": id, "noun": id}``, or ``None`` in a test file. The other columns are
         in each clip's ``meta``.
         """
-        return cls._read(csv, root, "epic100", None, None, checked(classes), missing)
-
-    @classmethod
-    def _read(cls, *options: Any) -> ClipSet:
-        clips, classes, notes = read_file(*options)
-        for note in notes:
-            warnings.warn(note, stacklevel=3)
-        return cls._of(clips, classes)
+        return cls._of(*read_file(csv, root, "epic100", classes=classes, missing=missing))
 
     @classmethod
     def _of(cls, clips: Iterable[Clip], classes: Classes) -> ClipSet:
-        """For clips whose labels are known to be of one kind."""
+        """Make a set without checks, of clips whose labels are known to be of one kind."""
         clipset = cls(())
         clipset._clips, clipset._classes = tuple(clips), classes
         return clipset
@@ -137,7 +132,7 @@ class ClipSet(Sequence[Clip]):
         return of_labels([clip.label for clip in self._clips])
 
     def filter(self, predicate: Callable[[Clip], object]) -> ClipSet:
-        """The clips for which ``predicate(clip)`` is true."""
+        """Return the clips for which ``predicate(clip)`` is true."""
         return self._of((clip for clip in self if predicate(clip)), self._classes)
 
     def split(self, share: float, *, seed: int = 0) -> tuple[ClipSet, ClipSet]:
@@ -209,9 +204,8 @@ class ClipSet(Sequence[Clip]):
         try:
             return self._of(clips, merged(self._classes, other._classes))
         except ValueError as error:
-            raise ValueError(
-                f"The two sets' classes disagree: {error}. Read both with the same classes=."
-            ) from None
+            template = "The two sets' classes disagree: {how}. Read both with the same {classes=}."
+            raise ValueError(Message(template, how=error)) from None
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, ClipSet):

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from gpuload._common import checks
 from gpuload._common.errors import BadVideoError
 from gpuload.clips.clip import Clip
-from gpuload.clips.collector import no_collections
 from gpuload.clips.errors import ClipError, as_clip_error, raise_together
 from gpuload.clips.windows import Tail, WindowRule
 from gpuload.index.store import IndexStore, default_directory
@@ -43,11 +42,10 @@ def cut_windows(clips: Sequence[Clip], length_s: float, step_s: float, tail: Tai
     # To the nanosecond, so that the fourth window of 0.1 s starts at 0.3, as one would type it.
     starts_s, ends_s = np.round(offsets_s[positions] + spans_s, 9).tolist()
     metas = [{**(clip.meta or {}), "window_of": n} for n, clip in enumerate(clips)]
-    with no_collections():
-        return [
-            Clip(clips[n].path, start_s, end_s, clips[n].label, metas[n])
-            for n, start_s, end_s in zip(positions.tolist(), starts_s, ends_s, strict=True)
-        ]
+    return [
+        Clip(clips[n].path, start_s, end_s, clips[n].label, metas[n])
+        for n, start_s, end_s in zip(positions.tolist(), starts_s, ends_s, strict=True)
+    ]
 
 
 def _ends_s(clips: Sequence[Clip], tolerance_s: float) -> NDArray[np.float64]:

@@ -1,4 +1,4 @@
-"""From an annotation file to clips. A format only gives rows: all the other steps are shared."""
+"""From an annotation file to clips. Each format only lists annotations, and the rest is shared."""
 
 from gpuload.clips.readers.formats import holds_annotations
 from gpuload.clips.readers.reading import Missing, read_file

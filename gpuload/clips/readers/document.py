@@ -1,17 +1,21 @@
-"""An annotation file, parsed in each way that a format asks for, once."""
+"""An annotation file, which is parsed once in each way that a format asks for."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from gpuload.clips.readers import lists, tables
+from gpuload.clips.readers import tables
 from gpuload.clips.readers.json_text import is_json, parse_json
+from gpuload.clips.readers.lists import Line, parse_list
+from gpuload.clips.readers.places import Locator, Place
 from gpuload.clips.readers.roles import Roles
-from gpuload.clips.readers.rows import At, Place
 from gpuload.clips.readers.text import read_text
 from gpuload.labels.classes import Classes
+from gpuload.sources import folders
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -19,15 +23,17 @@ class Document:
     """The file, which for HMDB51 is a folder, and the options that a format may need."""
 
     path: Path
-    is_known: Callable[[str], bool] = bool
-    """Whether a name is that of a column, by which the header is found."""
+    encoding: str | None
     root: Path | None = None
     columns: Roles = field(default_factory=dict)
     classes: Classes = field(default_factory=dict)
+    is_known_column: Callable[[str], bool] = bool
+    """This tells a table's header from its title. By default, any name counts."""
+    is_class_file: bool = False
 
     @cached_property
     def text(self) -> str:
-        return read_text(self.path)
+        return read_text(self.path, self.encoding, is_class_file=self.is_class_file)
 
     @cached_property
     def json(self) -> list[tuple[Place, Any]] | None:
@@ -43,24 +49,36 @@ class Document:
     def table(self) -> tables.Table:
         if self.json is not None:
             return tables.from_json(self.path, self.json)
-        return tables.from_text(self.path, self.text, self.is_known)
+        return tables.from_text(self.path, self.text, self.is_known_column)
 
     @cached_property
-    def lines(self) -> list[lists.Line]:
-        """As a list with no header: on each line a path, and what follows it."""
-        return [] if self.json is not None else lists.parse_list(self.text)
+    def lines(self) -> list[Line]:
+        """The file as a list with no header, in which each line is a path and then fields."""
+        return [] if self.json is not None else parse_list(self.text)
 
     @cached_property
-    def first_line(self) -> lists.Line | None:
-        """The first of :attr:`lines`, found without parsing a whole file that is no list."""
-        start = [] if self.json is not None else lists.parse_list(self.text[: 1 << 16])
+    def first_line(self) -> Line | None:
+        """The first of :attr:`lines`, found without parsing the whole of a file that is no list."""
+        start = [] if self.json is not None else parse_list(self.text[: 1 << 16])
         return start[0] if start else None
 
-    def beside(self, *names: str) -> "Document | None":
-        """The first of these files that lies in the same folder, in any case."""
-        found = {path.name.lower(): path for path in self.path.parent.iterdir()}
-        paths = [found[name.lower()] for name in names if name.lower() in found]
-        return Document(paths[0]) if paths else None
+    def map_lines(self, function: Callable[[Line], T]) -> list[T]:
+        """Call ``function`` on each of :attr:`lines`. Its errors gain the line's number."""
+        lines, results = self.lines, []
+        with Locator(self.path) as locator:
+            for line in lines:
+                locator.place = line.number
+                results.append(function(line))
+        return results
 
-    def error(self, cause: str, place: Place | None = None) -> ValueError:
-        return At(self.path, place).error(cause)
+    def class_file(self, *names: str) -> "Document | None":
+        """Return the first of these files that lies in the same folder, in upper or lower case."""
+        beside = {entry.name.lower(): Path(entry) for entry in folders.scan(self.path.parent)}
+        paths = [beside[name.lower()] for name in names if name.lower() in beside]
+        return Document(paths[0], self.encoding, is_class_file=True) if paths else None
+
+    def needs_class_file(self, name: str) -> ValueError:
+        return self.error("needs {name} beside it, or {classes=}, for its class ids.", name=name)
+
+    def error(self, template: str, /, **facts: object) -> ValueError:
+        return Locator(self.path).error(template, **facts)

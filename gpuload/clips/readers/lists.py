@@ -1,4 +1,4 @@
-"""Lists with no header: on each line a path, and then fields."""
+"""Lists with no header, in which each line is a path and then fields."""
 
 import re
 from itertools import dropwhile
@@ -17,20 +17,20 @@ class Line(NamedTuple):
     number: int
     path: str
     fields: list[str]
-    is_row: bool
-    """It has a file's suffix or a number, as a title does not."""
+    is_data: bool
+    """Whether it has a file's suffix or a number, which a title has not."""
     spaced: bool = True
-    """Its fields are parted by spaces or tabs, not by commas or semicolons."""
+    """Whether its fields are parted by spaces or tabs, and not by commas or semicolons."""
 
 
 def parse_list(text: str) -> list[Line]:
-    """Without empty lines, and without any title or header above the first row."""
+    """Parse the lines, but for empty ones, comments, and any title or header above the data."""
     stripped = enumerate(map(str.strip, text.split("\n")), 1)
     lines = [_parse(number, line) for number, line in stripped if line.strip(",; \t")]
     if not any(_SUFFIX.search(line.path) for line in lines[:50]):
-        return lines
+        return lines  # Without suffixes, a title cannot be told from a path.
     lines = [line for line in lines if line.path[0] != "#" or _SUFFIX.search(line.path)]
-    return list(dropwhile(lambda line: not line.is_row, lines))
+    return list(dropwhile(lambda line: not line.is_data, lines))
 
 
 def _parse(number: int, line: str) -> Line:
@@ -40,21 +40,22 @@ def _parse(number: int, line: str) -> Line:
     if suffixes := list(_SUFFIX.finditer(line)):
         end = suffixes[-1].end()
         return _line(number, line[:end], line[end:], True)
-    if file := _FILE.match(line):  # Of a kind that we do not list, but no title.
+    if file := _FILE.match(line):  # Its suffix is not one that we list, but it is no title.
         return _line(number, file[0], line[file.end() :], True)
-    words = line.split()
-    kept = len(words)
-    while kept > 1 and _NUMBER.fullmatch(words[kept - 1]):
-        kept -= 1
-    path = line.rsplit(None, len(words) - kept)[0]
-    return Line(number, path, words[kept:], kept == 1 < len(words))
+    words = line.split()  # With no suffix, the path ends where the trailing numbers begin.
+    in_path = len(words)
+    while in_path > 1 and _NUMBER.fullmatch(words[in_path - 1]):
+        in_path -= 1
+    path, fields = line.rsplit(None, len(words) - in_path)[0], words[in_path:]
+    return Line(number, path, fields, is_data=in_path == 1 and bool(fields))
 
 
 def _line(number: int, path: str, rest: str, has_suffix: bool) -> Line:
     delimiter = rest.lstrip(" ")[:1]
-    if spaced := delimiter not in (",", ";"):
+    spaced = delimiter not in (",", ";")
+    if spaced:
         fields = [word.strip("\"'") for word in rest.split()]
     else:
         fields = [field for field in split_line(rest, delimiter) if field]
-    is_row = has_suffix or any(map(_NUMBER.fullmatch, fields))
-    return Line(number, path, fields, is_row, spaced)
+    is_data = has_suffix or any(map(_NUMBER.fullmatch, fields))
+    return Line(number, path, fields, is_data, spaced)

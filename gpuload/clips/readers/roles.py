@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 from gpuload._common import checks
 from gpuload.clips.readers.tables import Table, column_key
 
+GivenColumns = Mapping[str, str | Sequence[str] | None]
 Roles = dict[str, list[str]]
 """The columns that have each role. Only the label may have several, which are then its heads."""
 
 _TIME = "(clip|segment|time|timestamp|t)?({})(time|timestamp)?(in)?(s|secs?|seconds)?"
-_NAMES = {  # Written without underscores. A column that matches an earlier pattern wins.
+_NAMES = {  # These match names without their underscores. An earlier pattern wins.
     "path": (
         "(video|clip|file|image|rel|relative|full)?path|(video|clip)?file(name|path)?",
         "(video|clip)(name)?|image",
@@ -33,15 +34,17 @@ _LIKE_A_TIME = re.compile(
 _LIKE_A_DURATION = re.compile(r"(^|_)(dur|duration|length)(_|$)")
 
 
-def checked(columns: Mapping[str, str | Sequence[str] | None] | None) -> Roles:
-    """The ``columns`` option, in which ``start_s`` may stand for ``start``."""
+def checked(columns: GivenColumns | None) -> Roles:
+    """Check the ``columns`` option, in which ``start_s`` may stand for ``start``."""
     expected = "a mapping such as {'path': 'file', 'label': 'kind'}"
     checks.require(isinstance(columns, Mapping | None), "columns", columns, expected)
     roles = {}
     for option, value in (columns or {}).items():
         role = str(option).removesuffix("_s")
         checks.one_of("A key of columns", role, _OPTIONS)
-        names = value if isinstance(value, list | tuple) else [] if value is None else [value]
+        names = value if isinstance(value, list | tuple) else [value]
+        if value is None:
+            names = []
         valid = all(isinstance(n, str) for n in names) and (len(names) < 2 or role == "label")
         checks.require(valid, f"columns[{option!r}]", value, "the name of a column, or None")
         roles[role] = [column_key(str(name)) for name in names]
@@ -53,7 +56,7 @@ def is_known(column: str) -> bool:
 
 
 def matching(columns: Sequence[str], role: str) -> list[str]:
-    """The columns whose names best suit a role."""
+    """Return the columns whose names best suit a role."""
     for pattern in _NAMES[role]:
         if found := [name for name in columns if re.fullmatch(pattern, name.replace("_", ""))]:
             return found
@@ -61,7 +64,7 @@ def matching(columns: Sequence[str], role: str) -> list[str]:
 
 
 def assign(table: Table, chosen: Roles) -> Roles:
-    """The user's choices, and for each other role the one column that its name points to."""
+    """Keep the user's choices, and give each other role the column whose name points to it."""
     taken = [name for names in chosen.values() for name in names]
     table.require(*taken)
     free = [name for name in table.columns if name not in taken]
@@ -72,27 +75,38 @@ def assign(table: Table, chosen: Roles) -> Roles:
         roles["end"] = []
     for role, names in roles.items():
         if len(names) > 1 and role not in chosen:
-            raise _ask(table, f"could have its {role} in {' or '.join(names)}", role, names[0])
+            raise ask_for(table, f"could have its {role} in {' or '.join(names)}", role, names[0])
     if not roles["path"]:
-        raise _ask(table, "has no column of paths, such as path or file_name", "path", "...")
-    # Left as meta, such a column would make whole videos of what are meant to be spans.
-    free = [name for name in free if not any(name in names for names in roles.values())]
-    if not (roles["end"] or roles["duration"]) and "end" not in chosen:
-        for name in filter(_LIKE_A_TIME.search, free):
-            raise table.error(
-                f"has {name}, but no column known to be an end in seconds. Name the times with "
-                "columns={'start': '...', 'end': '...'}, or give None for each that it lacks."
-            )
-        for name in filter(_LIKE_A_DURATION.search, free if roles["start"] else []):
-            raise table.error(
-                f"has {name}, which may be the clip's or the video's. Give "
-                f"columns={{'duration': {name!r}}} if the clip's, or else {{'end': None}}."
-            )
-    elif not roles["start"] and "start" not in chosen and (roles["end"] or roles["duration"]):
-        for name in filter(_LIKE_A_TIME.search, free):
-            raise _ask(table, f"has {name}, but no start in seconds", "start", "...")
+        raise ask_for(table, "has no column of paths, such as path or file_name", "path", "...")
+    unused = [name for name in free if not any(name in names for names in roles.values())]
+    _refuse_unused_times(table, unused, roles, chosen)
     return roles
 
 
-def _ask(table: Table, cause: str, role: str, name: str) -> ValueError:
-    return table.error(f"{cause}. Choose with columns={{{role.removesuffix('_id')!r}: {name!r}}}.")
+def _refuse_unused_times(table: Table, unused: list[str], roles: Roles, chosen: Roles) -> None:
+    """If a column of times were left as meta, whole videos would silently stand in for spans."""
+    time = next(filter(_LIKE_A_TIME.search, unused), None)
+    duration = next(filter(_LIKE_A_DURATION.search, unused), None)
+    has_end = roles["end"] or roles["duration"]
+    if time and not has_end and "end" not in chosen:
+        raise table.error(
+            "has {name}, but no column known to be an end in seconds. Name the times with "
+            "{columns=}, or give None for each that it lacks.",
+            name=time,
+            columns={"start": "...", "end": "..."},
+        )
+    if duration and roles["start"] and not has_end and "end" not in chosen:
+        raise table.error(
+            "has {name}, which may be the clip's or the video's. Give {columns=} if the clip's, "
+            "or else {{'end': None}}.",
+            name=duration,
+            columns={"duration": duration},
+        )
+    if time and has_end and not roles["start"] and "start" not in chosen:
+        raise ask_for(table, f"has {time}, but no start in seconds", "start", "...")
+
+
+def ask_for(table: Table, cause: str, role: str, name: str) -> ValueError:
+    """Return an error that asks the user which column has a role, and suggests ``name``."""
+    columns = {role.removesuffix("_id"): name}
+    return table.error("{cause}. Choose with {columns=}.", cause=cause, columns=columns)

@@ -1,69 +1,90 @@
 """A file's text, however it was saved."""
 
-import codecs
 import re
 from pathlib import Path
 
+import chardet
+
+from gpuload._common.checks import require
+from gpuload._common.messages import Message
 from gpuload.clips.limits import MAX_BYTES
-from gpuload.clips.readers.rows import At
+from gpuload.clips.readers.places import Locator
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
+# Each further encoding takes files from these: cp949 some in GBK, and cp1250 some in cp1252.
+_GUESSED = (
+    *("ascii", "utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
+    *("cp1252", "cp1251", "cp932", "gb18030"),
 )
-_PACKED = (b"PK\x03\x04", b"\x1f\x8b", b"\xd0\xcf\x11\xe0", b"PAR1")
-_UTF8_CHARACTER = re.compile(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}")
+_WORD = re.compile(rb"[@-\xff]+")  # In Shift-JIS and GBK, a second byte may be as low as "@".
+_AS_LETTERS = bytes.maketrans(bytes(range(0x21, 0x7F)), b"a" * 94)
+_PLAIN_ASCII = re.compile(rb"[\t\n\r -~]*")
+_ARCHIVE_STARTS = (b"PK\x03\x04", b"\x1f\x8b", b"\xd0\xcf\x11\xe0", b"PAR1")
+_NOT_TEXT = (
+    "is not text, or is damaged, if read as {tried}. Give an annotation file, and name the "
+    "encoding that it was saved in with {encoding=}."
+)
 
 
-def read_text(path: Path) -> str:
-    """Decoded, with no byte-order mark, and with ``\\n`` at the ends of lines."""
+def read_text(path: Path, encoding: str | None, *, is_class_file: bool) -> str:
+    """Return the text, with no byte-order mark and with ``\\n`` at the ends of lines."""
     if not path.exists():
         raise FileNotFoundError(f"{path}: no such file. Check the path and the working directory.")
-    with At(path) as at:
-        if path.is_dir():
-            raise ValueError("is a folder. Give an annotation file, or use ClipSet.from_folder().")
-        if not path.is_file():
-            raise ValueError("is not a regular file. Give the annotation file itself.")
-        if (size := path.stat().st_size) > MAX_BYTES:
-            raise ValueError(
-                f"has {size >> 20:,} MiB, and an annotation file may have {MAX_BYTES >> 20}. "
-                "Split it, and join the sets with +."
-            )
-        data = path.read_bytes()
-        if data.startswith(_PACKED):
-            raise ValueError("is a workbook or an archive. Unpack it, or save it as CSV.")
-        encoding = _encoding(data)
+    with Locator(path) as locator:
+        require(_is_encoding(encoding), "encoding", encoding, "a name such as 'cp1251', or None")
+        data = _read_bytes(path)
+        # The user's encoding is not meant for a manifest, which is plain ASCII, or for a class file
+        # in Unicode, which is still as it was downloaded.
+        guess = _guess_encoding(data)
+        if not encoding or _PLAIN_ASCII.fullmatch(data) or (is_class_file and "utf" in guess):
+            encoding = guess
         try:
             text = data.decode(encoding)
-        except UnicodeDecodeError as error:
-            text = data[: error.start].decode(encoding, "replace") + "\0"
+        except UnicodeDecodeError as error:  # A NUL marks the place, and is reported below.
+            text = error.object[: error.start].decode(encoding, "replace") + "\0"
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
         if "\0" in text:
-            at.place = text.count("\n", 0, text.index("\0")) + 1
-            raise ValueError(
-                "is not text, or is damaged. Give an annotation file, saved as UTF-8, UTF-16 or "
-                "Windows-1252."
-            )
-        if not text.strip("\ufeff \t\r\n"):
+            locator.place = text.count("\n", 0, text.index("\0")) + 1
+            raise ValueError(Message(_NOT_TEXT, tried=encoding))
+        if not text.strip("\ufeff \t\n"):
             raise ValueError("is empty.")
     # Files that were joined have a mark at the start of each part. DOS ended text with ^Z.
-    text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n")
-    return text.lstrip("\ufeff").rstrip("\x1a")
+    return text.replace("\n\ufeff", "\n").lstrip("\ufeff").rstrip("\x1a")
 
 
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    start = data[:4096]
-    even, odd = start[0::2].count(0), start[1::2].count(0)
-    if abs(even - odd) > len(start) // 4:  # Every other byte of Latin text in UTF-16 is zero.
-        return "utf-16-le" if odd > even else "utf-16-be"
+def _read_bytes(path: Path) -> bytes:
+    if path.is_dir():
+        raise ValueError("is a folder. Give an annotation file, or use ClipSet.from_folder().")
+    if not path.is_file():
+        raise ValueError("is not a regular file. Give the annotation file itself.")
+    if (size := path.stat().st_size) > MAX_BYTES:
+        raise ValueError(
+            f"has {size >> 20:,} MiB, and an annotation file may have {MAX_BYTES >> 20}. "
+            "Split it, and join the sets with +."
+        )
+    data = path.read_bytes()
+    if data.startswith(_ARCHIVE_STARTS):
+        raise ValueError("is a workbook or an archive. Unpack it, or save it as CSV.")
+    return data
+
+
+def _guess_encoding(data: bytes) -> str:
+    """Ask chardet, which judges only the first 16 kB, and expects prose instead of a table."""
+    if b"\0" in data:  # In UTF-16, rows of digits would pass for Chinese in the other byte order.
+        sample = data.translate(_AS_LETTERS)
+    else:
+        # Paths and repeats would drown a few class names, so it sees each word that is not ASCII
+        # once. An English header tips a close call, such as a lone "café", to Windows-1252.
+        lines = b"\n".join(line for line in data.splitlines() if not line.isascii())
+        words = [word for word in dict.fromkeys(_WORD.findall(lines)) if not word.isascii()]
+        sample = b"\n".join([b"path,start,end,label,subset", *words, b""])
+    found = chardet.detect(
+        sample, max_bytes=len(sample), include_encodings=_GUESSED, compat_names=False
+    )
+    return found["encoding"] or "utf-8"  # A binary file gets no name, and is refused as UTF-8.
+
+
+def _is_encoding(name: str | None) -> bool:
     try:
-        data.decode()
-    except UnicodeDecodeError:
-        # With some good UTF-8 in it, it is damaged UTF-8, and Windows-1252 would garble the rest.
-        return "utf-8" if _UTF8_CHARACTER.search(data) else "windows-1252"
-    return "utf-8"
+        return name is None or bool("a".encode(name))
+    except (LookupError, TypeError, ValueError):
+        return False

@@ -1,7 +1,5 @@
 """People's own tables and lists, as they really save them."""
 
-import gc
-
 import pytest
 from helpers.annotations import CASES, SAMPLES
 from helpers.files import touch
@@ -10,15 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuload import ClipSet, VideoLoader
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(text, name="clips.csv", **options):
-        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return ClipSet.from_file(tmp_path / name, **{"missing": "keep"} | options)
-
-    return read
 
 
 def labels(clips):
@@ -52,6 +41,10 @@ CLEAN = "path,start,end,label\nday 1/a.mp4,12.5,61.125,café\nb.mp4,0,,hop on\n"
         'path start end label\n"day 1/a.mp4" 12.5 61.125 café\nb.mp4 0 "" "hop on"\n',
         '{"path": "day 1/a.mp4", "start": 12.5, "end": "1:01.125", "label": "café"}\n'
         '{"path": "b.mp4", "label": "hop on"}\n',
+        '[{"path": "day 1/a.mp4", "start": 12.5, "end": 61.125, "label": "café"},\n'
+        '{"path": "b.mp4", "label": "hop on"},\n]',
+        '{\n  "path": "day 1/a.mp4", "start": 12.5, "end": 61.125, "label": "café"\n}\n'
+        '{\n  "path": "b.mp4", "label": "hop on"\n}\n',
         '{"version": 1, "clips": [{"videoPath": "day 1/a.mp4", "startTime": 12.5, '
         '"endTime": 61.125, "label": "café"}, {"videoPath": "b.mp4", "label": "hop on"}]}',
     ],
@@ -199,18 +192,17 @@ def test_a_path_never_means_another_video(read, tmp_path):
         ('[{"path": "a.mp4"}, 7]', {}, "line 1, entry 2: must be an object"),
         ('{"path": "a.mp4"}\n{"path": "b.m', {}, "line 2: is not valid JSON"),
         ('[{"path": "a.mp4"},\n', {}, "line 2: is not valid JSON"),
+        ('[{"path": "a.mp4"}]\n,', {}, "line 1: is not valid JSON"),
         ("[" * 33 + "]" * 33, {}, "more than 32 levels"),
         pytest.param("[" * 100_000, {}, "more than 32 levels", id="very deep"),
         ("path,label\n", {}, "holds no clips"),
         (" \n", {}, "is empty"),
         (b"PK\x03\x04", {}, "is a workbook or an archive"),
-        (b"path\n\xc3\xa9.mp4\n\xe9.mp4", {}, "line 3: is not text, or is damaged"),
     ],
 )
 def test_a_fault_is_named_with_its_file_and_line(read, text, options, message):
     with pytest.raises(ValueError, match=f"clips.csv.*{message}"):
         read(text, **options)
-    assert gc.isenabled()
 
 
 @pytest.mark.parametrize(

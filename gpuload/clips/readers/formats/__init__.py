@@ -1,12 +1,14 @@
 """The formats. Each is a module with ``fits(document)`` and ``read(document)``, and a line here."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from gpuload._common import checks
+from gpuload._common.messages import Message
 from gpuload.clips.readers import roles
+from gpuload.clips.readers.annotations import Contents
 from gpuload.clips.readers.document import Document
 from gpuload.clips.readers.formats import (
     activitynet,
@@ -22,16 +24,15 @@ from gpuload.clips.readers.formats import (
     ucf101,
     videofolder,
 )
-from gpuload.clips.readers.rows import Annotations
-from gpuload.labels.classes import Classes
+from gpuload.sources.folders import is_folder
 
 
 class Format(NamedTuple):
-    read: Callable[[Document], Annotations]
+    read: Callable[[Document], Contents]
     fits: Callable[[Document], bool] | None = None
-    """Raises if the file could as well be another format. Without it, the format is not guessed."""
+    """A format without this is never guessed. It raises if another format would fit as well."""
     columns: Sequence[str] = ()
-    """Names by which its header is told from a title."""
+    """The names by which its header is told from a title."""
 
 
 FORMATS = {  # The first that fits is taken, so the particular come before the general.
@@ -52,34 +53,27 @@ FORMATS = {  # The first that fits is taken, so the particular come before the g
 }
 
 
-def holds_annotations(folder: Path) -> bool:
-    """True for a folder that ``read`` takes: one of HMDB51's lists, or Hugging Face's."""
+def holds_annotations(folder: Path, encoding: str | None) -> bool:
+    """Whether ``read`` takes this folder: one that has HMDB51's lists or Hugging Face's table."""
     inner = videofolder.metadata_in(folder)
-    if inner and videofolder.is_named_so(Document(inner, roles.is_known)):
+    if inner and videofolder.is_metadata(Document(inner, encoding, is_known_column=roles.is_known)):
         return True
-    return hmdb51.fits(Document(folder))
+    return hmdb51.fits(Document(folder, encoding))
 
 
-def read(
-    path: Path,
-    name: str | None,
-    root: Path | None,
-    columns: Mapping[str, str | Sequence[str] | None] | None,
-    classes: Classes,
-) -> tuple[Document, Annotations]:
+def read(document: Document, name: str | None) -> tuple[Path, Contents]:
+    """Return the file that was read, which may lie in the folder given, and its contents."""
     checks.one_of("format", name, (*FORMATS, None))
-    chosen = roles.checked(columns)
-    if chosen and name not in (None, "table", "videofolder"):
-        raise ValueError(f"format={name!r} has columns of its own. Leave out format= or columns=.")
+    if document.columns and name not in (None, "table", "videofolder"):
+        template = "{named} has columns of its own. Leave out {format=} or {columns=}."
+        raise ValueError(Message(template, named=Message("{format=}", format=name)))
     known = {column for entry in FORMATS.values() for column in entry.columns}
-    known.update(column for names in chosen.values() for column in names)
-    document = Document(
-        path, lambda key: key in known or roles.is_known(key), root, chosen, classes
-    )
-    if path.is_dir() and not hmdb51.fits(document) and (inner := videofolder.metadata_in(path)):
-        document = replace(document, path=inner)
-    if name is None and chosen:
-        name = "videofolder" if videofolder.is_named_so(document) else "table"
+    known.update(column for names in document.columns.values() for column in names)
+    document = replace(document, is_known_column=lambda key: key in known or roles.is_known(key))
+    if is_folder(document.path) and not hmdb51.fits(document):
+        document = replace(document, path=videofolder.metadata_in(document.path) or document.path)
+    if name is None and document.columns:
+        name = "videofolder" if videofolder.is_metadata(document) else "table"
     if name is None:
         name = next(name for name, entry in FORMATS.items() if entry.fits and entry.fits(document))
-    return document, FORMATS[name].read(document)
+    return document.path, FORMATS[name].read(document)

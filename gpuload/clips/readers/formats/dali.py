@@ -2,11 +2,12 @@
 
 import re
 
+from gpuload.clips.readers.annotations import Annotation, Contents
 from gpuload.clips.readers.document import Document
 from gpuload.clips.readers.formats import path_label
 from gpuload.clips.readers.lists import Line
-from gpuload.clips.readers.rows import Annotations, At, Row
-from gpuload.clips.readers.values import seconds, whole
+from gpuload.clips.readers.places import Locator
+from gpuload.clips.readers.values import to_seconds, to_whole
 
 _INTEGER = re.compile(r"\d+")
 
@@ -27,29 +28,26 @@ def fits(document: Document) -> bool:
         cause, way_out = "the numbers could be a DALI row or several labels", "Give"
     else:
         return True
-    raise document.error(
-        f"{cause}. {way_out} format='dali' for a label, a start and an end, or "
-        "format='path_label' for several labels.",
-        lines[0].number,
+    raise Locator(document.path, lines[0].number).error(
+        "{cause}. {way_out} {format='dali'} for a label, a start and an end, or "
+        "{format='path_label'} for several labels.",
+        cause=cause,
+        way_out=way_out,
     )
 
 
-def read(document: Document) -> Annotations:
-    rows = []
-    with At(document.path) as at:
-        for line in document.lines:
-            at.place = line.number
-            rows.append(_row(line))
-    return Annotations(rows)
+def read(document: Document) -> Contents:
+    return Contents(document.map_lines(_annotation))
 
 
-def _row(line: Line) -> Row:
+def _annotation(line: Line) -> Annotation:
     if not 1 <= len(line.fields) <= 3:
         raise ValueError("a DALI row must be a path, a label, and perhaps a start and an end.")
     label, *times = line.fields
     if any(time.startswith("-") for time in times):
         raise ValueError("a negative time counts from the video's end. Write it from the start.")
-    start_s = seconds(times[0], "the start") if times else 0.0
-    end_s = seconds(times[1], "the end") if len(times) > 1 else None
+    start_s = to_seconds(times[0], "the start") if times else 0.0
+    end_s = to_seconds(times[1], "the end") if len(times) > 1 else None
     fault = "starts and ends at the same time" if start_s == end_s else None
-    return Row(line.number, line.path, start_s, end_s, whole(label, "the label"), fault=fault)
+    class_id = to_whole(label, "the label")
+    return Annotation(line.number, line.path, start_s, end_s, class_id, fault=fault)

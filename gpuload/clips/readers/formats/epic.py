@@ -1,13 +1,14 @@
-"""EPIC-Kitchens 100 and 55. Cut by the timestamps: the frame columns assume the wrong rate."""
+"""EPIC-Kitchens 100 and 55. The frame columns assume the wrong rate, so timestamps are used."""
 
 from collections import Counter
 from functools import cache
 
 from gpuload.clips.readers import roles
+from gpuload.clips.readers.annotations import Annotation, Contents
 from gpuload.clips.readers.document import Document
-from gpuload.clips.readers.rows import Annotations, Place, Row
+from gpuload.clips.readers.places import Place
 from gpuload.clips.readers.tables import Cells
-from gpuload.clips.readers.values import name_of, seconds, whole
+from gpuload.clips.readers.values import to_seconds, to_video_name, to_whole
 from gpuload.labels.classes import Names
 
 _SPAN = ("video_id", "start_timestamp", "stop_timestamp")
@@ -22,42 +23,44 @@ def fits(document: Document) -> bool:
     others = [name for name in columns if name != "video_id"]
     if own := roles.matching(others, "path") + roles.matching(others, "label"):
         raise document.table.error(
-            f"is like EPIC-Kitchens, but has {own[0]} too. Give format='table' to use that column, "
-            "or format='epic100' to keep it as meta."
+            "is like EPIC-Kitchens, but has {name} too. Give {format='table'} to use that column, "
+            "or {format='epic100'} to keep it as meta.",
+            name=own[0],
         )
     return True
 
 
-def read(document: Document) -> Annotations:
+def read(document: Document) -> Contents:
     table = document.table
     labelled = any(name in table.columns for pair in _LABELS.items() for name in pair)
     table.require(*_SPAN, *(_LABELS.values() if labelled else ()))
     video, class_id = cache(_video), cache(_class_id)
 
-    def row(place: Place, cells: Cells) -> Row:
-        start_s = seconds(cells.pop("start_timestamp", None), "start_timestamp")
-        end_s = seconds(cells.pop("stop_timestamp", None), "stop_timestamp")
+    def annotation(place: Place, cells: Cells) -> Annotation:
+        start_s = to_seconds(cells.pop("start_timestamp", None), "start_timestamp")
+        end_s = to_seconds(cells.pop("stop_timestamp", None), "stop_timestamp")
         label = None
         if labelled:
             verb = class_id(str(cells.pop("verb_class", "")), "verb_class")
             label = {"verb": verb, "noun": class_id(str(cells.pop("noun_class", "")), "noun_class")}
-        return Row(place, video(str(cells.get("video_id") or "")), start_s, end_s, label, cells)
+        path = video(str(cells.get("video_id") or ""))
+        return Annotation(place, path, start_s, end_s, label, cells)
 
-    rows = table.map(row)
+    annotations = table.map(annotation)
     if not labelled:
-        return Annotations(rows, search=True)
+        return Contents(annotations, search=True)
     names = {head: _class_file(document, head) for head in _LABELS}
-    hints = {head: {} if names[head] else _commonest(rows, head) for head in _LABELS}
-    return Annotations(rows, names, hints, search=True)
+    spare = {head: _commonest(annotations, head) for head in _LABELS if not names[head]}
+    return Contents(annotations, names, spare, search=True)
 
 
 def _video(video_id: str) -> str:
-    name = name_of(video_id, "video_id")
+    name = to_video_name(video_id, "video_id")
     return f"{name.partition('_')[0]}/videos/{name}.MP4"
 
 
 def _class_id(value: str, column: str) -> int | None:
-    return whole(value, column) if value else None
+    return to_whole(value, column) if value else None
 
 
 def _class_file(document: Document, head: str) -> Names:
@@ -66,13 +69,14 @@ def _class_file(document: Document, head: str) -> Names:
         name, id_column, name_column = f"EPIC_{head}_classes.csv", f"{head}_id", "class_key"
     else:
         name, id_column, name_column = f"EPIC_100_{head}_classes.csv", "id", "key"
-    if not (file := document.beside(name)):
+    if not (file := document.class_file(name)):
         return {}
     file.table.require(id_column, name_column)
-    return dict(file.table.map(lambda _, c: (whole(c[id_column], id_column), c[name_column])))
+    pairs = file.table.map(lambda _, row: (to_whole(row[id_column], id_column), row[name_column]))
+    return dict(pairs)
 
 
-def _commonest(rows: list[Row], head: str) -> Names:
-    """A class gathers many words, such as take, grab and pick-up."""
-    pairs = Counter([(row.label[head], str(row.meta.get(head, ""))) for row in rows if row.meta])
+def _commonest(annotations: list[Annotation], head: str) -> Names:
+    """Name each class by its commonest word. It gathers many, such as take, grab and pick-up."""
+    pairs = Counter([(a.label[head], str(a.meta.get(head, ""))) for a in annotations if a.meta])
     return {number: word for (number, word), _ in reversed(pairs.most_common()) if word}

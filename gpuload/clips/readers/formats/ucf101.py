@@ -2,10 +2,11 @@
 
 import re
 
+from gpuload._common.messages import Message
+from gpuload.clips.readers.annotations import Annotation, Contents
 from gpuload.clips.readers.document import Document
 from gpuload.clips.readers.lists import Line
-from gpuload.clips.readers.rows import Annotations, At, Row
-from gpuload.clips.readers.values import whole
+from gpuload.clips.readers.values import to_whole
 from gpuload.labels.classes import Names
 
 _LIST_NAME = re.compile(r"(train|test)list\d+", re.IGNORECASE)
@@ -23,27 +24,30 @@ def fits(document: Document) -> bool:
     return _folder(first) in ids and first.fields in ([], [str(ids[_folder(first)] + 1)])
 
 
-def read(document: Document) -> Annotations:
+def read(document: Document) -> Contents:
     listed = _class_file(document)
-    names, rows = dict(listed), []
-    with At(document.path) as at:
-        for line in document.lines:
-            at.place, name = line.number, _folder(line)
-            if not name or len(line.fields) > 1:
-                raise ValueError("must be like 'Archery/v_Archery_g08_c01.avi 3', or have no id.")
-            label: int | str = name
-            if line.fields:
-                label = number = whole(line.fields[0], "the class id") - 1
-                if number < 0 or (listed or names).setdefault(number, name) != name:
-                    where = "classInd.txt" if listed else "the lines above"
-                    raise ValueError(
-                        f"{name} cannot be class {number + 1}, by {where} and counting from 1. "
-                        "If the ids start at 0, give format='path_label'."
-                    )
-            rows.append(Row(line.number, line.path, label=label))
-    if rows and not names and not document.classes:
-        raise document.error("needs classInd.txt beside it, or classes=, for its class ids.")
-    return Annotations(rows, names, search=True)
+    names = dict(listed)
+
+    def annotation(line: Line) -> Annotation:
+        name = _folder(line)
+        if not name or len(line.fields) > 1:
+            raise ValueError("must be like 'Archery/v_Archery_g08_c01.avi 3', or have no id.")
+        if not line.fields:
+            return Annotation(line.number, line.path, label=name)
+        class_id = to_whole(line.fields[0], "the class id") - 1
+        if class_id < 0 or (listed or names).setdefault(class_id, name) != name:
+            template = (
+                "{name} cannot be class {id}, by {where} and counting from 1. "
+                "If the ids start at 0, give {format='path_label'}."
+            )
+            where = "classInd.txt" if listed else "the lines above"
+            raise ValueError(Message(template, name=name, id=class_id + 1, where=where))
+        return Annotation(line.number, line.path, label=class_id)
+
+    annotations = document.map_lines(annotation)
+    if annotations and not names and not document.classes:
+        raise document.needs_class_file("classInd.txt")
+    return Contents(annotations, names, search=True)
 
 
 def _folder(line: Line) -> str:
@@ -51,7 +55,7 @@ def _folder(line: Line) -> str:
 
 
 def _class_file(document: Document) -> Names:
-    file = document.beside("classInd.txt")
+    file = document.class_file("classInd.txt")
     names = {int(n) - 1: name for n, name in _CLASS.findall(file.text)} if file else {}
     if file and -1 in names:
         raise file.error("has a class 0, but UCF101 counts from 1. Use the original file.")

@@ -3,54 +3,57 @@
 from pathlib import Path
 
 from gpuload.clips.readers import roles
+from gpuload.clips.readers.annotations import Contents
 from gpuload.clips.readers.document import Document
 from gpuload.clips.readers.formats import table
-from gpuload.clips.readers.rows import Annotations
-from gpuload.clips.readers.videos import Finder
+from gpuload.clips.readers.videos import VideoFinder
+from gpuload.sources.folders import is_file, is_inside
 
 _NAMES = ("metadata.csv", "metadata.jsonl")
 
 
 def metadata_in(folder: Path) -> Path | None:
-    found = [folder / name for name in _NAMES if (folder / name).is_file()]
+    found = [folder / name for name in _NAMES if is_file(folder / name)]
     if len(found) > 1:
         raise ValueError(f"{folder} holds both {' and '.join(_NAMES)}. Give one of the files.")
     return found[0] if found else None
 
 
-def is_named_so(document: Document) -> bool:
+def is_metadata(document: Document) -> bool:
     return document.path.name.lower() in _NAMES and bool(_path_columns(document))
 
 
 def fits(document: Document) -> bool:
-    if not is_named_so(document):
+    if not is_metadata(document):
         return False
-    if times := [c for r in ("start", "end") for c in roles.matching(document.table.columns, r)]:
+    columns = document.table.columns
+    if times := roles.matching(columns, "start") + roles.matching(columns, "end"):
         raise document.error(
-            f"has {' and '.join(times)}, which Hugging Face does not cut by. Give format='table' "
-            "to cut the clips by them, or format='videofolder' for whole videos."
+            "has {times}, which Hugging Face does not cut by. Give {format='table'} "
+            "to cut the clips by them, or {format='videofolder'} for whole videos.",
+            times=" and ".join(times),
         )
     return True
 
 
-def read(document: Document) -> Annotations:
+def read(document: Document) -> Contents:
     fixed: roles.Roles = {}
     if not {"start", "end", "duration"} & document.columns.keys():
         fixed = {"start": [], "end": []}
     if "path" not in document.columns:
         paths = _path_columns(document) or ["file_name"]
         if len(paths) > 1:
-            choice = f"Choose with columns={{'path': {paths[0]!r}}}."
-            raise document.table.error(f"has several videos to a row. {choice}")
+            raise roles.ask_for(document.table, "has several videos to a row", "path", paths[0])
         fixed["path"] = paths
-    annotations = table.read(document, fixed)
+    contents = table.read(document, fixed)
     # Paths start at the file's own folder, such as train/, even if the root is the one above.
     home = document.path.parent
-    if document.root and home.resolve().is_relative_to(document.root.resolve()):
-        finder = Finder(home, search=False, verbatim=True)
-        if any(finder.find(row.video.replace("\\", "/"))[1] for row in annotations.rows):
-            annotations.root = home
-    return annotations
+    if document.root and is_inside(home, document.root):
+        finder = VideoFinder(home, search=False, verbatim=True)
+        videos = (finder.find(each.video.replace("\\", "/")) for each in contents.annotations)
+        if any(video not in finder.absent for video in videos):
+            contents.root = home
+    return contents
 
 
 def _path_columns(document: Document) -> list[str]:
