@@ -99,9 +99,15 @@ class Case:
         return batch.to("cpu")
 
 
+QUICK_CASES = {("decord", "h264"), ("pyav", "hevc"), ("dali", "vp9")}
+"""Each backend and each codec once."""
+
+
 def _case(backend, device, codec):
-    needs = pytest.mark.needs(backend, *["cuda"] * (device == "cuda"))
-    return pytest.param((backend, device, codec), id=f"{backend}-{device}-{codec}", marks=needs)
+    marks = [pytest.mark.needs(backend, device) if device == "cuda" else pytest.mark.needs(backend)]
+    if (backend, codec) not in QUICK_CASES:
+        marks.append(pytest.mark.slow)
+    return pytest.param((backend, device, codec), id=f"{backend}-{device}-{codec}", marks=marks)
 
 
 CODECS = ("h264", "hevc", "vp9")

@@ -1,4 +1,4 @@
-"""Stage 1: which spans of which files to load, and their labels. No video is opened."""
+"""Which spans of which files to load, and their labels. No video is opened."""
 
 from gpuload.clips.clip import Clip
 

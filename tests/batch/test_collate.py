@@ -23,6 +23,7 @@ def test_it_gives_the_batch_that_the_loader_gives(barcodes):
 
 
 @pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.slow
 def test_labels_stay_with_their_rows_in_a_data_loader(workers):
     dataset = [(torch.full((1 + n % 4, 3, 2 + n, 3), n), n) for n in range(7)]
     context = "spawn" if workers else None

@@ -40,6 +40,7 @@ def throughput(data, *options):
 
 
 @pytest.mark.needs("decord")
+@pytest.mark.slow
 def test_the_throughput_benchmark_runs(tmp_path):
     text, workloads = throughput(tmp_path, "hd-b", "--clips=2")
     from contenders import field
@@ -61,6 +62,7 @@ def test_the_throughput_benchmark_runs(tmp_path):
 
 
 @pytest.mark.needs("decord")
+@pytest.mark.slow
 def test_it_runs_on_a_folder_and_says_where_a_peer_is_wrong(tmp_path):
     (tmp_path / "own").mkdir()
     shutil.copy(CORPUS / "h264_cut_editlist.mp4", tmp_path / "own")

@@ -29,6 +29,7 @@ NAMES = st.sampled_from(["a.mp4", ' =a\\"b" .MP4', "~/x/\udce9", "http:/a", "'a'
 
 
 @given(NAMES, st.floats(0, 1e6), LABELS, st.none() | KEYED | st.fixed_dictionaries({"A b": KEYED}))
+@pytest.mark.slow
 def test_a_manifest_reads_back_whole(tmp_path_factory, name, start_s, label, meta):
     folder = tmp_path_factory.getbasetemp() / "manifest"
     path = folder.parent / name[3:] if name.startswith("..") else folder / name

@@ -17,6 +17,7 @@ def python(code, *arguments):
     return subprocess.run(command, capture_output=True, text=True, check=True, timeout=120)
 
 
+@pytest.mark.slow
 def test_import_loads_neither_dali_nor_decord():
     modules = python("import sys, gpuload, gpuload.cli; print(*sys.modules)").stdout.split()
     assert "gpuload.decode.decord" in modules
@@ -25,6 +26,7 @@ def test_import_loads_neither_dali_nor_decord():
 
 @pytest.mark.needs("decord", "dali")
 @pytest.mark.parametrize("order", ["decord,dali,pyav", "pyav,dali,decord"])
+@pytest.mark.slow
 def test_backends_can_be_loaded_in_any_order(barcodes, order):
     code = """
 import sys, gpuload

@@ -62,6 +62,7 @@ def refusal(name, backend, device):
 
 @every_backend
 @pytest.mark.parametrize("name", ORDINARY)
+@pytest.mark.slow
 def test_ordinary_files_are_exact_or_refused_by_a_named_backend(name, backend, device):
     if reason := refusal(name, backend, device):
         with pytest.raises(ClipError, match=reason):

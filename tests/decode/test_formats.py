@@ -50,6 +50,7 @@ def load(*clips, **options):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
+@pytest.mark.slow
 def test_other_formats_match_a_sequential_decode(tmp_path, name, encoder, options):
     path = record(tmp_path / name, encoder, **options)
     expected = decode_all(path)
@@ -76,6 +77,7 @@ def folder(tmp_path_factory):
     spans=st.lists(st.tuples(st.floats(0, 0.99), st.floats(0.01, 2)), min_size=3, max_size=3),
     fps=st.sampled_from([None, 2, 8, 50]),
 )
+@pytest.mark.slow
 def test_any_span_of_any_stream_matches_a_sequential_decode(
     folder, codec, suffix, gop, b_frames, open_gop, rate, steps, spans, fps
 ):

@@ -203,6 +203,7 @@ def fault(request, monkeypatch):
 
 
 @pytest.mark.usefixtures("fault")
+@pytest.mark.slow
 def test_the_trial_keeps_a_wrong_decoder_from_the_data(device, barcodes, caplog):
     loader = VideoLoader([Clip(barcodes("vp9"), 0, 0.3)], device=device)
     assert numbers(*loader) == [[0, 1, 2]]
@@ -339,6 +340,7 @@ def doctor(tmp_path):
     return result.exit_code, (tmp_path / "r.md").read_text()
 
 
+@pytest.mark.slow
 def test_the_doctor_reports_each_backend(tmp_path):
     status, report = doctor(tmp_path)
     assert status == 0
@@ -348,6 +350,7 @@ def test_the_doctor_reports_each_backend(tmp_path):
     assert str(tmp_path.parent) not in report
 
 
+@pytest.mark.slow
 def test_the_doctor_fails_on_a_mismatch(tmp_path, monkeypatch):
     scale = scaler.Scaler.__call__
 

@@ -68,6 +68,7 @@ def test_the_tolerance_would_catch_a_shift_of_one_pixel(bikes):
 
 
 @pytest.mark.parametrize("options", GEOMETRIES, ids=str)
+@pytest.mark.slow
 def test_backends_agree_for_one_seed(case, bikes, options):
     clips = [bikes[case.codec]] * 4
     ours = case.batch(clips, seed=7, **options)
@@ -77,6 +78,7 @@ def test_backends_agree_for_one_seed(case, bikes, options):
     assert difference(ours.video, pyav.video) < tolerance(case)
 
 
+@pytest.mark.slow
 def test_every_small_width_has_its_colours_in_place(case, tmp_path):
     colour = np.array([200, 120, 40], np.uint8)
     path = write(tmp_path / "flat.mp4", case.codec, [np.tile(colour, (HEIGHT, WIDTH, 1))])
@@ -99,6 +101,7 @@ def test_mixed_sizes_are_kept_whole_and_padded(case):
 
 @pytest.mark.parametrize("mirrored", [False, True])
 @pytest.mark.parametrize("quarter_turns", range(4))
+@pytest.mark.slow
 def test_pictures_are_cropped_upright(case, bikes, tmp_path, quarter_turns, mirrored):
     def tag(stream):
         stream.set_display_rotation(90 * quarter_turns, hflip=mirrored)

@@ -47,6 +47,7 @@ def test_two_seconds_of_an_hour_read_only_their_own_gops(hour, reads, backend):
 
 
 @pytest.mark.parametrize("suffix", [".mkv", ".ts", ".flv"])
+@pytest.mark.slow
 def test_other_containers_are_not_read_from_their_start(hour, reads, tmp_path, suffix):
     path = remux(hour, tmp_path / f"hour{suffix}")
     loader = VideoLoader([Clip(path, 3001.5, 3003.5)], backend="pyav")
@@ -98,6 +99,7 @@ def moving(request, tmp_path_factory):
 
 
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
+@pytest.mark.slow
 def test_sparse_frames_equal_a_sequential_decode_bit_for_bit(moving, tmp_path, suffix):
     path, frames = remux(moving[0], tmp_path / f"copy{suffix}"), moving[1]
     clips = [Clip(path, start / FPS) for start in range(0, 60, 3)]

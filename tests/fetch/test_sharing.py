@@ -73,6 +73,7 @@ def test_overlapping_windows_decode_a_packet_once(
 
 @pytest.mark.parametrize("crop", ["random", "random_resized"])
 @pytest.mark.parametrize("fps", [3, 23])
+@pytest.mark.slow
 def test_windows_are_the_same_together_as_alone(case, monkeypatch, crop, fps):
     monkeypatch.setattr(cuts, "_CUT_PACKETS", 2 * GOP)
     clips, options = windows(case.video()), {"fps": fps, "size": 64, "crop": crop, "flip": 0.5}

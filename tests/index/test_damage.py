@@ -60,6 +60,7 @@ def assert_only_the_good_part_loads(path, backend, *, at_least):
 
 @pytest.mark.parametrize("backend", ["auto", "pyav"])
 @pytest.mark.parametrize("packet", [30, 31, 33, 46])
+@pytest.mark.slow
 def test_a_truncated_file_loads_only_within_its_good_part(whole, tmp_path, backend, packet):
     path = tmp_path / whole.name
     path.write_bytes(whole.read_bytes()[: packet_position(whole, packet) + 11])
@@ -140,6 +141,7 @@ def test_reading_mutated_headers_gives_an_answer_or_our_error(name):
     assert len(answers) > 1
 
 
+@pytest.mark.slow
 def test_mutated_files_give_a_batch_or_a_clip_error(whole, tmp_path):
     rng, path, failures = random.Random(0), tmp_path / whole.name, 0
     for _ in range(25):
@@ -151,6 +153,7 @@ def test_mutated_files_give_a_batch_or_a_clip_error(whole, tmp_path):
     assert failures
 
 
+@pytest.mark.slow
 def test_mutated_packets_never_crash_a_backend(case, tmp_path):
     rng, failures = random.Random(0), 0
     for trial in range(20):

@@ -142,6 +142,7 @@ def test_a_full_disk_leaves_no_half_written_index(video, tmp_path):
     assert not list(tmp_path.glob("kept/*/*"))
 
 
+@pytest.mark.slow
 def test_processes_can_build_the_same_indexes_at_once(tmp_path, builds):
     paths = sorted(CORPUS.glob("h264*"))
     code = "import sys, gpuload; len(gpuload.VideoLoader(sys.argv[2:], index_dir=sys.argv[1]))"
@@ -153,6 +154,7 @@ def test_processes_can_build_the_same_indexes_at_once(tmp_path, builds):
     assert len(list(tmp_path.glob("*/*"))) == len(paths)
 
 
+@pytest.mark.slow
 def test_indexes_do_not_pile_up_in_memory(barcodes, tmp_path, monkeypatch):
     monkeypatch.setattr(store, "_MEMORY_FILES", 2)
     long = barcodes(frames=1000, height=48, width=64)

@@ -91,6 +91,7 @@ def test_stats_put_time_where_it_was_spent(barcodes, monkeypatch):
     assert "25% of the time" in str(stats)
 
 
+@pytest.mark.slow
 def test_iterators_and_loaders_do_not_disturb_each_other(case):
     def make(**options):
         return case.loader(

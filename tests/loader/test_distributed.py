@@ -17,7 +17,7 @@ from programs import ranks, trainer
 
 EXAMPLES = ROOT / "examples"
 
-pytestmark = pytest.mark.filterwarnings("ignore:::lightning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:::lightning")]
 
 
 @pytest.fixture

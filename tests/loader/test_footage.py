@@ -11,6 +11,7 @@ NAMES = ["bikes.mp4", "bigbuckbunny.mp4", "carphone_pristine.mp4", "carphone_dis
 
 
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.slow
 def test_footage_matches_a_sequential_decode(name):
     expected = decode_all(footage(name))
     whole, *spans = VideoLoader(
@@ -24,6 +25,7 @@ def test_footage_matches_a_sequential_decode(name):
             assert difference(frame, expected[number]) == 0
 
 
+@pytest.mark.slow
 def test_footage_goes_through_training_steps():
     # The last two files show one scene, so they share a class.
     clips = [Clip(footage(name), 0.5, 1.0 + n / 2, min(n, 2)) for n, name in enumerate(NAMES)]

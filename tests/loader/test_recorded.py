@@ -6,7 +6,7 @@ import pytest
 from helpers import recorded
 
 RELEASED = recorded.stored()
-BACKENDS = ["pyav", pytest.param("auto", marks=pytest.mark.needs("decord"))]
+BACKENDS = ["pyav", pytest.param("auto", marks=[pytest.mark.needs("decord"), pytest.mark.slow])]
 
 
 @cache

@@ -36,6 +36,7 @@ def state_after(loader, steps):
     return json.loads(json.dumps(loader.state_dict()))
 
 
+@pytest.mark.slow
 def test_a_new_process_goes_on_bit_for_bit_in_a_moved_folder(barcodes, tmp_path):
     for name in ("old", "new"):
         (tmp_path / name).mkdir()

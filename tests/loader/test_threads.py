@@ -48,6 +48,7 @@ def test_break_leaves_no_thread(loader):
 
 
 @pytest.mark.parametrize("error", [ZeroDivisionError, KeyboardInterrupt])
+@pytest.mark.slow
 def test_an_exception_in_the_loop_leaves_no_thread(loader, error):
     def train():
         for _ in loader:
@@ -75,6 +76,7 @@ def test_close_stops_a_held_iterator_which_then_gives_no_blank_batch(loader):
         next(batches)
 
 
+@pytest.mark.slow
 def test_the_collector_can_end_an_iterator_from_inside_a_worker(case, monkeypatch):
     index = IndexStore.index_of
 
@@ -95,6 +97,7 @@ def test_the_collector_can_end_an_iterator_from_inside_a_worker(case, monkeypatc
     assert not our_threads()
 
 
+@pytest.mark.slow
 def test_a_loader_can_be_pickled_while_it_runs(loader):
     with loader:
         first = next(iter(loader))
@@ -136,6 +139,7 @@ def run_script(body, *arguments):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="no SIGINT")
+@pytest.mark.slow
 def test_ctrl_c_while_waiting_for_a_batch_leaves_no_thread(barcodes):
     body = """
 import signal
@@ -156,6 +160,7 @@ except KeyboardInterrupt:
             process.kill()
 
 
+@pytest.mark.slow
 def test_a_program_can_end_while_it_holds_an_iterator(barcodes):
     body = "batches = iter(gpuload.VideoLoader([sys.argv[1]] * 1000)); next(batches)"
     with run_script(body, barcodes()) as process:

@@ -93,8 +93,8 @@ def test_a_state_resumes_at_any_step_on_any_rank(drawn, data):
     for stop in range(whole.steps + 1):
         saver = schedule(lengths, 0, **options)
         saver.set_epoch(1)
-        position, batches = saver.begin()
-        for _ in islice(batches, stop):
+        position, begun = saver.begin()
+        for _ in islice(begun.steps, stop):
             saver.advance(position)
         restored = schedule(lengths, rank, **options)
         restored.restore(json.loads(json.dumps(saver.save(IDENTITY))), IDENTITY)

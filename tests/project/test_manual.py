@@ -34,6 +34,7 @@ def _try_command(launcher, arguments):
 
 
 @_pages([page for page in manual.PAGES if _has_code(page)])
+@pytest.mark.slow
 def test_snippets_run(page, tmp_path, monkeypatch):
     manual.write_samples(tmp_path)
     monkeypatch.chdir(tmp_path)

@@ -260,6 +260,7 @@ ClipSet.from_folder("videos").cache("cache", num_workers=1)
 """
 
 
+@pytest.mark.slow
 def test_two_ranks_finish_what_a_killed_one_began(clips, tmp_path, made):
     def start(fate):
         command = [sys.executable, "-c", RANK, fate]

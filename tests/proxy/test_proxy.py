@@ -93,6 +93,7 @@ def corpus(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", ORDINARY)
+@pytest.mark.slow
 def test_awkward_sources_come_out_upright_in_time_and_in_colour(corpus, name):
     proxy = load(corpus[name], fps=6)
     size = tuple(proxy.video.shape[-2:])

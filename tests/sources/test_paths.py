@@ -58,6 +58,7 @@ def test_a_home_folder_and_a_later_change_of_folder_work(tmp_path, monkeypatch):
     ],
     ids=["hls", "hls as mp4", "live hls", "concat", "text"],
 )
+@pytest.mark.slow
 def test_playlists_and_text_are_not_videos(tmp_path, name, text):
     shutil.copy(CORPUS / "h264.ts", tmp_path / "other.ts")
     (tmp_path / name).write_text(text)

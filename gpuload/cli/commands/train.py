@@ -125,7 +125,7 @@ def _validation_source(
     validation = replace(source, path=path or source.path, subset=subset)
     if validation.is_annotation_file:
         return replace(validation, root=root or source.root, images=False)
-    return replace(validation, root=root, format=None, columns=None)
+    return replace(validation, root=root, format=None, columns=None, encoding=None)
 
 
 def _read(

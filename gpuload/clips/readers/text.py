@@ -1,5 +1,6 @@
 """A file's text, however it was saved."""
 
+import logging
 import re
 from pathlib import Path
 
@@ -11,10 +12,9 @@ from gpuload.clips.limits import MAX_BYTES
 from gpuload.clips.readers.places import Locator
 
 # Each further encoding takes files from these: cp949 some in GBK, and cp1250 some in cp1252.
-_GUESSED = (
-    *("ascii", "utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
-    *("cp1252", "cp1251", "cp932", "gb18030"),
-)
+_CODE_PAGES = ("cp1252", "cp1251", "cp932", "gb18030")
+_UNICODE = ("utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
+_GUESSED = ("ascii", *_UNICODE, *_CODE_PAGES)
 _WORD = re.compile(rb"[@-\xff]+")  # In Shift-JIS and GBK, a second byte may be as low as "@".
 _AS_LETTERS = bytes.maketrans(bytes(range(0x21, 0x7F)), b"a" * 94)
 _PLAIN_ASCII = re.compile(rb"[\t\n\r -~]*")
@@ -23,6 +23,7 @@ _NOT_TEXT = (
     "is not text, or is damaged, if read as {tried}. Give an annotation file, and name the "
     "encoding that it was saved in with {encoding=}."
 )
+_log = logging.getLogger("gpuload")
 
 
 def read_text(path: Path, encoding: str | None, *, is_class_file: bool) -> str:
@@ -35,6 +36,7 @@ def read_text(path: Path, encoding: str | None, *, is_class_file: bool) -> str:
         # The user's encoding is not meant for a manifest, which is plain ASCII, or for a class file
         # in Unicode, which is still as it was downloaded.
         guess = _guess_encoding(data)
+        is_doubtful = not encoding and guess in _CODE_PAGES
         if not encoding or _PLAIN_ASCII.fullmatch(data) or (is_class_file and "utf" in guess):
             encoding = guess
         try:
@@ -47,6 +49,8 @@ def read_text(path: Path, encoding: str | None, *, is_class_file: bool) -> str:
             raise ValueError(Message(_NOT_TEXT, tried=encoding))
         if not text.strip("\ufeff \t\n"):
             raise ValueError("is empty.")
+    if is_doubtful:  # Any bytes pass for one of these, so a wrong guess would go unnoticed.
+        _log.warning("gpuload reads %s as %s. If names look wrong, give its encoding.", path, guess)
     # Files that were joined have a mark at the start of each part. DOS ended text with ^Z.
     return text.replace("\n\ufeff", "\n").lstrip("\ufeff").rstrip("\x1a")
 

@@ -148,3 +148,14 @@ def test_the_commands_take_the_option(barcodes, tmp_path, monkeypatch, source):
     assert [entry["name"] for entry in report["classes"]["label"]] == ["łódź"]
     refuse("inspect", source, "--encoding", "utf-8", saying="line 2: .* with --encoding")
     refuse("inspect", "data/a.mp4", "--encoding", "utf-8", saying="is for annotation files")
+
+
+def test_a_guessed_code_page_is_announced_and_nothing_else_is(read, caplog):
+    text = written(["ходьба", "прыжок", "открыть дверь"])
+    read(text.encode())
+    read(text.encode("utf-16"))
+    read(text.encode("cp1251"), encoding="cp1251")
+    assert not caplog.messages
+    read(text.encode("cp1251"))
+    (notice,) = caplog.messages
+    assert "clips.csv as cp1251" in notice

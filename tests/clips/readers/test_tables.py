@@ -225,6 +225,7 @@ def test_a_huge_file_is_refused_unread(tmp_path):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(("name", "subset"), [case for case in CASES if case[0] != "hmdb51"])
 @given(data=st.data())
+@pytest.mark.slow
 def test_a_damaged_file_gives_clips_or_an_error_that_names_it(tmp_path_factory, name, subset, data):
     text = (SAMPLES / name).read_text(encoding="utf-8")
     start = data.draw(st.integers(0, len(text)))
