@@ -22,7 +22,7 @@ from workloads import DATA, FPS, SHORT_SIDE, SIZE, WORKLOADS, Workload
 from gpuload import Clip, ClipSet, VideoLoader
 from gpuload.fetch.spans import spans_of
 from gpuload.measure.job import Job
-from gpuload.sources.files import Source
+from gpuload.sources.files import SourceFile
 
 _BACKENDS = ("decord", "pyav")
 _SAMPLES_A_SECOND = 500
@@ -83,11 +83,11 @@ def reads(workload: Workload, data: Path) -> str:
         _job(workload, data, num_workers=1, backend="pyav", index_dir=data / "indexes"),
         [],
     )
-    read = Source.read_at
+    read = SourceFile.read_at
     for row in job.rows:
         loader = VideoLoader([row.clip], **job.options)
         len(loader)  # The reads that index the file do not count.
-        with mock.patch.object(Source, "read_at", autospec=True, side_effect=read) as spy:
+        with mock.patch.object(SourceFile, "read_at", autospec=True, side_effect=read) as spy:
             list(loader)
         starts, sizes = np.array([call.args[1:] for call in spy.call_args_list]).T
         index = job.indexes[row.clip.path]

@@ -12,7 +12,7 @@ from hypothesis import settings
 
 import gpuload
 from gpuload import VideoLoader
-from gpuload.sources.files import Source
+from gpuload.sources.files import SourceFile
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -73,7 +73,7 @@ def reads(monkeypatch):
         seen.append(range(start, start + len(data)))
         return data
 
-    monkeypatch.setattr(Source, "read", noted, raising=False)
+    monkeypatch.setattr(SourceFile, "read", noted, raising=False)
     return seen
 
 

@@ -76,8 +76,9 @@ def _fill(template: str, facts: dict[str, object]) -> Iterator[str | Option]:
         elif literal:
             yield Option(name, ast.literal_eval(literal), field)
         elif equals and name in facts:
-            shown = format(facts[name], spec) if spec else repr(facts[name])
-            yield Option(name, facts[name], f"{name}={shown}")
+            value = facts[name]
+            shown = repr(value) if isinstance(value, str) else format(value, spec or "")
+            yield Option(name, value, f"{name}={shown}")
         elif equals:
             yield Option(name, None, field)
         else:

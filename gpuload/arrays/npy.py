@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib import format as npy_format
 from numpy.typing import NDArray
 
-from gpuload.sources.files import CHANGED, Source, version_of
+from gpuload.sources.files import CHANGED, SourceFile, version_of
 from gpuload.sources.folders import is_file
 
 _HEADER_READERS = {
@@ -37,7 +37,7 @@ class NpyFile:
             raise ValueError(
                 f"{path} is not a file. For a folder, give sorted(folder.glob('*.npy'))."
             )
-        with Source(path) as file:
+        with SourceFile(path) as file:
             try:
                 header = _HEADER_READERS[npy_format.read_magic(file)](file)
             except (KeyError, SyntaxError, TokenError, TypeError, ValueError) as error:
@@ -74,13 +74,13 @@ class NpyFile:
                 out[...] = stored
 
     @contextmanager
-    def _opened(self) -> Iterator[Source]:
-        with Source(self.path) as file:
+    def _opened(self) -> Iterator[SourceFile]:
+        with SourceFile(self.path) as file:
             if self._fortran:
                 self._require_unchanged(file)
             yield file
             self._require_unchanged(file)  # It may also change during the read.
 
-    def _require_unchanged(self, file: Source) -> None:
+    def _require_unchanged(self, file: SourceFile) -> None:
         if file.version().fingerprint != self._fingerprint:
             raise ValueError(f"{self.path}: {CHANGED}")

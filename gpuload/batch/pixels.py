@@ -39,7 +39,8 @@ class PixelFormat:
             return video
         exact = torch.promote_types(self.dtype, torch.float32)
         channels = [_channels(self.mean, 0.0), _channels(self.std, 1.0)]
-        mean, std = send(torch.tensor(channels, dtype=exact).view(2, 3, 1, 1), video.device)
+        on_cpu = torch.tensor(channels, dtype=exact, device="cpu")  # The default may be another.
+        mean, std = send(on_cpu.view(2, 3, 1, 1), video.device)
         result = torch.zeros_like(video, dtype=self.dtype)
         for row, (length, height, width) in enumerate(extents):
             real = (row, slice(length), slice(None), slice(height), slice(width))

@@ -30,10 +30,6 @@ class ClipError(Exception):
         return f"{_name_of(self.clip)}: {self.reason}"
 
 
-class SkippedClipWarning(UserWarning):
-    """A loader has left out a clip. Unlike the other warnings, this differs from rank to rank."""
-
-
 def reason_of(error: ClipError) -> str:
     """Return ``error.reason`` as it was given, so that a ``Message`` still knows its options."""
     reason: str = error.args[1]

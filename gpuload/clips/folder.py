@@ -10,7 +10,7 @@ from gpuload.clips.clip import Clip
 from gpuload.clips.suffixes import MEDIA_SUFFIXES, VIDEO_SUFFIXES
 from gpuload.labels.classes import Classes, Names, count, ordered, plain_name
 from gpuload.labels.heads import by_head, describe_heads
-from gpuload.sources.folders import Entry, entries, exists, is_folder, real_path
+from gpuload.sources.folders import FolderEntry, entries, exists, is_folder, real_path
 
 _SUBSET = re.compile(r"(train(ing)?|val(id(ation)?)?|test(ing)?|dev|eval)(_?set)?", re.IGNORECASE)
 
@@ -80,7 +80,7 @@ def _given_id(folder: Path, given: Names) -> int:
     return ids[0]
 
 
-def _is_video(entry: Entry, suffixes: tuple[str, ...]) -> bool:
+def _is_video(entry: FolderEntry, suffixes: tuple[str, ...]) -> bool:
     # A broken link counts too, so that the loader reports it and it is not silently left out.
     return entry.name.lower().endswith(suffixes) and not is_folder(entry)
 

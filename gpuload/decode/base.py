@@ -40,6 +40,8 @@ class Backend(ABC):
     """
 
     name: str
+    keeps_failed_files = False
+    """A failure on the GPU costs a whole run, so by default a file that had one leaves for good."""
 
     def refusal(self, index: VideoIndex, scaled_pixels: int) -> str | None:
         """Say why this file might come out wrong here, or return ``None``. Nothing is changed."""
@@ -71,6 +73,8 @@ class Backend(ABC):
 
 class HostBackend(Backend, Generic[Picture]):
     """A backend that decodes one cut at a time on the CPU, once for all of its parts."""
+
+    keeps_failed_files = True
 
     @abstractmethod
     def pictures(self, task: DecodeTask) -> Iterator[Picture]:

@@ -13,7 +13,7 @@ class Refusal(NamedTuple):
     cause: str = ""
 
 
-def in_words(refusals: Iterable[Refusal]) -> Message:
+def explain(refusals: Iterable[Refusal]) -> Message:
     """Return a clause that gives each reason once, and names a backend once for all its own."""
     causes: dict[str, list[str]] = {}
     for backend, kind, cause in dict.fromkeys(refusals):

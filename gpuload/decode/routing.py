@@ -11,11 +11,11 @@ import torch
 from gpuload._common.errors import BackendError, BadVideoError
 from gpuload._common.messages import Message
 from gpuload._common.wording import counted
-from gpuload.decode.base import Backend, HostBackend
+from gpuload.decode.base import Backend
 from gpuload.decode.dali import DaliBackend
 from gpuload.decode.decord import DecordBackend
 from gpuload.decode.pyav import PyAVBackend
-from gpuload.decode.reasons import Refusal, in_words
+from gpuload.decode.reasons import Refusal, explain
 from gpuload.decode.trial import FetchTrial
 from gpuload.index.types import VideoFile, VideoIndex
 
@@ -52,6 +52,7 @@ class Router:
         self._choices: list[Backend | Refusal] = []
         """Each backend in the order of preference, or why it cannot run."""
         self.routes: dict[VideoFile, Route] = {}
+        self.refusals: set[Refusal] = set()
         if self._auto and device.type not in _AUTO_TRIES_DALI_ON:
             cause = f"device is '{device}'" if torch.cuda.is_available() else "there is no CUDA GPU"
             self._choices.append(Refusal(DaliBackend.name, "cannot run", cause))
@@ -65,8 +66,8 @@ class Router:
                     raise BackendError(Message(template, backend=name, error=error)) from error
                 self._choices.append(Refusal(own, "cannot run", str(error)))
 
-    def find_route(self, index: VideoIndex, scaled_pixels: int) -> Route:
-        """Ask each backend about a file. The route has no backends if none will take it."""
+    def add(self, file: VideoFile, index: VideoIndex, scaled_pixels: int) -> None:
+        """Ask each backend about a file and settle its route, or raise if none will take it."""
         takers: list[Backend] = []
         passed: list[Refusal] = []
         for choice in self._choices:
@@ -75,23 +76,15 @@ class Router:
                 takers.append(answer)
             elif not takers:
                 passed.append(answer)
-        return Route(tuple(takers), tuple(passed))
+        self.refusals.update(passed)
+        if not takers:
+            raise BadVideoError(Message("{why}. Use {backend='auto'}.", why=explain(passed[-1:])))
+        self.routes[file] = Route(tuple(takers), tuple(passed))
 
-    def add(self, file: VideoFile, index: VideoIndex, scaled_pixels: int) -> None:
-        """Settle a file's route, or raise if it has none."""
-        route = self.find_route(index, scaled_pixels)
-        if not route.backends:
-            why = in_words(route.passed[-1:])
-            raise BadVideoError(Message("{why}. Use {backend='auto'}.", why=why))
-        self.routes[file] = route
-
-    def note_rescue(self, file: VideoFile, backend: Backend, reason: str) -> None:
-        """Another backend has decoded what this one failed on.
-
-        A failure on the GPU costs a whole run and a new pipeline, so the file leaves it for good.
-        """
+    def move_off(self, file: VideoFile, backend: Backend, reason: str) -> None:
+        """Take a file from a backend that failed on it, if it is still there."""
         (first, *rest), passed = self.routes[file]
-        if first is backend and not isinstance(backend, HostBackend):
+        if first is backend:
             self.routes[file] = Route(tuple(rest), (*passed, Refusal(backend.name, "failed")))
             _log.warning("gpuload decodes %s on the CPU from now on: %s", file.path, reason)
 
@@ -124,7 +117,7 @@ class Router:
 
     def _why(self, passed: Iterable[Refusal]) -> str:
         first_choice = "a trial decode on the GPU was right" if self._auto else "it was named"
-        return str(in_words(passed)) or first_choice
+        return str(explain(passed)) or first_choice
 
 
 def _ask(backend: Backend, index: VideoIndex, scaled_pixels: int) -> Backend | Refusal:

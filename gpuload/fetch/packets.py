@@ -1,5 +1,8 @@
 """Carrying out a request: reading its packets, and keeping only those that a decoder needs."""
 
+from concurrent.futures import CancelledError
+from threading import Event
+
 from gpuload.fetch.cuts import whole_cut
 from gpuload.fetch.readers import PacketReader, open_reader
 from gpuload.fetch.requests import requests_for
@@ -8,9 +11,10 @@ from gpuload.index.bitstream import Entry, read_picture
 from gpuload.index.types import VideoFile, VideoIndex
 
 
-def fetch(request: Request, index: VideoIndex) -> Fetched:
+def fetch(request: Request, index: VideoIndex, stopping: Event | None = None) -> Fetched:
+    """Once ``stopping`` is set, this raises ``CancelledError`` in place of its next read."""
     with open_reader(index) as reader:
-        packets = _Packets(reader)
+        packets = _Packets(reader, stopping)
         for read in request.reads:
             packets.between(read.start, read.stop)
         tasks = {}
@@ -30,17 +34,21 @@ def fetch_alone(part: RowPart, file: VideoFile, index: VideoIndex, entry: Entry)
 class _Packets:
     """Reads each packet when it is first asked for, and keeps it for the request's other cuts."""
 
-    def __init__(self, reader: PacketReader) -> None:
-        self._reader = reader
+    def __init__(self, reader: PacketReader, stopping: Event | None) -> None:
+        self._reader, self._stopping = reader, stopping
         self._held: dict[int, memoryview] = {}
 
     def between(self, first: int, stop: int) -> list[memoryview]:
         if missing := [number for number in range(first, stop) if number not in self._held]:
+            if self._stopping and self._stopping.is_set():
+                raise CancelledError
             self._held.update(enumerate(self._reader.read(missing[0], missing[-1] + 1), missing[0]))
         return [self._held[number] for number in range(first, stop)]
 
     def size(self) -> int:
-        return sum(map(len, self._held.values()))
+        """A packet keeps all of its read in memory, with any audio that lies between packets."""
+        reads = {id(packet.obj): packet.obj for packet in self._held.values()}
+        return sum(memoryview(read).nbytes for read in reads.values())
 
 
 def _from_true_entries(

@@ -3,22 +3,38 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
+import av
+
+from gpuload._common.errors import BadVideoError
 from gpuload._common.workers import Workers
 from gpuload.fetch.types import Fetched
+
+Wait = Callable[[], Fetched | None]
+"""It waits for a request's packets, and gives ``None`` if they could not be fetched."""
 
 _BYTES_A_THREAD = 16 << 20
 
 
 @dataclass(slots=True, eq=False)
-class _Order:
+class _Fetching:
     fetch: Callable[[], Fetched]
     lock: threading.Lock = field(default_factory=threading.Lock)
     """It is held by the thread that is fetching, for which any other then waits."""
+    was_tried: bool = False
     fetched: Fetched | None = None
-    is_taken: bool = False
+    waiting_bytes: int = 0
+    """These count towards the limit, from a reader's fetch until a decoder takes them."""
+
+    def try_once(self) -> None:
+        """Whoever finds nothing fetched tries its own part again, and so learns the error."""
+        if not self.was_tried:
+            self.was_tried = True
+            with suppress(BadVideoError, OSError, av.FFmpegError):
+                self.fetched = self.fetch()
 
 
 class ReadAhead:
@@ -30,16 +46,16 @@ class ReadAhead:
     def __init__(self, threads: int, stopping: threading.Event) -> None:
         self._readers, self._stopping = Workers(threads), stopping
         self._lock = threading.Lock()
-        self._unstarted: OrderedDict[_Order, None] = OrderedDict()
+        self._unstarted: OrderedDict[_Fetching, None] = OrderedDict()
         self._free_bytes = threads * _BYTES_A_THREAD
 
-    def submit(self, fetch: Callable[[], Fetched]) -> Callable[[], Fetched]:
-        """Return a function that waits for the packets. One thread or more must call it."""
-        order = _Order(fetch)
+    def submit(self, fetch: Callable[[], Fetched]) -> Wait:
+        """One thread or more must call the result, as only that makes room again."""
+        fetching = _Fetching(fetch)
         with self._lock:
-            self._unstarted[order] = None
+            self._unstarted[fetching] = None
         self._readers.submit(self._fetch_while_there_is_room)
-        return partial(self._take, order)
+        return partial(self._take, fetching)
 
     def stop(self) -> None:
         self._readers.stop()
@@ -50,23 +66,23 @@ class ReadAhead:
             with self._lock:
                 if self._free_bytes <= 0 or not self._unstarted:
                     return
-                order, _ = self._unstarted.popitem(last=False)
-            with order.lock:
-                if not order.is_taken:
-                    order.fetched = order.fetch()
-                    with self._lock:
-                        self._free_bytes -= order.fetched.size
+                fetching, _ = self._unstarted.popitem(last=False)
+            with fetching.lock:
+                if fetching.was_tried:  # A decoder has come for it in the meantime.
+                    continue
+                fetching.try_once()
+                fetching.waiting_bytes = fetching.fetched.size if fetching.fetched else 0
+                with self._lock:
+                    self._free_bytes -= fetching.waiting_bytes
 
-    def _take(self, order: _Order) -> Fetched:
-        """If no reader has got this far, or its fetch has failed, fetch in the caller's thread."""
-        with order.lock:
+    def _take(self, fetching: _Fetching) -> Fetched | None:
+        """If no reader has got this far, fetch in the caller's thread."""
+        with fetching.lock:
             with self._lock:
-                self._unstarted.pop(order, None)
-                if order.fetched is not None and not order.is_taken:
-                    self._free_bytes += order.fetched.size
-            order.is_taken = True
+                self._unstarted.pop(fetching, None)
+                self._free_bytes += fetching.waiting_bytes
+                fetching.waiting_bytes = 0
             if self._unstarted:
                 self._readers.submit(self._fetch_while_there_is_room)
-            if order.fetched is None:
-                order.fetched = order.fetch()
-            return order.fetched
+            fetching.try_once()
+            return fetching.fetched

@@ -12,7 +12,7 @@ from gpuload._common.errors import BadVideoError
 from gpuload.fetch.requests import SEEK_WORTH_BYTES
 from gpuload.index.container import demux, open_video
 from gpuload.index.types import MISSING, VideoIndex
-from gpuload.sources.files import CHANGED, Source, open_source
+from gpuload.sources.files import CHANGED, SourceFile, open_source
 
 
 class PacketReader(Protocol):
@@ -31,7 +31,7 @@ def open_reader(index: VideoIndex) -> Iterator[PacketReader]:
 class _DirectReader:
     """Reads byte ranges, and so never parses the header of a long file again."""
 
-    def __init__(self, index: VideoIndex, file: Source) -> None:
+    def __init__(self, index: VideoIndex, file: SourceFile) -> None:
         self._index = index
         self._file = file
 

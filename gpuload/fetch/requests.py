@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from gpuload.fetch.cuts import divide, sharing_groups, whole_cut
-from gpuload.fetch.types import Cut, CutRules, Request, RowPart
+from gpuload.fetch.types import Cut, CutRules, Request, RowPart, Span
 from gpuload.index.bitstream import Entry
 from gpuload.index.types import VideoFile, VideoIndex
 
@@ -23,27 +23,36 @@ def plan_requests(
 
 
 def requests_for(cuts: Sequence[Cut], index: VideoIndex, entry: Entry) -> list[Request]:
-    """Give successive cuts one request, and their spans one read, for as long as they fit."""
-
-    def size(first: int, stop: int) -> int:
-        return int(index.sizes[first:stop].sum())
-
+    """Give successive cuts one request for as long as they fit in one read."""
+    bundles = [[cuts[0]]]
+    for cut in cuts[1:]:
+        if _size(index, bundles[-1][0].spans[0].first, cut.spans[-1].stop) > _MOST_READ_BYTES:
+            bundles.append([])
+        bundles[-1].append(cut)
     packets = sum(span.stop - span.first for cut in cuts for span in cut.spans)
     whole_pixels = packets * index.stream.height * index.stream.width
-    requests: list[Request] = []
-    latest: list[range] = []  # These are the reads of the request that has had the latest span.
-    for cut in cuts:
-        if not requests or size(requests[-1].reads[0].start, cut.spans[-1].stop) > _MOST_READ_BYTES:
-            requests.append(Request(cut.file, entry, [], [], whole_pixels))
-        requests[-1].cuts.append(cut)
-        reads = requests[-1].reads
-        for first, stop, _ in cut.spans:
-            is_near = bool(latest) and size(latest[-1].stop, first) <= SEEK_WORTH_BYTES
-            if is_near and reads and size(reads[-1].start, stop) <= _MOST_READ_BYTES:
-                reads[-1] = range(reads[-1].start, max(reads[-1].stop, stop))
-                continue
-            if is_near:  # The read before goes on up to this one, so that the disk need not seek.
-                latest[-1] = range(latest[-1].start, max(latest[-1].stop, first))
-            reads.append(range(first, stop))
-            latest = reads
+    next_firsts = [bundle[0].spans[0].first for bundle in bundles[1:]]
+    requests = []
+    for bundle, next_first in zip(bundles, [*next_firsts, 0], strict=True):
+        reads = _reads_for([span for cut in bundle for span in cut.spans], next_first, index)
+        requests.append(Request(bundle[0].file, entry, bundle, reads, whole_pixels))
     return requests
+
+
+def _reads_for(spans: Sequence[Span], next_first: int, index: VideoIndex) -> list[range]:
+    """``next_first`` is the packet at which the following request starts, or 0 if there is none."""
+    reads: list[range] = []
+    for span, following in zip(spans, [*(s.first for s in spans[1:]), next_first], strict=True):
+        # A small gap after a span is read with it, so that the disk need not seek.
+        is_near = _size(index, span.stop, following) <= SEEK_WORTH_BYTES
+        stop = max(span.stop, following) if is_near else span.stop
+        touches = bool(reads) and span.first <= reads[-1].stop
+        if touches and _size(index, reads[-1].start, span.stop) <= _MOST_READ_BYTES:
+            reads[-1] = range(reads[-1].start, max(reads[-1].stop, stop))
+        else:
+            reads.append(range(span.first, stop))
+    return reads
+
+
+def _size(index: VideoIndex, first: int, stop: int) -> int:
+    return int(index.sizes[first:stop].sum())

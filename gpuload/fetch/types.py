@@ -98,4 +98,4 @@ class Fetched(NamedTuple):
 
     tasks: dict[Cut, DecodeTask]
     size: int
-    """The bytes of packets that were read for it."""
+    """The bytes that it holds in memory."""

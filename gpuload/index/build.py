@@ -26,7 +26,7 @@ from gpuload.index.types import (
     StreamInfo,
     VideoIndex,
 )
-from gpuload.sources.files import Source, open_source
+from gpuload.sources.files import SourceFile, open_source
 
 _SAMPLED_KEYFRAMES = 4
 
@@ -164,7 +164,7 @@ def _orientation(frame: av.VideoFrame) -> Orientation:
     raise BadVideoError(f"is shown rotated by {frame.rotation} degrees. Re-encode it upright.")
 
 
-def _sample_entries(file: Source, info: StreamInfo, table: PacketTable) -> dict[int, Entry]:
+def _sample_entries(file: SourceFile, info: StreamInfo, table: PacketTable) -> dict[int, Entry]:
     """Read a few keyframes spread over the file. Reading all would cost a seek for each."""
     keyframes = np.flatnonzero(table.keyframe)
     spread = np.linspace(0, len(keyframes) - 1, min(_SAMPLED_KEYFRAMES, len(keyframes)), dtype=int)

@@ -10,13 +10,13 @@ from av.container import InputContainer
 from gpuload.index.decoders import new_decoder, numbered_packet
 from gpuload.index.framing import first_break
 from gpuload.index.types import Damage, PacketTable, StreamInfo
-from gpuload.sources.files import Source
+from gpuload.sources.files import SourceFile
 
 STATES_NO_LENGTH = ("mpegts", "mpeg", "h264", "hevc", "m4v", "mpegvideo")
 
 
 def find_damage(
-    file: Source, container: InputContainer, stream: av.VideoStream, table: PacketTable
+    file: SourceFile, container: InputContainer, stream: av.VideoStream, table: PacketTable
 ) -> Damage | None:
     """Return the earliest loss in a scanned file.
 

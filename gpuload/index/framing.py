@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuload.sources.files import Source
+from gpuload.sources.files import SourceFile
 
 _HEAD_BYTES = 16
 
@@ -30,14 +30,14 @@ class Break(NamedTuple):
     """The file ends too soon, and every packet read before ``position`` is whole."""
 
 
-def first_break(file: Source, format_name: str) -> Break | None:
+def first_break(file: SourceFile, format_name: str) -> Break | None:
     """``format_name`` is FFmpeg's. For a container that is not known here, nothing is found."""
     check = _CHECKS.get(format_name.partition(",")[0])
     return check(file, file.size()) if check else None
 
 
 def _walk(
-    file: Source, position: int, end: int, size: int, step: Callable[[bytes], int | None]
+    file: SourceFile, position: int, end: int, size: int, step: Callable[[bytes], int | None]
 ) -> Break | None:
     """Go from header to header. ``step`` says how far the next one is, or that this is none."""
     while position < min(end, size):
@@ -64,7 +64,7 @@ def _element(head: bytes) -> tuple[int, int, int | None]:
     return int.from_bytes(head[:id_width]), id_width + width, None if body == unknown else body
 
 
-def _matroska(file: Source, size: int) -> Break | None:
+def _matroska(file: SourceFile, size: int) -> Break | None:
     def step(head: bytes) -> int | None:
         kind, header, body = _element(head)
         if kind in (_SEGMENT, _CLUSTER):
@@ -78,7 +78,7 @@ def _matroska(file: Source, size: int) -> Break | None:
     )
 
 
-def _flv(file: Source, size: int) -> Break | None:
+def _flv(file: SourceFile, size: int) -> Break | None:
     def step(head: bytes) -> int | None:  # The size of the tag before, and then a tag.
         return 15 + int.from_bytes(head[5:8]) if head[4] & 31 in (8, 9, 15, 18) else None
 
@@ -87,7 +87,7 @@ def _flv(file: Source, size: int) -> Break | None:
     return walked or (Break(size, clean=True) if size < struct.unpack(">d", stated)[0] else None)
 
 
-def _mp4(file: Source, size: int) -> Break | None:
+def _mp4(file: SourceFile, size: int) -> Break | None:
     names = set()
 
     def step(head: bytes) -> int | None:
@@ -104,7 +104,7 @@ def _mp4(file: Source, size: int) -> Break | None:
     return Break(size, clean=True) if in_packets else found
 
 
-def _transport_stream(file: Source, size: int) -> Break | None:
+def _transport_stream(file: SourceFile, size: int) -> Break | None:
     head = file.read_at(0, 2048)
     for unit in (188, 192, 204):
         start = next((n for n in range(unit) if set(head[n::unit]) == {0x47}), None)
@@ -119,7 +119,7 @@ def _transport_stream(file: Source, size: int) -> Break | None:
     return None
 
 
-def _program_stream(file: Source, size: int) -> Break | None:
+def _program_stream(file: SourceFile, size: int) -> Break | None:
     def step(head: bytes) -> int | None:
         if not head.startswith(b"\0\0\1"):
             return None if any(head[:3]) else 1  # Video CDs have zeros between packs.
@@ -134,7 +134,7 @@ def _program_stream(file: Source, size: int) -> Break | None:
     return found and found._replace(clean=False)  # A picture runs on through many packets.
 
 
-def _avi(file: Source, size: int) -> Break | None:
+def _avi(file: SourceFile, size: int) -> Break | None:
     def step(head: bytes) -> int | None:
         if head[:4] in (b"RIFF", b"LIST"):
             return 12
@@ -145,14 +145,14 @@ def _avi(file: Source, size: int) -> Break | None:
     return _walk(file, 0, size if stated == 0xFFFFFFFF else max(size, 8 + stated), size, step)
 
 
-def _asf(file: Source, size: int) -> Break | None:
+def _asf(file: SourceFile, size: int) -> Break | None:
     properties = file.read_at(0, 1 << 16).partition(_ASF_FILE_PROPERTIES)[2]
     broadcast = int.from_bytes(properties[72:73]) & 1
     whole = broadcast or size >= int.from_bytes(properties[24:32], "little")
     return None if whole else Break(size, clean=False)
 
 
-def _gif(file: Source, size: int) -> Break | None:
+def _gif(file: SourceFile, size: int) -> Break | None:
     has_trailer = b"\0;" in file.read_at(max(size - 256, 0), 256)
     return None if has_trailer else Break(size, clean=False)
 

@@ -10,13 +10,13 @@ import av
 import numpy as np
 
 from gpuload.index.types import Damage, Integers, PacketTable
-from gpuload.sources.files import Source
+from gpuload.sources.files import SourceFile
 
 _Span = tuple[int, int]
 
 
 def read_tables(
-    file: Source, stream: av.VideoStream, head: "Sequence[av.Packet[av.VideoStream]]"
+    file: SourceFile, stream: av.VideoStream, head: "Sequence[av.Packet[av.VideoStream]]"
 ) -> PacketTable | None:
     """Return the table, or ``None`` if only a packet scan can be trusted.
 
@@ -56,7 +56,7 @@ def read_tables(
     )
 
 
-def _sample_table(file: Source, track_id: int) -> dict[bytes, _Span]:
+def _sample_table(file: SourceFile, track_id: int) -> dict[bytes, _Span]:
     """Return the boxes in a track's ``stbl``, or none if there is no such track."""
     movie = _find(file, (0, file.size()), b"moov")
     for track in (body for name, body in _boxes(file, movie) if name == b"trak"):
@@ -66,13 +66,13 @@ def _sample_table(file: Source, track_id: int) -> dict[bytes, _Span]:
     return {}
 
 
-def _find(file: Source, span: _Span, *path: bytes) -> _Span:
+def _find(file: SourceFile, span: _Span, *path: bytes) -> _Span:
     for wanted in path:
         span = next((body for name, body in _boxes(file, span) if name == wanted), (0, 0))
     return span
 
 
-def _boxes(file: Source, span: _Span) -> Iterator[tuple[bytes, _Span]]:
+def _boxes(file: SourceFile, span: _Span) -> Iterator[tuple[bytes, _Span]]:
     """Yield the name and body of each box in ``span``, up to the first that does not fit."""
     position, end = span
     while position + 8 <= end:
@@ -86,12 +86,12 @@ def _boxes(file: Source, span: _Span) -> Iterator[tuple[bytes, _Span]]:
         position += size
 
 
-def _words(file: Source, span: _Span) -> Integers:
+def _words(file: SourceFile, span: _Span) -> Integers:
     data = file.read_at(span[0], span[1] - span[0])
     return np.frombuffer(data, ">i4", len(data) // 4).astype(np.int64)
 
 
-def _runs(file: Source, span: _Span) -> Integers:
+def _runs(file: SourceFile, span: _Span) -> Integers:
     """Read a box of (count, value) pairs, which follow a version word and their number."""
     words = _words(file, span)[2:]
     return words[: len(words) // 2 * 2].reshape(-1, 2)

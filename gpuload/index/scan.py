@@ -12,7 +12,7 @@ from gpuload.index.bitstream import Entry, entry_of
 from gpuload.index.container import demux
 from gpuload.index.damage import STATES_NO_LENGTH, ends_whole, find_damage
 from gpuload.index.types import MISSING, Damage, PacketTable, StreamInfo
-from gpuload.sources.files import Source
+from gpuload.sources.files import SourceFile
 
 _COLUMNS = 6
 _LONGEST_CHECKED_GOP = 600
@@ -21,7 +21,7 @@ _FLAG_LEAD = 2
 
 
 def scan_packets(
-    file: Source, container: InputContainer, stream: av.VideoStream, info: StreamInfo
+    file: SourceFile, container: InputContainer, stream: av.VideoStream, info: StreamInfo
 ) -> tuple[PacketTable, dict[int, Entry]]:
     """Return the table, and what kind of entry point each flagged keyframe really is."""
     scan = _Scan(info, container.format.name)

@@ -10,7 +10,7 @@ from PIL import ExifTags, Image
 from gpuload._common.errors import BadVideoError
 from gpuload.index.decoders import PILLOW_ERRORS, open_picture
 from gpuload.index.types import SAME_TIME_S, STILL_DECODER, Orientation, StreamInfo, VideoIndex
-from gpuload.sources.files import Source
+from gpuload.sources.files import SourceFile
 
 _DURATION_S = SAME_TIME_S
 """Times this near are equal, so no ``fps`` takes the frame twice."""
@@ -33,7 +33,7 @@ _ORIENTATIONS = {
 _TAG = ExifTags.Base
 
 
-def index_still(path: Path, file: Source, fingerprint: tuple[int, int]) -> VideoIndex | None:
+def index_still(path: Path, file: SourceFile, fingerprint: tuple[int, int]) -> VideoIndex | None:
     """Index a picture from its header and its end, or return ``None`` if the file is not one."""
     start = file.read(12)
     is_picture = start.startswith(_MAGIC) or (start[:4], start[8:]) == (b"RIFF", b"WEBP")

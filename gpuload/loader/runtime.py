@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from gpuload._common import checks
+from gpuload._common.messages import Message
 from gpuload._common.workers import default_threads
 
 
@@ -49,18 +50,19 @@ def settle_device(device: torch.device | None) -> torch.device:
     if device.type != "cuda":
         return device
     if (device.index or 0) >= torch.cuda.device_count():
-        raise RuntimeError(
-            f"device='{device}' was asked for, but torch sees {torch.cuda.device_count()} CUDA "
-            "devices. Use device='cpu', or check the driver and that torch is a CUDA build."
+        template = (
+            "{device=} was asked for, but torch sees {count} CUDA devices. "
+            "Use {device='cpu'}, or check the driver and that torch is a CUDA build."
         )
+        raise RuntimeError(Message(template, device=str(device), count=torch.cuda.device_count()))
     torch.cuda.init()
     if device.index is not None:
         return device
     current, local_rank = torch.cuda.current_device(), int(os.environ.get("LOCAL_RANK", "0"))
     if current == 0 and 0 < local_rank < torch.cuda.device_count():
-        warnings.warn(
-            f"Local rank {local_rank} is loading onto cuda:0, as rank 0 does. Call "
-            f"torch.cuda.set_device({local_rank}) before using the loader, or give it device=.",
-            stacklevel=5,
+        template = (
+            "Local rank {rank} is loading onto cuda:0, as rank 0 does. Call "
+            "torch.cuda.set_device({rank}) before using the loader, or give it {device=}."
         )
+        warnings.warn(Message(template, rank=local_rank), stacklevel=5)
     return torch.device("cuda", current)

@@ -53,8 +53,9 @@ def costs(job: Job, device: torch.device) -> Costs:
             with timing(seconds, "both"):
                 for task in tasks:
                     _decode_and_resize(task, seconds)
-    decode_s, transfer_s = seconds["both"] - seconds["resize"], _transfer_s(job, device)
-    return Costs(seconds["disk"], decode_s, seconds["resize"], transfer_s, packets, all(dropped))
+    disk_s, both_s, resize_s = seconds.values()
+    transfer_s = _transfer_s(job, device)
+    return Costs(disk_s, both_s - resize_s, resize_s, transfer_s, packets, all(dropped))
 
 
 def _decode_and_resize(task: DecodeTask, seconds: dict[str, float]) -> None:
@@ -75,8 +76,7 @@ def _transfer_s(job: Job, device: torch.device) -> float:
     frames = torch.ones(1, extent[0], 3, *extent[1:], dtype=torch.uint8, pin_memory=on_gpu)
     for _ in range(3):
         start = time.perf_counter()
-        pixels.convert(frames.to(device), [extent]).flatten()[
-            -1
-        ].item()  # This waits for the device.
+        converted = pixels.convert(frames.to(device), [extent])
+        converted.flatten()[-1].item()  # This waits for the device.
         times_s.append(time.perf_counter() - start)
     return min(times_s) * job.frames / _MOVED_FRAMES

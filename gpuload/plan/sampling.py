@@ -54,7 +54,7 @@ class Sampling:
     def limit(self) -> Message:
         """The option that :attr:`most` comes from, for messages."""
         if self.most == self.max_frames:
-            return Message("{max_frames=:d}", max_frames=self.max_frames)
+            return Message("{max_frames=}", max_frames=self.max_frames)
         return Message("the {budget} that {@frame_budget} allows", budget=self.budget)
 
     def count(self, clip: Clip, index: VideoIndex) -> int:

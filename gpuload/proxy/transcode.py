@@ -89,7 +89,8 @@ def transcode(
 
     def tasks() -> Iterator[DecodeTask]:
         requests = requests_for(cuts, index, rules.entry)
-        for wait in workers.run_ahead(partial(fetch, index=index), requests, 1):
+        fetch_one = partial(fetch, index=index, stopping=workers.stopping)
+        for wait in workers.run_ahead(fetch_one, requests, 1):
             with as_clip_error(source):
                 fetched = wait()
             yield from fetched.tasks.values()

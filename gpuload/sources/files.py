@@ -30,7 +30,7 @@ def version_of(path: Path) -> Version:
     return _version(path.stat())
 
 
-class Source(io.FileIO):
+class SourceFile(io.FileIO):
     """A file that is open for reading. It has no buffer, so it reads only what it is asked for."""
 
     def version(self) -> Version:
@@ -47,12 +47,12 @@ class Source(io.FileIO):
             data += more  # One read may return less than it was asked for.
         return data
 
-    def borrowed(self) -> "Source":
+    def borrowed(self) -> "SourceFile":
         """Return the same open file for a reader that will close it. This one then stays open."""
-        return Source(self.fileno(), closefd=False)
+        return SourceFile(self.fileno(), closefd=False)
 
 
-def open_source(path: Path) -> Source:
+def open_source(path: Path) -> SourceFile:
     """Open a video or a picture, or raise if the path cannot be one."""
     status = path.stat()
     if stat.S_ISDIR(status.st_mode):
@@ -61,7 +61,7 @@ def open_source(path: Path) -> Source:
         raise BadVideoError("is not a regular file. Save the video to disk first.")
     if not status.st_size:
         raise BadVideoError("the file is empty. Replace or remove it.")
-    return Source(os.fspath(path))
+    return SourceFile(os.fspath(path))
 
 
 def drop_from_cache(path: Path) -> bool:

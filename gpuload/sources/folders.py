@@ -5,19 +5,19 @@ from collections.abc import Iterator
 from pathlib import Path
 
 AnyPath = str | os.PathLike[str]
-Entry = os.DirEntry[str]
+FolderEntry = os.DirEntry[str]
 """It has a ``name`` and a ``path``, and knows its type without touching the file."""
 
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information")
 
 
-def scan(folder: AnyPath) -> Iterator[Entry]:
+def scan(folder: AnyPath) -> Iterator[FolderEntry]:
     """Yield all of a folder's entries in no order, so that a huge folder can be left early."""
     with os.scandir(folder) as listing:
         yield from listing
 
 
-def entries(folder: AnyPath) -> list[Entry]:
+def entries(folder: AnyPath) -> list[FolderEntry]:
     """Return a folder's entries in the order of their names, without stray ones."""
     wanted = (entry for entry in scan(folder) if not is_stray(entry.name))
     return sorted(wanted, key=lambda entry: entry.name)

@@ -14,8 +14,8 @@ from torch import Tensor, distributed
 from tqdm import tqdm
 
 from gpuload._common.progress import progress
-from gpuload.clips.errors import SkippedClipWarning
 from gpuload.loader.ranks import current_ranks
+from gpuload.loader.video import failures
 
 T = TypeVar("T")
 
@@ -39,7 +39,7 @@ def joined(device: str | None) -> Iterator[None]:
     if not is_first():  # It would only repeat the first, except about the clips that it skips.
         logging.getLogger("gpuload").setLevel(logging.ERROR)
         warnings.simplefilter("ignore")
-        warnings.simplefilter("default", SkippedClipWarning)
+        warnings.filterwarnings("default", module=failures.__name__)
     try:
         yield
     finally:

@@ -2,6 +2,7 @@
 
 import pickle
 
+import numpy as np
 import pytest
 
 from gpuload import Clip, ClipError, VideoLoader
@@ -17,6 +18,10 @@ def test_each_kind_of_field():
     message = Message("{@fps}, {size=224}, {crop=}, {root=}, {n:,}, {s!r}", crop="a", n=1000, s="b")
     assert message == "fps, size=224, crop='a', root=, 1,000, 'b'"
     assert options(message) == [("fps", None), ("size", 224), ("crop", "a"), ("root", None)]
+
+
+def test_a_numpy_number_is_shown_as_a_number():
+    assert Message("{size=}", size=np.int64(64)) == "size=64"
 
 
 def test_options_survive_nesting_joining_and_pickling():

@@ -114,3 +114,13 @@ def test_grouping_by_aspect_parts_portraits_from_landscapes(barcodes, options, s
 def test_grouping_by_aspect_contradicts_a_size(clips):
     with pytest.raises(ValueError, match="no use with size=32"):
         VideoLoader(clips, size=32, group_by_aspect=True)
+
+
+@pytest.mark.filterwarnings("ignore:Skipping")
+def test_torchs_default_device_changes_no_batch(barcodes, tmp_path):
+    clips = [Clip(barcodes(), 0, 0.2, label=1), Clip(tmp_path / "gone.mp4", label=2)]
+    loader = VideoLoader(clips, dtype=torch.float32, mean=0.5, device="cpu", on_error="skip")
+    expected = [batch[:] for batch in loader]
+    with torch.device("meta"):
+        found = [batch[:] for batch in loader]
+    torch.testing.assert_close(found, expected, rtol=0, atol=0)

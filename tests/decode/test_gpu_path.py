@@ -5,6 +5,7 @@ import math
 import shutil
 import subprocess
 import sys
+from itertools import count
 from types import SimpleNamespace
 
 import av
@@ -17,7 +18,7 @@ from helpers.videos import HEIGHT, WIDTH, difference, join, numbers, record, rem
 from gpuload import Clip, ClipError, VideoLoader
 from gpuload.batch.transfer import DeviceTransfer
 from gpuload.cli import main
-from gpuload.decode import routing, scaler
+from gpuload.decode import routing, scaler, trial
 from gpuload.decode.dali import DaliBackend, diagnosis, graph, sizes
 from gpuload.index.build import build_index
 from gpuload.index.settings import changes_settings
@@ -125,6 +126,13 @@ def test_only_the_guilty_file_moves_to_the_cpu_and_stays(device, barcodes, tmp_p
     assert caplog.text.count("resized.webm on the CPU from now on") == 1
 
 
+def test_a_guilty_file_is_not_tried_again_for_each_of_its_clips(device, tmp_path, runs):
+    clips = [Clip(resized(tmp_path, "vp9"), 0.88, 1.04)] * 12
+    loader = VideoLoader(clips, batch_size=6, device=device, num_workers=1)
+    assert [numbers(batch) for batch in loader] == [[[22, 23, 24, 25]] * 6] * 2
+    assert list(map(len, runs)) == [6, 1]
+
+
 def test_a_failed_run_is_rebuilt_and_a_damaged_clip_moves_no_file(device, barcodes, tmp_path, runs):
     path = remux(barcodes("vp9"), tmp_path / "ruined.mp4", ruin)
     clips = [Clip(path, 0, 0.2), Clip(path, 1.2, 3), Clip(path, 4, 4.1)]
@@ -145,6 +153,7 @@ def test_a_change_of_size_is_seen_in_the_packets(tmp_path, codec):
 
 
 @pytest.mark.parametrize("frames", [12, 30, 100])
+@pytest.mark.slow
 def test_runs_keep_under_the_cap_and_give_the_same_batch(device, barcodes, runs, held, frames):
     clips = [Clip(barcodes("vp9"), start_s, end_s) for start_s, end_s in [(0, 6), (1, 1.2), (2, 5)]]
     options = {"fps": 12, "size": 32, "batch_size": 3, "backend": "dali", "device": device}
@@ -348,6 +357,17 @@ def test_the_doctor_reports_each_backend(tmp_path):
     assert report.partition("## pyav")[2].count(": right") == 4
     assert "frames/s" in report
     assert str(tmp_path.parent) not in report
+
+
+@pytest.mark.slow
+@needs_dali
+def test_the_doctor_fails_if_only_one_trial_is_wrong(tmp_path, monkeypatch):
+    correction, calls = trial.color_correction, count()
+    monkeypatch.setattr(
+        trial, "color_correction", lambda *given: correction(*given) if next(calls) else None
+    )
+    status, report = doctor(tmp_path)
+    assert (status, report.count("WRONG")) == (1, 1)
 
 
 @pytest.mark.slow

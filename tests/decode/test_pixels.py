@@ -55,6 +55,7 @@ def reference(source, batch, row):
 
 
 @pytest.mark.parametrize("options", GEOMETRIES, ids=str)
+@pytest.mark.slow
 def test_pixels_are_those_of_the_reported_box(case, bikes, options):
     path = bikes[case.codec]
     batch, source = case.batch([path] * 4, **options), decode_all(path)
@@ -117,6 +118,7 @@ def test_pictures_are_cropped_upright(case, bikes, tmp_path, quarter_turns, mirr
 
 @pytest.mark.parametrize("full_range", [False, True])
 @pytest.mark.parametrize("colorspace", [2, 6, 1, 9], ids=["untagged", "601", "709", "2020"])
+@pytest.mark.slow
 def test_colour_follows_the_tags(case, colorspace, full_range):
     path = case.video(frames=1, colorspace=colorspace, full_range=full_range)
     frame = case.batch([path], short_side=96).video[0, 0].permute(1, 2, 0)
@@ -124,6 +126,7 @@ def test_colour_follows_the_tags(case, colorspace, full_range):
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+@pytest.mark.slow
 def test_floats_are_normalised_and_padding_stays_zero(case, dtype):
     clips = [Clip(case.video(), 0, 0.1), Clip(case.video(height=240, width=160), 0, 0.2)]
     mean, std = (0.4, 0.5, 0.6), (0.2, 0.25, 0.3)

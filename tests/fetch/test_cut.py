@@ -111,6 +111,7 @@ def test_sparse_frames_equal_a_sequential_decode_bit_for_bit(moving, tmp_path, s
 
 
 @pytest.mark.parametrize("moving", ["h264", "hevc", "vp9"], indirect=True)
+@pytest.mark.slow
 def test_the_mp4_given_to_decord_and_dali_decodes_bit_for_bit(moving):
     path, frames = moving
     index = build_index(path)

@@ -3,14 +3,20 @@
 import shutil
 import threading
 
+import numpy as np
 import pytest
-from helpers.videos import numbers
+from helpers.videos import FPS, GOP, numbers, record
 
 from gpuload import VideoLoader
 from gpuload.decode.pyav import PyAVBackend
-from gpuload.fetch import read_ahead
+from gpuload.fetch import read_ahead, requests
+from gpuload.fetch.cuts import whole_cut
+from gpuload.fetch.packets import fetch
+from gpuload.fetch.types import RowPart
+from gpuload.index.bitstream import Entry
 from gpuload.index.build import build_index
-from gpuload.sources.files import Source
+from gpuload.index.types import VideoFile
+from gpuload.sources.files import SourceFile
 
 CLIPS = 12
 
@@ -25,14 +31,14 @@ def loader(barcodes, tmp_path):
 
 
 def count_reads(monkeypatch):
-    done, read_at = threading.Semaphore(0), Source.read_at
+    done, read_at = threading.Semaphore(0), SourceFile.read_at
 
     def counted(source, *place):
         data = read_at(source, *place)
         done.release()
         return data
 
-    monkeypatch.setattr(Source, "read_at", counted)
+    monkeypatch.setattr(SourceFile, "read_at", counted)
     return done
 
 
@@ -57,7 +63,7 @@ def test_a_busy_decoder_has_clips_read_for_it_up_to_the_limit(
 
 def test_a_stalled_read_does_not_hold_up_the_decoding_of_earlier_clips(loader, monkeypatch):
     decoded, waits = threading.Semaphore(0), []
-    pictures, read_at = PyAVBackend.pictures, Source.read_at
+    pictures, read_at = PyAVBackend.pictures, SourceFile.read_at
 
     def counted(backend, task):
         yield from pictures(backend, task)
@@ -69,7 +75,7 @@ def test_a_stalled_read_does_not_hold_up_the_decoding_of_earlier_clips(loader, m
         return read_at(source, *place)
 
     monkeypatch.setattr(PyAVBackend, "pictures", counted)
-    monkeypatch.setattr(Source, "read_at", stalling)
+    monkeypatch.setattr(SourceFile, "read_at", stalling)
     assert numbers(*loader) == [list(range(60))] * CLIPS
     assert waits == [True] * 3
 
@@ -81,3 +87,31 @@ def test_closing_with_reads_held_back_leaves_no_thread(barcodes, monkeypatch):
         batches = iter(loader)
         next(batches)
     assert set(threading.enumerate()) <= before
+
+
+def test_audio_between_the_packets_counts_towards_the_limit(tmp_path, reads):
+    path = record(tmp_path / "a.mov", audio="pcm_f32le", size=(48, 64))
+    index = build_index(path)
+    cut = whole_cut([RowPart(0, 0, np.arange(60), crop=None)], VideoFile.of(index), index)
+    reads.clear()
+    fetched = fetch(*requests.requests_for([cut], index, Entry.OPEN), index)
+    assert fetched.size == sum(map(len, reads)) > 10 * index.sizes.sum()
+
+
+def test_closing_does_not_wait_for_the_rest_of_a_request(barcodes, monkeypatch):
+    monkeypatch.setattr(requests, "SEEK_WORTH_BYTES", 0)
+    loader = VideoLoader([barcodes()], fps=FPS / GOP, backend="pyav", num_workers=1)
+    len(loader)
+    places, read_at = [], SourceFile.read_at
+
+    def closing(source, *place):
+        places.append(place)
+        (pipeline,) = loader._running
+        loader.close()
+        assert pipeline._workers.stopping.wait(timeout=30)
+        return read_at(source, *place)
+
+    monkeypatch.setattr(SourceFile, "read_at", closing)
+    with pytest.raises(RuntimeError, match="closed"):
+        list(loader)
+    assert len(places) == 1  # The clip's five keyframes would take one read each.

@@ -16,6 +16,7 @@ def clips_of(video, lengths=LENGTHS):
 
 
 @pytest.mark.parametrize("multiple", [1, 4])
+@pytest.mark.slow
 def test_ranks_share_right_frames_within_the_budget(case, multiple):
     options = {"frame_budget": 24, "pad_to_multiple_of": multiple, "shuffle": True, "world_size": 3}
     seen = []

@@ -33,6 +33,7 @@ def loader(case):
     return case.loader([Clip(case.video(), 0, 2)] * 8, num_workers=2)
 
 
+@pytest.mark.slow
 def test_a_whole_epoch_leaves_no_thread(loader):
     running = [bool(our_threads()) for _ in loader]
     assert running == [True] * 7 + [False]
@@ -67,6 +68,7 @@ def test_an_exception_in_transform_leaves_no_thread(barcodes):
     assert not our_threads()
 
 
+@pytest.mark.slow
 def test_close_stops_a_held_iterator_which_then_gives_no_blank_batch(loader):
     with loader:
         batches = iter(loader)

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import click
 
+from gpuload import VideoLoader
 from gpuload.cli import main
-from gpuload.clips.errors import SkippedClipWarning
 from gpuload.train import processes
 from gpuload.train.trainer import Trainer
 
@@ -32,7 +32,7 @@ Trainer._take_step = interrupted
 outcomes = []
 with processes.joined("cpu"):
     warnings.warn(f"Advice of rank {RANK}", stacklevel=1)
-    warnings.warn(f"Clip of rank {RANK}", SkippedClipWarning, stacklevel=1)
+    len(VideoLoader([f"Clip of rank {RANK}"], on_error="skip", max_error_share=1))
     for arguments in json.loads(sys.argv[1]):
         try:
             outcomes.append(main(arguments, standalone_mode=False))

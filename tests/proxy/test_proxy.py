@@ -45,6 +45,7 @@ def test_it_holds_the_frames_that_its_fps_takes_with_their_own_times(pair, backe
 
 
 @pytest.mark.parametrize("fps", [8, 5, 1])
+@pytest.mark.slow
 def test_any_span_has_as_many_frames_as_in_the_source_and_each_is_near(pair, fps):
     spans = [(start, start + 1.3) for start in np.linspace(0, 3.9, 53).tolist()]
     source, proxy = (

@@ -6,6 +6,7 @@ import os
 import shutil
 import sys
 
+import av
 import pytest
 from helpers.cli import succeed
 from helpers.paths import CORPUS
@@ -14,7 +15,7 @@ from PIL import Image
 from gpuload import ClipSet, VideoLoader
 
 DOORS = [(os, "stat"), (os, "lstat"), (os, "scandir"), (os, "listdir"), (os, "open")]
-DOORS += [(io, "open"), (builtins, "open")]
+DOORS += [(io, "open"), (io, "FileIO"), (builtins, "open"), (av, "open")]
 
 
 def calling_module():

@@ -345,7 +345,7 @@ def test_two_ranks_stop_together_resume_exactly_and_count_each_clip_once(videos,
     first, second = (json.loads(Path(f"{rank}.json").read_text()) for rank in range(2))
     assert first == second
     assert re.fullmatch(r"None 130 .*Add --resume.* None .*bad\.mp4.*", " ".join(map(str, first)))
-    assert set(re.findall(r"Warning: (\w+ of rank \d)", result.stderr)) == {
+    assert set(re.findall(r"Warning: (?:Skipping )?(\w+ of rank \d)", result.stderr)) == {
         "Advice of rank 0",
         "Clip of rank 0",
         "Clip of rank 1",

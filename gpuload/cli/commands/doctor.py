@@ -1,14 +1,13 @@
 """``gpuload doctor``: what is installed, and whether each backend decodes rightly here."""
 
 import platform
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from functools import partial
 from importlib import metadata
 from pathlib import Path
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import av
 import click
@@ -21,11 +20,11 @@ from gpuload._common.workers import default_threads
 from gpuload.clips import Clip
 from gpuload.clips.errors import ClipError
 from gpuload.decode.dali.diagnosis import driver_cuda_version
-from gpuload.decode.routing import BackendName, Router
-from gpuload.index.build import build_index
+from gpuload.decode.routing import BackendName
 from gpuload.loader import VideoLoader
 from gpuload.loader.runtime import settle_device
-from gpuload.loader.video.trial import fetch_trial
+from gpuload.loader.video.indexing import IndexedClips
+from gpuload.loader.video.loader import settings_for
 
 _PACKAGES = (
     "gpuload",
@@ -123,25 +122,14 @@ def _checks(folder: Path, verdicts: list[_Verdict]) -> Iterator[str]:
 def _verdict(path: Path, backend: BackendName, device: str) -> _Verdict:
     """Compare a ragged batch of random crops with a start-to-end decode that torch scales."""
     clips = [Clip(path, *span) for span in _SPANS_S]
-    loader = VideoLoader(
-        clips,
-        fps=4,
-        short_side=100,
-        size=64,
-        crop="random",
-        flip=0.5,
-        batch_size=len(clips),
-        backend=backend,
-        device=device,
-        index_dir=False,
-    )
+    options: dict[str, Any] = {"backend": backend, "device": device, "index_dir": False}
+    options |= {"fps": 4, "short_side": 100, "size": 64, "crop": "random", "flip": 0.5}
+    indexed = IndexedClips(settings_for(clips, **options), settle_device(torch.device(device)))
+    if indexed.errors:
+        is_wrong = any(refusal.kind == "wrong frames" for refusal in indexed.router.refusals)
+        return _Verdict("WRONG" if is_wrong else "not taken", f": {indexed.errors[0].reason}")
     try:
-        len(loader)
-    except ClipError as error:
-        outcome: _Outcome = "WRONG" if _fails_its_trial(path, backend, device) else "not taken"
-        return _Verdict(outcome, f": {error.reason}")
-    try:
-        (batch,) = loader
+        (batch,) = VideoLoader(clips, batch_size=len(clips), **options)
     except ClipError as error:
         return _Verdict("WRONG", f": {error.reason}")
 
@@ -153,14 +141,8 @@ def _verdict(path: Path, backend: BackendName, device: str) -> _Verdict:
         crop = source[frames, :, top : top + 64, left : left + 64]
         expected[row, :length] = crop.flip(3) if batch.flipped[row] else crop
     difference = pattern.difference(batch.video, expected)
-    outcome = "right" if difference <= pattern.TOLERANCE else "WRONG"
+    outcome: _Outcome = "right" if difference <= pattern.TOLERANCE else "WRONG"
     return _Verdict(outcome, f" (the worst frame differs by {difference:.1f} of 255)")
-
-
-def _fails_its_trial(path: Path, backend: BackendName, device: str) -> bool:
-    router = Router(backend, settle_device(torch.device(device)), fetch_trial, sys.maxsize, 1)
-    route = router.find_route(build_index(path), scaled_pixels=1)
-    return any(refusal.kind == "wrong frames" for refusal in route.passed)
 
 
 def _scaled_frames(path: Path, height: int) -> tuple[torch.Tensor, float]:

@@ -63,6 +63,7 @@ def sample_inputs(task: DecodeTask, color: NDArray[np.float32]) -> Inputs:
     (part,), stream = task.cut.parts, task.cut.file.stream
     crop, movie = part.crop, mp4.wrap(stream, task.runs, bookend=True)
     frames = np.union1d(movie.wanted, [0, len(movie.packets) - 1])
+    shown = frames.searchsorted(movie.wanted)
     if any(changes_settings(stream, packet) for packet in movie.packets):
         # The GPU's decoder is set up once for a sample, and would give wrong pixels.
         raise BadVideoError("its size or settings change part way, which DALI cannot follow.")
@@ -76,7 +77,5 @@ def sample_inputs(task: DecodeTask, color: NDArray[np.float32]) -> Inputs:
         "roi_end": np.array([y[1], x[1]], np.float32),
         "size": np.array([crop.y.length, crop.x.length], np.float32),
         "color": color,
-        "repeats": frames.searchsorted(movie.wanted)[part.frames.searchsorted(part.slots)].astype(
-            np.int32
-        ),
+        "repeats": shown[part.frames.searchsorted(part.slots)].astype(np.int32),
     }

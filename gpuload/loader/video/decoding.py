@@ -1,32 +1,33 @@
 """A worker's task: decoding a group of cuts into the batch, and falling back where that fails."""
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gpuload.batch.buffer import BatchBuffer
-from gpuload.clips.clip import Clip
 from gpuload.clips.errors import ClipError, as_clip_error, without_traceback
 from gpuload.decode.base import Backend
 from gpuload.fetch.packets import fetch_alone
-from gpuload.fetch.types import Cut, DecodeTask, Fetched, RowPart
+from gpuload.fetch.read_ahead import Wait
+from gpuload.fetch.types import Cut, DecodeTask, RowPart
 from gpuload.index.types import VideoFile
 from gpuload.loader.reports import timing
 from gpuload.loader.video.indexing import IndexedClips
 from gpuload.plan.rows import Row
 
+Rescues = dict[tuple[VideoFile, Backend], str]
+"""Why a backend failed on a file that a later one then decoded. An epoch's tasks share it."""
+
 
 @dataclass(slots=True)
 class Report:
-    """All that a task tells the loop's thread. It changes nothing itself but the batch's pixels."""
+    """What a task tells the loop's thread."""
 
     seconds: dict[str, float] = field(default_factory=lambda: {"read": 0.0, "decode": 0.0})
     """How long it waited for packets, and how long it decoded."""
     errors: dict[Row, ClipError] = field(default_factory=dict)
-    rescues: list[tuple[VideoFile, Backend, str]] = field(default_factory=list)
-    """Each is a file that a backend failed on although a later one did not, and the reason."""
 
 
 class Decoding(NamedTuple):
@@ -34,25 +35,24 @@ class Decoding(NamedTuple):
     rows: Sequence[Row]
     buffer: BatchBuffer
     stopping: threading.Event
+    rescues: Rescues
 
-    def run(self, backend: Backend, fetches: Mapping[Cut, Callable[[], Fetched]]) -> Report:
+    def run(self, backend: Backend, fetches: Mapping[Cut, Wait]) -> Report:
         """A request or a group fails as a whole, so its parts are then tried one by one."""
         report, tasks = Report(), []
         for cut, wait in fetches.items():
-            try:
-                with as_clip_error(self._clip_of(cut)), timing(report.seconds, "read"):
-                    tasks.append(wait().tasks[cut])
-            except ClipError:
-                for part in cut.parts:
-                    self._decode_alone(cut.file, part, {}, report)
+            with timing(report.seconds, "read"):
+                fetched = wait()
+            if fetched and (cut.file, backend) not in self.rescues:
+                tasks.append(fetched.tasks[cut])
+                continue
+            for part in cut.parts:
+                self._decode_alone(cut.file, part, {}, report)
         if tasks and (error := self._attempt(backend, tasks, report)):
             parts = [(task.cut.file, part) for task in tasks for part in task.cut.parts]
             for file, part in parts:
                 self._decode_alone(file, part, {backend: error} if len(parts) == 1 else {}, report)
         return report
-
-    def _clip_of(self, cut: Cut) -> Clip:
-        return self.rows[cut.parts[0].row].clip
 
     def _decode_alone(
         self, file: VideoFile, part: RowPart, failures: dict[Backend, ClipError], report: Report
@@ -60,7 +60,7 @@ class Decoding(NamedTuple):
         """Try each of the file's backends that has not failed yet, on this part's own packets."""
         row, backends = self.rows[part.row], self.clips.router.routes[file].backends
         for backend in backends:
-            if backend in failures or self.stopping.is_set():
+            if backend in failures or (file, backend) in self.rescues or self.stopping.is_set():
                 continue
             entry = backend.cut_rules(file.stream, part.crop.pixels).entry
             try:
@@ -71,9 +71,11 @@ class Decoding(NamedTuple):
                 continue
             if error := self._attempt(backend, [task], report):
                 failures[backend] = error
-            else:
-                report.rescues += [(file, own, why.reason) for own, why in failures.items()]
-                return
+                continue
+            for failed, why in failures.items():
+                if not failed.keeps_failed_files:
+                    self.rescues[file, failed] = why.reason
+            return
         if not self.stopping.is_set():
             report.errors.setdefault(row, failures[backends[-1]])
 
@@ -84,7 +86,7 @@ class Decoding(NamedTuple):
             return None
         try:
             with (
-                as_clip_error(self._clip_of(tasks[0].cut)),
+                as_clip_error(self.rows[tasks[0].cut.parts[0].row].clip),
                 timing(report.seconds, "decode"),
                 closing(backend.decode(tasks)) as decoded,
             ):

@@ -11,7 +11,6 @@ from gpuload._common.messages import Message
 from gpuload.clips.errors import (
     ClipError,
     OnError,
-    SkippedClipWarning,
     message_of,
     raise_together,
     reason_of,
@@ -61,7 +60,7 @@ class FailurePolicy:
             if error.clip.path not in self._warned:
                 self._warned.add(error.clip.path)
                 note = Message("Skipping {error}", error=message_of(error))
-                warnings.warn(note, SkippedClipWarning, stacklevel=2)
+                warnings.warn(note, stacklevel=1)  # The trainer knows these by this module.
 
     def _allowed(self) -> int:
         if self._share is not None:

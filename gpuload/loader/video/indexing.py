@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from threading import Event
 
 import numpy as np
 import torch
@@ -50,8 +51,8 @@ class IndexedClips:
                 except ClipError as error:
                     self.errors |= {n: ClipError(clips[n], reason_of(error)) for n in numbers}
 
-    def fetch(self, request: Request) -> Fetched:
-        return fetch(request, self.store.index_of(request.file))
+    def fetch(self, request: Request, stopping: Event) -> Fetched:
+        return fetch(request, self.store.index_of(request.file), stopping)
 
     def announce(self) -> None:
         """Say, once, what the user may not expect."""
@@ -91,7 +92,7 @@ class IndexedClips:
             yield Message.joined("", [start, sampling.limit, end])
         if self._outrunning_proxy:
             template = (
-                "For {some} of {clips} clips, the proxy holds fewer than {num_frames=:d}, so their "
+                "For {some} of {clips} clips, the proxy holds fewer than {num_frames=}, so their "
                 "frames repeat. Cache the sources with a higher {@fps} if that matters."
             )
             yield Message(

@@ -12,13 +12,13 @@ from gpuload.batch.batch import Batch
 from gpuload.batch.buffer import BatchBuffer
 from gpuload.clips.errors import ClipError
 from gpuload.decode.base import Backend
-from gpuload.fetch.read_ahead import ReadAhead
-from gpuload.fetch.types import Cut, Fetched
+from gpuload.fetch.read_ahead import ReadAhead, Wait
+from gpuload.fetch.types import Cut
 from gpuload.labels.tensors import stack_labels
 from gpuload.loader.pipeline import Pipeline
 from gpuload.loader.reports import Stats, share_wait, waiting
 from gpuload.loader.schedule import RankEpoch
-from gpuload.loader.video.decoding import Decoding, Report
+from gpuload.loader.video.decoding import Decoding, Report, Rescues
 from gpuload.loader.video.indexing import IndexedClips
 from gpuload.loader.video.planning import plan_batch
 from gpuload.plan.choosing import Pick
@@ -41,26 +41,27 @@ class VideoPipeline(Pipeline[StartedBatch]):
         super().__init__(epoch.steps, clips.settings.runtime, stats)
         self._clips, self._settings, self._epoch = clips, clips.settings, epoch
         self._read_ahead = ReadAhead(clips.settings.runtime.threads, self._workers.stopping)
+        self._rescues: Rescues = {}
         self._failures = 0
 
     def _start(self, picks: list[Pick]) -> StartedBatch:
-        clips = self._clips
+        clips, stopping = self._clips, self._workers.stopping
 
         # Plan: choose each row's frames and crop, and work out which packets hold them.
         planned, requests = plan_batch(clips, picks, self._epoch.number)
         rows = [row for row in planned if isinstance(row, Row)]
 
         # Fetch: read those packets, ahead of the decoders.
-        fetches: dict[Cut, Callable[[], Fetched]] = {}
+        fetches: dict[Cut, Wait] = {}
         cuts: dict[Backend, list[Cut]] = {}
         for backend, request in requests:
-            wait = self._read_ahead.submit(partial(clips.fetch, request))
+            wait = self._read_ahead.submit(partial(clips.fetch, request, stopping))
             fetches |= dict.fromkeys(request.cuts, wait)
             cuts.setdefault(backend, []).extend(request.cuts)
 
         # Decode: turn them into cropped frames, each written straight into its slot.
         buffer = BatchBuffer(rows, self._settings.batching.pad_to_multiple_of, clips.transfer)
-        decoding = Decoding(clips, rows, buffer, self._workers.stopping)
+        decoding = Decoding(clips, rows, buffer, stopping, self._rescues)
         decodes = [
             self._workers.submit(partial(decoding.run, backend, {c: fetches[c] for c in group}))
             for backend in cuts
@@ -94,8 +95,8 @@ class VideoPipeline(Pipeline[StartedBatch]):
         failed: dict[Row, ClipError] = {}
         for report in reports:
             failed = report.errors | failed
-            for rescue in report.rescues:
-                self._clips.router.note_rescue(*rescue)
+        for (file, backend), reason in self._rescues.copy().items():
+            self._clips.router.move_off(file, backend, reason)
         rows, errors, new_errors = [], [], []
         for pick, planned in zip(started.picks, started.planned, strict=True):
             outcome = failed.get(planned, planned) if isinstance(planned, Row) else planned
