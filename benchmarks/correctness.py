@@ -20,7 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import gpuload
-from gpuload.decode.routing import BackendName
+from gpuload.decode.choices import BackendName
 
 TESTS = Path(__file__).parents[1] / "tests"
 sys.path.append(str(TESTS))

@@ -11,7 +11,7 @@ RUN apt-get update \
     && python3 -m venv /opt/venv \
     && useradd --create-home --uid 10001 gpuload
 
-# Without "video", the container gets no libnvcuvid, and so no GPU decoder.
+# Without "video", the container gets no libnvcuvid or libnvidia-encode, and so no GPU decoder.
 ENV PATH=/opt/venv/bin:$PATH \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility,video \
     PYTHONUNBUFFERED=1
@@ -21,7 +21,7 @@ WORKDIR /app
 COPY LICENSE pyproject.toml ./
 RUN mkdir gpuload \
     && touch README.md gpuload/__init__.py \
-    && pip install --no-cache-dir torch==2.14.1 torchcodec==1.0.0 --editable ".[bench,cuda13,test]"
+    && pip install --no-cache-dir torch==2.14.1 torchcodec==1.0.0 --editable ".[bench,cuda13,nvdec,test]"
 
 # .dockerignore lists what this takes. The tests read the manual, and every file that it links to.
 COPY . .

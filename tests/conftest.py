@@ -1,3 +1,4 @@
+import gc
 import io
 import os
 from dataclasses import dataclass
@@ -6,21 +7,27 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+import stand_in
 import torch
 from helpers.videos import write_barcodes
 from hypothesis import settings
 
 import gpuload
 from gpuload import VideoLoader
+from gpuload.decode import driver
 from gpuload.sources.files import SourceFile
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
+HAS_DRIVER = driver.find_library(driver.CUDA) is not None
+USES_STAND_IN = not HAS_DRIVER and stand_in.can_be_built()
 AVAILABLE = {
     "pyav": True,
     "decord": find_spec("decord") is not None,
     "dali": find_spec("nvidia") is not None and find_spec("nvidia.dali") is not None,
+    "nvdec": find_spec("PyNvVideoCodec") is not None and (HAS_DRIVER or USES_STAND_IN),
+    "stand-in": USES_STAND_IN,
     "cuda": torch.cuda.is_available(),
     "wheel": Path(gpuload.__file__).resolve().parents[1] != Path(__file__).resolve().parents[1],
 }
@@ -41,6 +48,30 @@ def _keep_out_of_the_users_folders(tmp_path_factory):
         patch.chdir(tmp_path_factory.mktemp("cwd"))
         patch.setenv("GPULOAD_INDEX_DIR", str(tmp_path_factory.mktemp("indexes")))
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def stand_in_folder(tmp_path_factory):
+    """With no real driver, the stand-in is loaded for all tests, so that their order is no matter.
+
+    A program that a test starts has it only if this folder is its `LD_LIBRARY_PATH`.
+    """
+    if not USES_STAND_IN:
+        return None
+    folder = tmp_path_factory.mktemp("driver")
+    stand_in.build(folder)
+    stand_in.load(folder)
+    return folder
+
+
+@pytest.fixture
+def card():
+    """The stand-in's counters, from zero, and its switches."""
+    gc.collect()  # An earlier test's loader may still hold decoders.
+    state = stand_in.state()
+    state.reset()
+    yield state
+    state.reset()
 
 
 @pytest.fixture(autouse=True)
@@ -99,8 +130,8 @@ class Case:
         return batch.to("cpu")
 
 
-QUICK_CASES = {("decord", "h264"), ("pyav", "hevc"), ("dali", "vp9")}
-"""Each backend and each codec once."""
+QUICK_CASES = {("decord", "h264"), ("pyav", "hevc"), ("dali", "vp9"), ("nvdec", "h264")}
+"""Each backend and each codec at least once."""
 
 
 def _case(backend, device, codec):
@@ -115,9 +146,13 @@ CODECS = ("h264", "hevc", "vp9")
 
 @pytest.fixture(
     params=[
-        *(_case(backend, "cpu", codec) for backend in ("pyav", "decord") for codec in CODECS),
+        *(
+            _case(backend, "cpu", codec)
+            for backend in ("pyav", "decord", "nvdec")
+            for codec in CODECS
+        ),
         _case("dali", "cpu", "vp9"),
-        *(_case("dali", "cuda", codec) for codec in CODECS),
+        *(_case(backend, "cuda", codec) for backend in ("dali", "nvdec") for codec in CODECS),
         _case("decord", "cuda", "h264"),
         _case("pyav", "cuda", "h264"),
     ]

@@ -3,7 +3,9 @@
 import re
 
 _NO_MEMORY = re.compile(
-    r"bad_alloc|out.of.memory|can(no|')t allocate|temporarily unavailable|: -12\b", re.IGNORECASE
+    r"bad_alloc|out.of.memory|can(no|')t allocate|temporarily unavailable|: -12\b"
+    r"|Error code : 2\b",  # This number is all that PyNvVideoCodec says of a failed decoder.
+    re.IGNORECASE,
 )
 
 
@@ -16,6 +18,6 @@ class BackendError(RuntimeError):
 
 
 def raise_if_out_of_memory(error: Exception) -> None:
-    """decord and DALI report a lack of memory or threads as they report a bad file."""
+    """The decoding libraries report a lack of memory or threads as they report a bad file."""
     if _NO_MEMORY.search(str(error)):
         raise MemoryError(str(error)) from error

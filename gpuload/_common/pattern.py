@@ -1,5 +1,6 @@
 """Trial videos, in which a wrong frame, flip, crop or colour conversion is plain to see."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,7 +17,8 @@ SIZE = (200, 264)
 TOLERANCE = 3.0
 """How far two right decodes of a frame may differ, as a mean over its pixels, of 255."""
 
-_STRUCTURE = "crf=12:keyint=8:min-keyint=8:scenecut=0:bframes=3:b-adapt=0:open-gop=0"
+_STRUCTURE = "crf=12:keyint=8:min-keyint=8:scenecut=0:bframes=3:b-adapt=0:open-gop={open_gops:d}"
+_MPEG = {"g": "8", "bf": "3", "qmin": "2", "qmax": "2", "sc_threshold": "1000000000"}
 ENCODERS = {
     "h264": ("libx264", {"preset": "veryfast", "x264-params": _STRUCTURE}),
     "hevc": (
@@ -24,8 +26,13 @@ ENCODERS = {
         {"preset": "veryfast", "x265-params": f"{_STRUCTURE}:log-level=none:pools=none"},
     ),
     "vp9": ("libvpx-vp9", {"crf": "10", "b": "0", "g": "8", "deadline": "realtime"}),
+    "av1": ("libsvtav1", {"crf": "15", "g": "8", "preset": "10", "svtav1-params": "lp=1"}),
+    "mpeg2video": ("mpeg2video", _MPEG),
+    "mpeg4": ("mpeg4", _MPEG),
 }
 _GOLDEN_ANGLE = 2.39996
+_SATURATED_SHARE = 0.2
+"""Of the rows, at the bottom. A decoder that clips colours too soon shows it there."""
 
 
 def write_pattern(
@@ -36,12 +43,22 @@ def write_pattern(
     pixel_format: str = "yuv420p",
     colorspace: int = 2,
     full_range: bool = False,
+    open_gops: bool = False,
+    variation: int = 0,
 ) -> None:
-    """Write three GOPs, with B pictures if the codec has them."""
-    encoder, options = ENCODERS[codec]
+    """Write three GOPs, with B pictures if the codec has them.
+
+    Args:
+        open_gops: For H.264 and HEVC. Those of MPEG-2 and MPEG-4 are always open.
+        variation: Each number gives other pictures.
+    """
+    encoder, templates = ENCODERS[codec]
+    options = {name: value.format(open_gops=open_gops) for name, value in templates.items()}
+    if codec == "av1":  # SVT-AV1 has no other way to be told not to print its settings.
+        os.environ.setdefault("SVT_LOG", "1")
     write_video(
         path,
-        _frames(*size),
+        _frames(*size, variation),
         fps=FPS,
         encoder=encoder,
         options=options,
@@ -51,15 +68,19 @@ def write_pattern(
     )
 
 
-def _frames(height: int, width: int) -> Iterator[NDArray[np.uint8]]:
-    """Each has its own hue, over slopes of grey and moving waves of colour."""
+def _frames(height: int, width: int, variation: int) -> Iterator[NDArray[np.uint8]]:
+    """Each has its own hue, over slopes of grey and moving waves of colour, above a rainbow."""
     across, down = np.linspace(-1, 1, width)[:, None], np.linspace(-1, 1, height)[:, None, None]
     phases = np.arange(3) * 2 * np.pi / 3
+    hue_shift, wave_shift = np.random.default_rng(variation).uniform(0, 2 * np.pi, 2)
+    rainbow = (128 + 200 * np.cos(4 * across + phases)).clip(0, 255)
+    rainbow_share = ((down - 1) / _SATURATED_SHARE + 2).clip(0, 1).astype(np.float32)
     for number in range(FRAMES):
-        hue = 128 + 50 * np.cos(number * _GOLDEN_ANGLE + phases)
+        hue = 128 + 50 * np.cos(number * _GOLDEN_ANGLE + phases + hue_shift)
         columns = 20 * across + 15 * np.cos(7 * across + number / 3 + phases)
-        rows = 12 * down + 25 * np.cos(9 * down - number / 4 + phases)
-        yield ((hue + columns).astype(np.int16) + rows.astype(np.int16)).astype(np.uint8)
+        rows = 12 * down + 25 * np.cos(9 * down - number / 4 + phases + wave_shift)
+        waves = (hue + columns).astype(np.float32) + rows.astype(np.float32)
+        yield (waves + rainbow_share * (rainbow.astype(np.float32) - waves)).astype(np.uint8)
 
 
 def difference(a: torch.Tensor, b: torch.Tensor) -> float:

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from gpuload.batch.transfer import DeviceTransfer, Mark
-from gpuload.batch.writing import as_stored, write_frames
-from gpuload.decode.base import DeviceFrames, HostFrames
+from gpuload.batch.writing import as_stored, write_frames, write_slots
+from gpuload.decode.base import DeviceFrames, Frames, HostFrames, StreamedFrames
 from gpuload.fetch.types import RowPart
 from gpuload.plan.rows import Row
 
@@ -34,9 +34,11 @@ class BatchBuffer:
         self._open: dict[RowPart, tuple[Tensor, NDArray[np.uint8]]] = {}
         """Where each part that is being decoded is written, and that place as it is stored."""
 
-    def add(self, frames: HostFrames | DeviceFrames) -> None:
+    def add(self, frames: Frames) -> None:
         if isinstance(frames, DeviceFrames):
             self._add_from_device(frames)
+        elif isinstance(frames, StreamedFrames):
+            self._add_from_stream(frames)
         else:
             self._add_from_host(frames)
 
@@ -72,6 +74,13 @@ class BatchBuffer:
         for part, padded in zip(frames.parts, frames.video, strict=True):
             pixels = padded[: len(part.slots), :, : part.crop.y.length, : part.crop.x.length]
             self._paste(part, pixels.mT if part.crop.transpose else pixels)
+
+    def _add_from_stream(self, frames: StreamedFrames) -> None:
+        part, place = frames.part, self._place(frames.part)
+        with self._lock, self._transfer.aside():
+            pixels = self._transfer.hand_over(frames.pixels, frames.ready)
+            write_slots(place.mT if part.crop.transpose else place, part, frames.first, pixels)
+            self._mark = self._transfer.mark()
 
     def _paste(self, part: RowPart, pixels: Tensor) -> None:
         place = self._place(part)

@@ -1,10 +1,16 @@
-"""Copying decoded frames into their slots. NumPy does it, as torch would start more threads."""
+"""Copying decoded frames into their slots."""
+
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from torch import Tensor
 
 from gpuload.decode.base import HostFrames
+from gpuload.fetch.types import RowPart
 from gpuload.plan.geometry import StoredCrop
+
+Pixels = TypeVar("Pixels", NDArray[np.uint8], Tensor)
 
 
 def as_stored(slots: NDArray[np.uint8], crop: StoredCrop) -> NDArray[np.uint8]:
@@ -14,13 +20,17 @@ def as_stored(slots: NDArray[np.uint8], crop: StoredCrop) -> NDArray[np.uint8]:
 
 
 def write_frames(slots: NDArray[np.uint8], frames: HostFrames) -> None:
-    """Write each frame into those of its part's ``slots`` that show it."""
+    """NumPy writes the host's frames, as torch would start more threads."""
     part, first, bands = frames
     for channel, band in enumerate(bands):
-        target = slots[:, channel : channel + band.shape[1]]
-        if len(part.slots) == len(part.frames):
-            target[first : first + len(band)] = band
-            continue
-        for number, picture in zip(part.frames[first:], band, strict=False):
-            start, stop = part.slots.searchsorted([number, number + 1])
-            target[start:stop] = picture
+        write_slots(slots[:, channel : channel + band.shape[1]], part, first, band)
+
+
+def write_slots(slots: Pixels, part: RowPart, first: int, pictures: Pixels) -> None:
+    """Write ``part.frames`` from number ``first`` on, each into those ``slots`` that show it."""
+    if len(part.slots) == len(part.frames):
+        slots[first : first + len(pictures)] = pictures
+        return
+    for number, picture in zip(part.frames[first:], pictures, strict=False):
+        start, stop = part.slots.searchsorted([number, number + 1])
+        slots[start:stop] = picture

@@ -8,7 +8,7 @@ import torch
 
 from gpuload.cli.flags import ABOVE_ZERO, POSITIVE, Decorator, flag, gathering, was_given
 from gpuload.clips.errors import OnError
-from gpuload.decode.routing import BackendName
+from gpuload.decode.choices import BackendName, parse_backend
 from gpuload.plan.geometry import CropMode
 from gpuload.plan.sampling import Overlong, Temporal
 
@@ -27,6 +27,18 @@ def _device(text: str) -> str:
     except (AssertionError, ImportError, RuntimeError) as error:  # Torch raises all three.
         raise ValueError(f"torch cannot use {text!r} here. Try cpu, or gpuload doctor.") from error
     return text
+
+
+class _Backends(click.Choice[Any]):
+    """One of the choices, or several with commas between them."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        one = super().convert
+        names = [one(name.strip(), param, ctx) for name in value.split(",")]
+        try:
+            return parse_backend(names if len(names) > 1 else names[0])
+        except ValueError:
+            self.fail(f"{value!r} has 'auto' in a list, or a name twice.", param, ctx)
 
 
 def _choice(literal: object) -> dict[str, Any]:
@@ -52,7 +64,10 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "batch_size": ("The most clips in a batch.", _POSITIVE),
     "frame_budget": ("The most frames in a batch, padding included.", _POSITIVE),
     "seed": ("For all randomness.", {"type": click.IntRange(0, 2**63 - 1), "default": 0}),
-    "backend": ("The decoder.", _choice(BackendName)),
+    "backend": (
+        "The decoder, or several to try in turn, as in nvdec,pyav.",
+        {"type": _Backends(get_args(BackendName)), "default": "auto"},
+    ),
     "device": ("Where batches arrive. The default is a GPU if there is one.", _DEVICE),
     "num_workers": ("Decoding threads. The default is one a core.", {"type": click.IntRange(0)}),
     "prefetch": ("Batches made ahead.", {"type": click.IntRange(0), "default": 2}),

@@ -76,6 +76,6 @@ def in_flags(message: str, command: click.Command) -> str:
 def _as_typed(value: object) -> str:
     if isinstance(value, dict):
         return ",".join(f"{key}={'' if own is None else own}" for key, own in value.items())
-    if isinstance(value, tuple):
-        return "x".join(map(str, value))
+    if isinstance(value, tuple):  # It is a list of names, or a size.
+        return ("," if isinstance(value[0], str) else "x").join(map(str, value))
     return f"{value:g}" if isinstance(value, float) else str(value)

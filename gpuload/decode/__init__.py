@@ -1,4 +1,4 @@
 """From packets to cropped, scaled RGB frames. Nothing here opens a file or asks for an index.
 
-DALI and decord are imported only when they are used.
+DALI, PyNvVideoCodec and decord are imported only when they are used.
 """

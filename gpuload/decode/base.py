@@ -1,7 +1,7 @@
-"""What every backend does, and the two forms in which it can deliver pixels."""
+"""What every backend does, and the forms in which it can deliver pixels."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -33,6 +33,20 @@ class DeviceFrames(NamedTuple):
     video: torch.Tensor
 
 
+class StreamedFrames(NamedTuple):
+    """The crops of ``part.frames`` from number ``first`` on, flipped but not yet turned."""
+
+    part: RowPart
+    first: int
+    pixels: torch.Tensor
+    """They are ``[frames, 3, H, W]``, on the batch's device."""
+    ready: torch.cuda.Event | None
+    """On a GPU, the point in the decoder's stream at which the pixels have been written."""
+
+
+Frames = HostFrames | DeviceFrames | StreamedFrames
+
+
 class Backend(ABC):
     """Making a backend raises ``BackendError`` if it cannot run. Its methods are thread-safe.
 
@@ -42,12 +56,15 @@ class Backend(ABC):
     name: str
     keeps_failed_files = False
     """A failure on the GPU costs a whole run, so by default a file that had one leaves for good."""
+    uses_gpu = False
+    max_bytes = 0
+    """The GPU memory that it may use. The router lowers this if two backends must share it."""
 
     def refusal(self, index: VideoIndex, scaled_pixels: int) -> str | None:
         """Say why this file might come out wrong here, or return ``None``. Nothing is changed."""
         return None
 
-    def admit(self, stream: StreamInfo) -> Refusal | None:
+    def admit(self, index: VideoIndex) -> Refusal | None:
         """Get ready for a file that is not refused. That may still show it to be unfit."""
         return None
 
@@ -55,16 +72,18 @@ class Backend(ABC):
     def cut_rules(self, stream: StreamInfo, scaled_pixels: int) -> CutRules:
         """Say how the packets of such a file must be cut."""
 
-    @abstractmethod
     def group(self, cuts: Sequence[Cut]) -> list[list[Cut]]:
         """Divide one batch's cuts among calls to :meth:`decode`, which may run at once."""
+        return [[cut] for cut in cuts]
 
     @abstractmethod
-    def decode(self, tasks: Sequence[DecodeTask]) -> Generator[HostFrames | DeviceFrames]:
+    def decode(self, tasks: Sequence[DecodeTask]) -> Generator[Frames]:
         """Yield all of the tasks' pixels, or raise. Until the last, none is trusted."""
 
-    def peak_bytes(self, stream: StreamInfo, rows: int, slots: int, scaled_pixels: int) -> int:
-        """Return the memory on the batches' device that decoding ``slots`` in ``rows`` takes."""
+    def peak_bytes(
+        self, streams: Collection[StreamInfo], rows: int, slots: int, scaled_pixels: int
+    ) -> int:
+        """Return how much of ``max_bytes`` it takes to decode ``slots`` in ``rows`` from these."""
         return 0
 
     def release(self) -> None:  # noqa: B027
@@ -83,9 +102,6 @@ class HostBackend(Backend, Generic[Picture]):
     @abstractmethod
     def cropper(self, part: RowPart) -> Callable[[Picture], Iterator[Bands]]:
         """Return what takes each of the part's pictures. It may hold some back until the last."""
-
-    def group(self, cuts: Sequence[Cut]) -> list[list[Cut]]:
-        return [[cut] for cut in cuts]
 
     def decode(self, tasks: Sequence[DecodeTask]) -> Generator[HostFrames]:
         (task,) = tasks

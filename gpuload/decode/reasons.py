@@ -8,7 +8,7 @@ from gpuload._common.messages import Message
 
 class Refusal(NamedTuple):
     backend: str
-    kind: Literal["cannot run", "unfit file", "wrong frames", "failed"]
+    kind: Literal["cannot run", "unfit file", "wrong frames", "failed", "out of memory"]
     """A backend has "wrong frames" if it gave them in a trial, and "failed" on the file itself."""
     cause: str = ""
 
@@ -21,6 +21,8 @@ def explain(refusals: Iterable[Refusal]) -> Message:
             causes[cause] = []
         elif kind == "failed":
             causes[f"{backend} failed on the file"] = []
+        elif kind == "out of memory":
+            causes[f"{backend} ran out of GPU memory"] = []
         else:
             causes.setdefault(f"{backend} does not take a file when ", []).append(cause)
     clauses = [

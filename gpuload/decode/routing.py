@@ -1,27 +1,19 @@
 """Choosing a backend for each file."""
 
 import logging
+import threading
 from collections import Counter
-from collections.abc import Callable, Iterable
-from functools import partial
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-import torch
-
-from gpuload._common.errors import BackendError, BadVideoError
+from gpuload._common.errors import BadVideoError
 from gpuload._common.messages import Message
 from gpuload._common.wording import counted
 from gpuload.decode.base import Backend
-from gpuload.decode.dali import DaliBackend
-from gpuload.decode.decord import DecordBackend
-from gpuload.decode.pyav import PyAVBackend
+from gpuload.decode.choices import GPU_BACKENDS, BackendOption
 from gpuload.decode.reasons import Refusal, explain
-from gpuload.decode.trial import FetchTrial
-from gpuload.index.types import VideoFile, VideoIndex
+from gpuload.index.types import StreamInfo, VideoFile, VideoIndex
 
-BackendName = Literal["auto", "dali", "decord", "pyav"]
-
-_AUTO_TRIES_DALI_ON = ("cuda",)
 _log = logging.getLogger("gpuload")
 
 
@@ -33,53 +25,58 @@ class Route(NamedTuple):
 
 
 class Router:
-    """Gives each file to the named backend, or for ``auto`` to the first that will take it."""
+    """Gives each file to the first of ``choices`` that will take it."""
 
-    def __init__(
-        self,
-        name: BackendName,
-        device: torch.device,
-        fetch_trial: FetchTrial,
-        max_decode_bytes: int,
-        threads: int,
-    ) -> None:
-        makers: dict[str, Callable[[], Backend]] = {
-            DaliBackend.name: partial(DaliBackend, device, fetch_trial, max_decode_bytes, threads),
-            DecordBackend.name: DecordBackend,
-            PyAVBackend.name: PyAVBackend,
-        }
-        self._auto = name == "auto"
-        self._choices: list[Backend | Refusal] = []
-        """Each backend in the order of preference, or why it cannot run."""
+    def __init__(self, option: BackendOption, choices: Sequence[Backend | Refusal]) -> None:
+        self._option = option
+        self._choices = choices
+        self._lock = threading.Lock()
+        self._has_left_gpu = False
         self.routes: dict[VideoFile, Route] = {}
         self.refusals: set[Refusal] = set()
-        if self._auto and device.type not in _AUTO_TRIES_DALI_ON:
-            cause = f"device is '{device}'" if torch.cuda.is_available() else "there is no CUDA GPU"
-            self._choices.append(Refusal(DaliBackend.name, "cannot run", cause))
-            del makers[DaliBackend.name]
-        for own in makers if self._auto else [name]:
-            try:
-                self._choices.append(makers[own]())
-            except BackendError as error:
-                if not self._auto:
-                    template = "{backend=} cannot run: {error}. Or use {backend='auto'}."
-                    raise BackendError(Message(template, backend=name, error=error)) from error
-                self._choices.append(Refusal(own, "cannot run", str(error)))
 
     def add(self, file: VideoFile, index: VideoIndex, scaled_pixels: int) -> None:
         """Ask each backend about a file and settle its route, or raise if none will take it."""
         takers: list[Backend] = []
         passed: list[Refusal] = []
         for choice in self._choices:
-            answer = choice if isinstance(choice, Refusal) else _ask(choice, index, scaled_pixels)
+            if isinstance(choice, Refusal):
+                answer: Backend | Refusal = choice
+            elif takers and choice.uses_gpu:
+                continue  # What has failed once may be damaged, which only the CPU would notice.
+            else:
+                answer = self._ask(choice, index, scaled_pixels)
             if isinstance(answer, Backend):
                 takers.append(answer)
             elif not takers:
                 passed.append(answer)
         self.refusals.update(passed)
         if not takers:
-            raise BadVideoError(Message("{why}. Use {backend='auto'}.", why=explain(passed[-1:])))
+            raise BadVideoError(Message("{why}. Use {backend='auto'}.", why=explain(passed)))
         self.routes[file] = Route(tuple(takers), tuple(passed))
+
+    def share_memory(self) -> None:
+        """Once all the files are added, let the GPU backends that have any share one cap."""
+        in_use = [backend for backend in self._streams() if backend.uses_gpu]
+        for backend in in_use:
+            backend.max_bytes //= len(in_use)
+
+    def leave_gpu(self, error: MemoryError) -> None:
+        """Move to the CPU every file that can go there, and free the decoders' memory."""
+        with self._lock:
+            if self._has_left_gpu:
+                return
+            self._has_left_gpu = True
+            for file, ((first, *rest), passed) in self.routes.items():
+                if first.uses_gpu and rest:
+                    refusal = Refusal(first.name, "out of memory")
+                    self.routes[file] = Route(tuple(rest), (*passed, refusal))
+            self.release()
+        _log.warning(
+            "gpuload decodes on the CPU from now on, as the GPU's decoder ran out of memory (%s). "
+            "Lower max_decode_bytes, or leave more of the GPU's memory free.",
+            " ".join(str(error).split())[:200],
+        )
 
     def move_off(self, file: VideoFile, backend: Backend, reason: str) -> None:
         """Take a file from a backend that failed on it, if it is still there."""
@@ -92,12 +89,15 @@ class Router:
         """Count the files by backend, and by why the backend before it did not take them."""
         counts: dict[str, Counter[str]] = {}
         for (backends, passed), files in Counter(self.routes.values()).most_common():
-            counts.setdefault(backends[0].name, Counter())[self._why(passed[-1:])] += files
+            # The first backend on the CPU is told why neither of the two on the GPU took a file.
+            were_on_gpu = all(refusal.backend in GPU_BACKENDS for refusal in passed)
+            why = self._why(passed if were_on_gpu else passed[-1:])
+            counts.setdefault(backends[0].name, Counter())[why] += files
         return {name: dict(reasons) for name, reasons in counts.items()}
 
     def announce(self) -> None:
-        """Say in one sentence which backends ``auto`` took, and why."""
-        if self._auto and self.routes:
+        """Where there was a choice, say in one sentence which backends were taken, and why."""
+        if len(self._choices) > 1 and self.routes:
             files = {name: sum(counts.values()) for name, counts in self.reasons().items()}
             used = " and ".join(f"{name} for {counted(n, 'file')}" for name, n in files.items())
             why = self._why(refusal for route in self.routes.values() for refusal in route.passed)
@@ -106,23 +106,39 @@ class Router:
 
     def peak_bytes(self, rows: int, slots: int, scaled_pixels: int) -> int:
         """Return the most memory that decoding batches of up to this size is expected to take."""
-        kinds = {(route.backends[0], file.stream) for file, route in self.routes.items()}
-        peaks = (first.peak_bytes(stream, rows, slots, scaled_pixels) for first, stream in kinds)
-        return max(peaks, default=0)
+        return sum(
+            backend.peak_bytes(streams, rows, slots, scaled_pixels)
+            for backend, streams in self._streams().items()
+        )
 
     def release(self) -> None:
         for choice in self._choices:
             if isinstance(choice, Backend):
                 choice.release()
 
+    def _streams(self) -> dict[Backend, set[StreamInfo]]:
+        streams: dict[Backend, set[StreamInfo]] = {}
+        for file, route in self.routes.items():
+            streams.setdefault(route.backends[0], set()).add(file.stream)
+        return streams
+
+    def _ask(self, backend: Backend, index: VideoIndex, scaled_pixels: int) -> Backend | Refusal:
+        """Return the backend if it takes the file."""
+        if backend.uses_gpu and self._has_left_gpu:
+            return Refusal(backend.name, "out of memory")
+        try:
+            if cause := backend.refusal(index, scaled_pixels):
+                cause = "it is a still picture" if index.stream.still else cause
+                return Refusal(backend.name, "unfit file", cause)
+            return backend.admit(index) or backend
+        except MemoryError as error:
+            has_cpu = any(isinstance(own, Backend) and not own.uses_gpu for own in self._choices)
+            if not (backend.uses_gpu and has_cpu):
+                raise
+            self.leave_gpu(error)
+            return Refusal(backend.name, "out of memory")
+
     def _why(self, passed: Iterable[Refusal]) -> str:
-        first_choice = "a trial decode on the GPU was right" if self._auto else "it was named"
+        is_auto = self._option == "auto"
+        first_choice = "a trial decode on the GPU was right" if is_auto else "it was named"
         return str(explain(passed)) or first_choice
-
-
-def _ask(backend: Backend, index: VideoIndex, scaled_pixels: int) -> Backend | Refusal:
-    """Return the backend if it takes the file."""
-    if cause := backend.refusal(index, scaled_pixels):
-        cause = "it is a still picture" if index.stream.still else cause
-        return Refusal(backend.name, "unfit file", cause)
-    return backend.admit(index.stream) or backend

@@ -3,30 +3,18 @@
 import math
 from collections.abc import Iterator
 from fractions import Fraction
-from functools import lru_cache
-from typing import NamedTuple, cast
+from typing import cast
 
 import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from gpuload.decode.base import Bands
-from gpuload.plan.geometry import AxisCrop, StoredCrop
-
-_MAX_SHIFT = 1 / 32
-"""How far, in output pixels, cropping first may move the picture from scaling first."""
+from gpuload.decode.regions import region_of
+from gpuload.plan.geometry import StoredCrop
 
 _STACK_PIXELS, _STACK_FRAMES = 1 << 18, 32
 """A stack that is larger would not stay in the CPU's cache."""
-
-
-class _Region(NamedTuple):
-    """Along one axis: the source pixels to crop, their scaled length, and the part to keep."""
-
-    start: int
-    length: int
-    scaled: int
-    keep: slice
 
 
 class Scaler:
@@ -86,8 +74,8 @@ class Scaler:
     def _configure(self, frame: av.VideoFrame) -> None:
         # Crop edges must fall on chroma samples. Only 4:1:1 and 4:1:0 have them 4 pixels apart.
         step = 4 if "41" in frame.format.name else 2
-        y = self._y = _region(self._crop.y, frame.height, step)
-        x = self._x = _region(self._crop.x, frame.width, step)
+        y = self._y = region_of(self._crop.y, frame.height, step)
+        x = self._x = region_of(self._crop.x, frame.width, step)
         unscaled = frame.format.name == "yuv420p" and all(
             side.length == side.scaled and side.length % 2 == 0 for side in (y, x)
         )
@@ -111,22 +99,3 @@ class Scaler:
             )
             nodes = [graph.add(name, arguments) for name, arguments in filters]
             graph.link_nodes(source, *nodes, graph.add("buffersink")).configure()
-
-
-@lru_cache(maxsize=1024)
-def _region(crop: AxisCrop, source: int, step: int) -> _Region:
-    """Widen a crop until its edges fall on source pixels, as the picture's own edges do."""
-    ratio = source / crop.scaled
-    margin = 0 if ratio == 1 else math.ceil(max(1, step / ratio))  # The filter reads these.
-
-    def nearest(edge: int) -> int:
-        return source if edge == crop.scaled else round(edge * ratio / step) * step
-
-    def aligned(edge: int) -> bool:
-        return abs(nearest(edge) / ratio - edge) <= _MAX_SHIFT
-
-    first = next(filter(aligned, range(max(crop.start - margin, 0), -1, -1)))
-    stop = next(filter(aligned, range(min(crop.stop + margin, crop.scaled), crop.scaled + 1)))
-    start = nearest(first)
-    keep = slice(crop.start - first, crop.stop - first)
-    return _Region(start, min(nearest(stop), source) - start, stop - first, keep)

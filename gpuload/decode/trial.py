@@ -1,7 +1,7 @@
 """Finding out, by a real decode, whether a GPU's decoder gets a kind of video right.
 
-Much shows only at the first run, and DALI may convert colour as BT.601 whatever the tag says.
-So a tiny clip of that kind goes through the cut and the graph, and must match the CPU's decode.
+Much shows only at the first run. So a tiny clip of that kind is cut and decoded as any other is,
+and must match the CPU's decode.
 """
 
 from collections.abc import Callable
@@ -9,20 +9,20 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from gpuload._common import pattern
 from gpuload.decode.pyav import PyAVBackend
+from gpuload.decode.reasons import Refusal
 from gpuload.fetch.types import DecodeTask, RowPart
 from gpuload.index.bitstream import length_size
 from gpuload.index.types import StreamInfo
 from gpuload.plan.geometry import AxisCrop, StoredCrop
 
-Matrix = NDArray[np.float32]
+NO_ENGINE = (
+    "the GPU has no decoder engine for it; use a GPU or MIG slice that has one, "
+    "or re-encode it as 8-bit 4:2:0 H.264"
+)
 
-_LUMA_WEIGHTS = {1: (0.2126, 0.0722), 4: (0.30, 0.11), 7: (0.212, 0.087), 9: (0.2627, 0.0593)}
-"""The weights of red and blue, by ``AVColorSpace``."""
-_BT601 = (0.299, 0.114)
 _CROP = StoredCrop(AxisCrop(50, 10, 40), AxisCrop(66, 0, 48), True, True, transpose=False)
 PART = RowPart(0, 0, np.array([0, 0, 1, 5, 10, 11, 22, 23]), _CROP)
 """A frame repeats, pictures are dropped and GOPs are joined, as in a real cut."""
@@ -34,33 +34,38 @@ class Kind(NamedTuple):
     colorspace: int
     full_range: bool
     start_codes: bool
-    """Its packets are framed as in a transport stream, not as in an MP4."""
+    """It is H.264 or HEVC that is framed as in a transport stream, not as in an MP4."""
+    open_gops: bool
 
     @classmethod
-    def of(cls, stream: StreamInfo) -> "Kind":
-        start_codes = stream.codec != "vp9" and not length_size(stream)
-        pixel_format = stream.plain_pixel_format
-        return cls(stream.codec, pixel_format, stream.colorspace, stream.full_range, start_codes)
+    def of(cls, stream: StreamInfo, *, open_gops: bool = False) -> "Kind":
+        start_codes = stream.codec in ("h264", "hevc") and not length_size(stream)
+        tags = stream.colorspace, stream.full_range
+        return cls(stream.codec, stream.plain_pixel_format, *tags, start_codes, open_gops)
 
 
 FetchTrial = Callable[[Kind, RowPart], DecodeTask]
 """Makes the pattern as a video of this kind, and fetches this part of it as any other video's."""
 
 
-def color_correction(
-    task: DecodeTask, decode: Callable[[DecodeTask, Matrix], torch.Tensor]
-) -> Matrix | None:
-    """Return the RGB matrix that makes ``decode`` right for a trial, or ``None`` if none does."""
-    tagged = _LUMA_WEIGHTS.get(task.cut.file.stream.colorspace, _BT601)
-    correction = np.linalg.solve(_to_yuv(*tagged), _to_yuv(*_BT601))
-    matrices = [np.eye(3, dtype=np.float32), correction.astype(np.float32)]
+def difference(task: DecodeTask, decoded: torch.Tensor) -> float:
+    """Return how far ``decoded``, with a picture for each slot of ``PART``, is from the CPU's."""
     frames = np.concatenate([np.concatenate(own.bands, 1) for own in PyAVBackend().decode([task])])
     expected = torch.from_numpy(frames[PART.frames.searchsorted(PART.slots)]).flip(2, 3)
-    errors = [pattern.difference(decode(task, matrix)[0], expected) for matrix in matrices]
-    return matrices[int(np.argmin(errors))] if min(errors) <= pattern.TOLERANCE else None
+    return pattern.difference(decoded, expected)
 
 
-def _to_yuv(red: float, blue: float) -> NDArray[np.float64]:
-    luma = np.array([red, 1 - red - blue, blue])
-    unit = np.eye(3)
-    return np.stack([luma, (unit[2] - luma) / (2 - 2 * blue), (unit[0] - luma) / (2 - 2 * red)])
+def failed(backend: str, kind: Kind, cause: str) -> Refusal:
+    return Refusal(backend, "unfit file", f"{_subject(kind)} fails ({cause})")
+
+
+def verdict(backend: str, kind: Kind, difference: float) -> Refusal | None:
+    if difference <= pattern.TOLERANCE:
+        return None
+    cause = f"{_subject(kind)} does not match the CPU's (`gpuload doctor` makes a report of this)"
+    return Refusal(backend, "wrong frames", cause)
+
+
+def _subject(kind: Kind) -> str:
+    gops = ", open GOPs" if kind.open_gops else ""
+    return f"a trial decode of its kind ({kind.codec}, {kind.pixel_format}{gops})"

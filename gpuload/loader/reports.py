@@ -28,7 +28,7 @@ class Description:
     largest_batch_bytes: int
     """The size of its ``video`` or ``features``."""
     decode_bytes: int = 0
-    """What DALI is expected to need on ``device``. It is at most ``max_decode_bytes``."""
+    """What DALI and NVDEC are expected to need. It is at most ``max_decode_bytes``."""
     peak_bytes: int
     """That and all the batches that one rank holds at once."""
     reasons: dict[str, dict[str, int]] = field(default_factory=dict)
@@ -55,7 +55,7 @@ class Description:
             f"up to {self.peak_bytes / 1e6:,.1f} MB on {self.device} at once",
         ]
         if self.decode_bytes:
-            lines[-1] += f", {self.decode_bytes / 1e6:,.1f} MB of it for DALI"
+            lines[-1] += f", {self.decode_bytes / 1e6:,.1f} MB of it for decoding"
         notes = {
             "too long, and shortened": self.overlong,
             "ending past the end of their video, and clamped": self.clamped,

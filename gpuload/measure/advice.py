@@ -40,7 +40,7 @@ def advise(
         return f"backend={best!r}, which is {faster:.1f} times as fast here."
     if bottleneck == "resize":
         return "a short_side equal to the videos' own, so that they are only cropped."
-    return "a lower fps. Otherwise it takes more cores, or DALI on a GPU."
+    return "a lower fps. Otherwise it takes more cores, or decoding on a GPU."
 
 
 def _cache_that_helps(job: Job, costs: Costs) -> str | None:

@@ -172,8 +172,15 @@ class RecurrentAttention(nn.Module):
             found = list(what.shape) if isinstance(what, Tensor) else type(what)
             if found != list(hidden.shape):
                 raise ValueError(Message(_WRONG_ENCODER, shape=list(hidden.shape), found=found))
-            hidden = self._core(functional.relu(what + self._where(location.to(dtype))), hidden)
+            glimpse = functional.relu(what + self._where(location.to(dtype)))
+            hidden = self._remember(glimpse, hidden)
         return torch.stack(records, 1), hidden
+
+    def _remember(self, glimpse: Tensor, hidden: Tensor) -> Tensor:
+        """CUDA's autocast would round the state to 16 bits at every step. The CPU's does not."""
+        with torch.autocast("cuda", enabled=False):
+            new: Tensor = self._core(glimpse.to(hidden.dtype), hidden)
+        return new
 
 
 def _check_shapes(

@@ -2,7 +2,6 @@
 
 import ctypes
 import math
-import shutil
 import subprocess
 import sys
 from itertools import count
@@ -18,11 +17,10 @@ from helpers.videos import HEIGHT, WIDTH, difference, join, numbers, record, rem
 from gpuload import Clip, ClipError, VideoLoader
 from gpuload.batch.transfer import DeviceTransfer
 from gpuload.cli import main
-from gpuload.decode import routing, scaler, trial
-from gpuload.decode.dali import DaliBackend, diagnosis, graph, sizes
+from gpuload.decode import choices, driver, scaler, trial
+from gpuload.decode.dali import DaliBackend, diagnosis, graph
 from gpuload.index.build import build_index
 from gpuload.index.settings import changes_settings
-from gpuload.loader.video.trial import fetch_trial
 
 needs_dali = pytest.mark.needs("dali")
 needs_gpu = pytest.mark.needs("cuda")
@@ -37,7 +35,7 @@ SIZE = (HEIGHT, WIDTH)
 )
 def device(request, monkeypatch):
     """A device on which `auto` tries DALI first, and frames from the CPU are staged."""
-    monkeypatch.setattr(routing, "_AUTO_TRIES_DALI_ON", ("cpu", "cuda"))
+    monkeypatch.setattr(choices, "_AUTO_ON_GPU", {request.param: ["dali"]})
     monkeypatch.setattr(DeviceTransfer, "uploads", True)
     return request.param
 
@@ -152,7 +150,7 @@ def test_a_change_of_size_is_seen_in_the_packets(tmp_path, codec):
     assert [n for n, packet in enumerate(packets) if changes_settings(stream, packet)] == [24, 36]
 
 
-@pytest.mark.parametrize("frames", [12, 30, 100])
+@pytest.mark.parametrize("frames", [15, 48, 200])
 @pytest.mark.slow
 def test_runs_keep_under_the_cap_and_give_the_same_batch(device, barcodes, runs, held, frames):
     clips = [Clip(barcodes("vp9"), start_s, end_s) for start_s, end_s in [(0, 6), (1, 1.2), (2, 5)]]
@@ -170,7 +168,7 @@ def test_runs_keep_under_the_cap_and_give_the_same_batch(device, barcodes, runs,
     said = loader.describe()
     assert len(held) == len(runs)
     assert max(held) <= said.decode_bytes <= cap
-    if frames > 12:  # A GOP fits, so long clips are split at keyframes alone.
+    if frames > 15:  # A GOP fits, so long clips are split at keyframes alone.
         assert all(c.frames[0] % 12 == 0 for run in runs for c in run if c.parts[0].first_slot)
     assert said.peak_bytes == said.decode_bytes + 4 * batch.video.nbytes
 
@@ -199,7 +197,7 @@ FAULTS = {
     "no flip": lambda inputs: {"roi_start": inputs["roi_end"], "roi_end": inputs["roi_start"]},
     "the wrong range": lambda inputs: {"color": inputs["color"] * np.float32(219 / 255)},
     "the wrong matrix": lambda inputs: {
-        "color": np.float32([[1.08, -0.08, 0], [-0.1, 1.1, 0], [0, 0, 1]])
+        "color": np.float32([[1.08, -0.08, 0, 0], [-0.1, 1.1, 0, 0], [0, 0, 1, 0]])
     },
 }
 
@@ -224,7 +222,7 @@ def test_the_trial_keeps_a_wrong_decoder_from_the_data(device, barcodes, caplog)
 
 @needs_dali
 @pytest.mark.parametrize(
-    ("driver", "has_decoder", "advice"),
+    ("cuda", "has_decoder", "advice"),
     [
         ((12, 4), True, "built for CUDA 13 and the driver for 12 .*`cuda12` extra"),
         ((11, 8), True, "update the driver"),
@@ -235,26 +233,36 @@ def test_the_trial_keeps_a_wrong_decoder_from_the_data(device, barcodes, caplog)
         ),
     ],
 )
-def test_a_wrong_set_up_gets_one_sentence_with_the_fix(monkeypatch, driver, has_decoder, advice):
+def test_a_wrong_set_up_gets_one_sentence_with_the_fix(monkeypatch, cuda, has_decoder, advice):
     def report(version):
-        ctypes.cast(version, ctypes.POINTER(ctypes.c_int))[0] = driver[0] * 1000 + driver[1] * 10
+        ctypes.cast(version, ctypes.POINTER(ctypes.c_int))[0] = cuda[0] * 1000 + cuda[1] * 10
         return 0
 
     libraries = {"libcuda.so.1": SimpleNamespace(cuDriverGetVersion=report)}
     libraries["libnvcuvid.so.1"] = object() if has_decoder else None
-    monkeypatch.setattr(diagnosis, "_library", libraries.get)
+    monkeypatch.setattr(driver, "find_library", libraries.get)
     monkeypatch.setattr("nvidia.dali.__cuda_version__", 13088)
     with pytest.raises(RuntimeError, match=advice):
         diagnosis.require_dali(torch.device("cuda", 0))
 
 
 @needs_dali
-@pytest.mark.skipif(shutil.which("nvidia-smi") is not None, reason="needs a machine with no driver")
+@pytest.mark.skipif(
+    driver.driver_cuda_version() is not None, reason="needs a machine with no driver"
+)
+@pytest.mark.slow
 def test_auto_falls_back_from_a_gpu_that_is_really_unusable(barcodes):
-    router = routing.Router("auto", torch.device("cuda", 0), fetch_trial, 2 << 30, 1)
-    router.add("file", build_index(barcodes()), 1)
-    ((reason,),) = router.reasons().values()
-    assert "libnvcuvid is missing" in reason
+    code = """
+import pathlib, sys, torch
+from gpuload.decode import choices, routing
+from gpuload.index.build import build_index
+router = routing.Router("auto", choices.make_backends("auto", torch.device("cuda", 0), None, 1, 1))
+router.add("file", build_index(pathlib.Path(sys.argv[1])), 1)
+print(router.reasons())
+"""
+    command = [sys.executable, "-c", code, barcodes()]
+    reasons = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
+    assert "libnvcuvid is missing" in reasons
 
 
 def test_a_frame_lost_in_silence_is_noticed(device, barcodes, monkeypatch):
@@ -269,21 +277,6 @@ def test_a_frame_lost_in_silence_is_noticed(device, barcodes, monkeypatch):
     monkeypatch.setattr(graph, "sample_inputs", stale_end)
     with pytest.raises(ClipError, match="lost a frame"):
         list(loader)
-
-
-@pytest.mark.parametrize("heights", [(1080, 1088), (1088, 1080)])
-def test_sizes_that_dali_confuses_are_not_both_admitted(monkeypatch, heights):
-    monkeypatch.setattr(sizes, "_admitted", {})
-    gpu, other_gpu = torch.device("cuda", 0), torch.device("cuda", 1)
-    first, second = ((height, 1920) for height in heights)
-    assert [sizes.admit(gpu, "h264", size) for size in (first, second, first)] == [
-        True,
-        False,
-        True,
-    ]
-    assert sizes.admit(other_gpu, "h264", second)
-    assert sizes.admit(gpu, "hevc", second)
-    assert all(sizes.admit(gpu, "h264", (256, width)) for width in (340, 342, 456))
 
 
 @needs_gpu
@@ -354,7 +347,7 @@ def test_the_doctor_reports_each_backend(tmp_path):
     status, report = doctor(tmp_path)
     assert status == 0
     assert f"- torch {torch.__version__}".partition("+")[0] in report
-    assert report.partition("## pyav")[2].count(": right") == 4
+    assert report.partition("## pyav")[2].count(": right") == 8
     assert "frames/s" in report
     assert str(tmp_path.parent) not in report
 
@@ -362,10 +355,8 @@ def test_the_doctor_reports_each_backend(tmp_path):
 @pytest.mark.slow
 @needs_dali
 def test_the_doctor_fails_if_only_one_trial_is_wrong(tmp_path, monkeypatch):
-    correction, calls = trial.color_correction, count()
-    monkeypatch.setattr(
-        trial, "color_correction", lambda *given: correction(*given) if next(calls) else None
-    )
+    difference, calls = trial.difference, count()
+    monkeypatch.setattr(trial, "difference", lambda *a: difference(*a) if next(calls) else 255)
     status, report = doctor(tmp_path)
     assert (status, report.count("WRONG")) == (1, 1)
 
@@ -380,4 +371,4 @@ def test_the_doctor_fails_on_a_mismatch(tmp_path, monkeypatch):
     monkeypatch.setattr(scaler.Scaler, "__call__", mirrored)
     status, report = doctor(tmp_path)
     assert status == 1
-    assert report.partition("## pyav")[2].count("WRONG") == 4
+    assert report.partition("## pyav")[2].count("WRONG") == 8

@@ -14,7 +14,12 @@ from gpuload import Clip, ClipError, VideoLoader
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"backend": "opencv"}, "backend must be one of 'auto', 'dali', 'decord', 'pyav'"),
+        ({"backend": "opencv"}, "backend must be one of 'auto', 'dali', 'nvdec', 'decord', 'pyav'"),
+        ({"backend": ()}, "backend must be a name, or a sequence"),
+        ({"backend": ("pyav", "auto")}, "backend must be .* at most once"),
+        ({"backend": ["pyav", "pyav"]}, "backend must be .* at most once"),
+        ({"backend": {"pyav"}}, "backend must be a name, or a sequence"),
+        ({"backend": None}, "backend must be"),
         ({"size": 8, "crop": "middle"}, "'center', 'random', 'random_resized', 'stretch'"),
         ({"temporal": "start"}, "temporal must be one of 'center', 'random'"),
         ({"overlong": "drop"}, "overlong must be one of 'subsample', 'crop', 'error'"),

@@ -21,7 +21,7 @@ from gpuload.cli.loading import loading_options
 from gpuload.cli.source import Source, source_options
 from gpuload.clips.errors import ClipError, message_of
 from gpuload.clipset import ClipSet
-from gpuload.decode.routing import BackendName
+from gpuload.decode.choices import BackendName
 from gpuload.measure.advice import advise, stage_seconds
 from gpuload.measure.job import Job
 from gpuload.measure.peer import DecordReader, PeerLoader, last_line, mismatch

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 from importlib import metadata
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple
 
 import av
 import click
@@ -19,8 +19,8 @@ from gpuload._common.errors import BackendError
 from gpuload._common.workers import default_threads
 from gpuload.clips import Clip
 from gpuload.clips.errors import ClipError
-from gpuload.decode.dali.diagnosis import driver_cuda_version
-from gpuload.decode.routing import BackendName
+from gpuload.decode.choices import BACKENDS, BackendName
+from gpuload.decode.driver import driver_cuda_version
 from gpuload.loader import VideoLoader
 from gpuload.loader.runtime import settle_device
 from gpuload.loader.video.indexing import IndexedClips
@@ -34,6 +34,7 @@ _PACKAGES = (
     "decord",
     "nvidia-dali-cuda120",
     "nvidia-dali-cuda130",
+    "pynvvideocodec",
 )
 _DEFAULT_REPORT = Path("gpuload-report.md")
 _SPANS_S = [(0.0, 2.4), (0.5, 0.6), (1.1, 2.0), (0.3, 1.2)]
@@ -103,10 +104,12 @@ def _checks(folder: Path, verdicts: list[_Verdict]) -> Iterator[str]:
     videos = {codec: folder / f"{codec}.mp4" for codec in pattern.ENCODERS}
     for codec, path in videos.items():
         pattern.write_pattern(path, codec)
+    videos["hevc, 10 bits, open GOPs"] = deep = folder / "deep.mp4"
+    pattern.write_pattern(deep, "hevc", pixel_format="yuv420p10le", open_gops=True)
     full_hd = videos["h264, 1080p, BT.709"] = folder / "1080p.mp4"
     pattern.write_pattern(full_hd, "h264", size=(1080, 1920), colorspace=1)
 
-    for backend in (name for name in get_args(BackendName) if name != "auto"):
+    for backend in BACKENDS:
         yield f"\n## {backend}, for batches on {device}\n"
         try:
             for title, path in videos.items():

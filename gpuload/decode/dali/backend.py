@@ -1,7 +1,6 @@
 """Running the DALI graph on groups of cuts."""
 
-import threading
-from collections.abc import Generator, Sequence
+from collections.abc import Collection, Generator, Sequence
 from typing import Any
 
 import av
@@ -13,16 +12,17 @@ from gpuload._common.errors import BadVideoError, raise_if_out_of_memory
 from gpuload._common.messages import Message
 from gpuload.decode import mp4, trial
 from gpuload.decode.base import Backend, DeviceFrames
-from gpuload.decode.dali import graph, memory, sizes
+from gpuload.decode.dali import graph, memory, workarounds
+from gpuload.decode.dali.color import Correction, corrections
 from gpuload.decode.dali.diagnosis import require_dali, summary, trial_summary
+from gpuload.decode.pictures import picture_refusal
 from gpuload.decode.reasons import Refusal
 from gpuload.fetch.types import Cut, CutRules, DecodeTask
 from gpuload.index.bitstream import Entry
 from gpuload.index.types import StreamInfo, VideoIndex
 
-_MAX_SAMPLES = 64
-_GPU_THREADS = 8
-"""This many samples decode at once. They mostly wait for the GPU's few decoder engines."""
+_MAX_SAMPLES = 16
+"""On a GPU, each sample of a run has a thread. They mostly wait for the few decoder engines."""
 _PIXEL_FORMATS = ("yuv420p", "yuv420p10le", "yuv422p", "yuv444p")
 """These are given a trial."""
 _NVDEC_SIDES = {"h264": (48, 4096), "hevc": (144, 8192), "vp9": (144, 8192)}
@@ -39,11 +39,13 @@ class DaliBackend(Backend):
         require_dali(device)
         self._device = device
         self._fetch_trial = fetch_trial
-        self._max_bytes = max_bytes
-        self._threads = max(threads, _GPU_THREADS if device.type == "cuda" else 1)
-        self._lock = threading.Lock()
+        self.max_bytes = max_bytes
+        self.uses_gpu = device.type == "cuda"
+        self._threads = _MAX_SAMPLES if self.uses_gpu else max(threads, 1)
+        self._lock = workarounds.device_lock(device)
         self._pipeline: Any = None
-        self._colors: dict[trial.Kind, trial.Matrix] = {}
+        self._has_run = False
+        self._colors: dict[trial.Kind, Correction] = {}
         self._verdicts: dict[trial.Kind, Refusal | None] = {}
 
     def refusal(self, index: VideoIndex, scaled_pixels: int) -> str | None:
@@ -55,58 +57,56 @@ class DaliBackend(Backend):
             return Message(template, codec=stream.codec)
         if stream.plain_pixel_format not in _PIXEL_FORMATS:
             return f"the pixel format is {stream.pixel_format}"
-        if stream.interlaced:
-            return "it is interlaced"
-        if stream.width % 2 or stream.height % 2:
-            return "its width or height is odd"
+        if reason := picture_refusal(stream):
+            return reason
         low, high = _NVDEC_SIDES[stream.codec]
         fits = low <= stream.width <= high and low <= stream.height <= high
         if self._device.type == "cuda" and not fits:
             return f"it is {stream.codec} with a side outside {low} to {high} pixels"
-        if self.cut_rules(stream, scaled_pixels).most_slots < 1:
-            return f"its frames are too large for max_decode_bytes={self._max_bytes:,}"
+        if memory.slot_limits(self.max_bytes, stream, scaled_pixels)[1] < 1:
+            return f"its frames are too large for max_decode_bytes={self.max_bytes:,}"
         return None
 
-    def admit(self, stream: StreamInfo) -> Refusal | None:
-        if self._device.type == "cuda":
+    def admit(self, index: VideoIndex) -> Refusal | None:
+        stream = index.stream
+        if self.uses_gpu:
             for size in (pattern.SIZE, (stream.height, stream.width)):
-                if not sizes.admit(self._device, stream.codec, size):
+                if not workarounds.admit_size(self._device, stream.codec, size):
                     return Refusal(self.name, "unfit file", _CONFUSED)
         if (kind := trial.Kind.of(stream)) not in self._verdicts:
             self._verdicts[kind] = self._try(kind)
         return self._verdicts[kind]
 
     def _try(self, kind: trial.Kind) -> Refusal | None:
-        def decode(task: DecodeTask, color: trial.Matrix) -> torch.Tensor:
-            return self._run([task], [graph.sample_inputs(task, color)])
-
-        subject = f"a trial decode of its kind ({kind.codec}, {kind.pixel_format})"
+        options = corrections(kind.colorspace, kind.full_range)
         try:
-            color = trial.color_correction(self._fetch_trial(kind, trial.PART), decode)
+            task = self._fetch_trial(kind, trial.PART)
+            videos = [self._run([task], [graph.sample_inputs(task, own)]) for own in options]
         except (RuntimeError, BadVideoError, av.FFmpegError) as error:
             raise_if_out_of_memory(error)
-            return Refusal(self.name, "unfit file", f"{subject} fails ({trial_summary(error)})")
+            return trial.failed(self.name, kind, trial_summary(error))
         finally:
             self.release()
-        if color is None:
-            cause = f"{subject} does not match the CPU's (`gpuload doctor` makes a report of this)"
-            return Refusal(self.name, "wrong frames", cause)
-        self._colors[kind] = color
-        return None
+        differences = [trial.difference(task, video[0]) for video in videos]
+        self._colors[kind] = options[differences.index(min(differences))]
+        return trial.verdict(self.name, kind, min(differences))
 
     def cut_rules(self, stream: StreamInfo, scaled_pixels: int) -> CutRules:
-        preferred, most = memory.slot_limits(self._max_bytes, stream, scaled_pixels)
-        return CutRules(Entry.CLEAN, "never", preferred, most)
+        preferred, most = memory.slot_limits(self.max_bytes, stream, scaled_pixels)
+        return CutRules(Entry.CLEAN, "never", preferred, max(most, 1))
 
-    def peak_bytes(self, stream: StreamInfo, rows: int, slots: int, scaled_pixels: int) -> int:
+    def peak_bytes(
+        self, streams: Collection[StreamInfo], rows: int, slots: int, scaled_pixels: int
+    ) -> int:
+        stream = max(streams, key=memory.decoded_pixels)
         samples = rows + slots // self.cut_rules(stream, scaled_pixels).preferred_slots
-        needed = memory.run_bytes(samples, slots, stream.height * stream.width, scaled_pixels)
-        return min(needed, self._max_bytes)
+        needed = memory.run_bytes(samples, slots, memory.decoded_pixels(stream), scaled_pixels)
+        return min(needed, self.max_bytes)
 
     def group(self, cuts: Sequence[Cut]) -> list[list[Cut]]:
         # In the order of the rows, one run's output can be the batch itself.
         in_order = sorted(cuts, key=lambda cut: cut.parts[0].row)
-        return memory.group(in_order, self._max_bytes, _MAX_SAMPLES)
+        return memory.group(in_order, self.max_bytes, _MAX_SAMPLES)
 
     def decode(self, tasks: Sequence[DecodeTask]) -> Generator[DeviceFrames]:
         colors = [self._colors[trial.Kind.of(task.cut.file.stream)] for task in tasks]
@@ -128,13 +128,15 @@ class DaliBackend(Backend):
                     max_samples=_MAX_SAMPLES,
                     threads=self._threads,
                 )
+            self._has_run = True
             # Given no CUDA stream, run() returns only when its outputs are ready.
             video, shapes, drift = pipeline.run(
                 **{name: [x[name] for x in inputs] for name in inputs[0]}
             )
             self._pipeline = pipeline
         for task, shape in zip(tasks, shapes.as_array().tolist(), strict=True):
-            expected = [task.cut.file.stream.height, task.cut.file.stream.width, 3]
+            decoded = workarounds.uncropped(task.cut.file.stream)
+            expected = [decoded.height, decoded.width, 3]
             if shape[1:] != expected:
                 raise RuntimeError(f"it gave frames of shape {shape[1:]}, not {expected}")
         if drift.as_array().max() > 1:
@@ -144,3 +146,6 @@ class DaliBackend(Backend):
 
     def release(self) -> None:
         self._pipeline = None  # No lock is taken, as the garbage collector may call this in a run.
+        if self._has_run:
+            self._has_run = False
+            graph.release_unused_memory()

@@ -1,14 +1,15 @@
 """Why DALI cannot decode on this machine's GPU, and what to do about it."""
 
-import ctypes
 import importlib
 import re
 
 import torch
 
 from gpuload._common.errors import BackendError
+from gpuload.decode.driver import DECODE, driver_cuda_version, require_library
+from gpuload.decode.trial import NO_ENGINE
 
-_NO_ENGINE = re.compile(
+_LACKS_ENGINE = re.compile(
     "not supported on this GPU|Failed to create video decoder|CUDA_ERROR_(NO_DEVICE|NOT_SUPPORTED)"
 )
 
@@ -35,36 +36,13 @@ def require_dali(device: torch.device) -> None:
         raise BackendError(
             f"DALI is built for CUDA {built_for} and the driver for {driver[0]} ({fix})"
         )
-    if _library("libnvcuvid.so.1") is None:
-        raise BackendError(
-            "the driver's video library libnvcuvid is missing (in Docker, set "
-            "NVIDIA_DRIVER_CAPABILITIES=compute,utility,video; otherwise install the driver's "
-            "libnvidia-decode package)"
-        )
-
-
-def driver_cuda_version() -> tuple[int, int] | None:
-    """Return the newest CUDA that the installed driver runs."""
-    library, version = _library("libcuda.so.1"), ctypes.c_int()
-    if library is None or library.cuDriverGetVersion(ctypes.byref(version)):
-        return None
-    return version.value // 1000, version.value % 1000 // 10
-
-
-def _library(name: str) -> ctypes.CDLL | None:
-    try:
-        return ctypes.CDLL(name)
-    except OSError:
-        return None
+    require_library(DECODE)
 
 
 def trial_summary(error: Exception) -> str:
     """Say why a clip that is known to be good failed."""
-    if _NO_ENGINE.search(str(error)):
-        return (
-            "the GPU has no decoder engine for it; use a GPU or MIG slice that has one, "
-            "or re-encode it as 8-bit 4:2:0 H.264"
-        )
+    if _LACKS_ENGINE.search(str(error)):
+        return NO_ENGINE
     return summary(error)
 
 

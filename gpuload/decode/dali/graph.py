@@ -1,5 +1,6 @@
 """The DALI graph and its inputs."""
 
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -7,6 +8,8 @@ from numpy.typing import NDArray
 
 from gpuload._common.errors import BadVideoError
 from gpuload.decode import mp4
+from gpuload.decode.dali.color import Correction
+from gpuload.decode.dali.workarounds import uncropped, uncropped_runs
 from gpuload.fetch.types import DecodeTask
 from gpuload.index.settings import changes_settings
 
@@ -41,8 +44,10 @@ def build_pipeline(
             pad_mode="none",  # The default gives black frames for numbers past the end.
             affine=False,
         )
+        # The resize reads around its region, and must not reach the padding that H.264 now shows.
+        video = fn.slice(decoded, start=[0, 0], shape=source("shown", types.INT32, 1), axes=[1, 2])
         video = fn.resize(
-            decoded,
+            video,
             roi_start=source("roi_start", types.FLOAT, 1),
             roi_end=source("roi_end", types.FLOAT, 1),
             size=source("size", types.FLOAT, 1),
@@ -50,7 +55,7 @@ def build_pipeline(
             antialias=True,
         )
         drift = fn.reductions.max(math.abs(fn.cast(video[0], dtype=types.INT32) - video[-1]))
-        video = fn.coord_transform(video, M=source("color", types.FLOAT, 2), dtype=types.UINT8)
+        video = fn.coord_transform(video, MT=source("color", types.FLOAT, 2), dtype=types.UINT8)
         # Asking the decoder for a frame twice would make it start again.
         video = fn.sequence_rearrange(video, new_order=source("repeats", types.INT32, 1))
         video = fn.transpose(video, perm=[0, 3, 1, 2])
@@ -58,24 +63,33 @@ def build_pipeline(
     return pipeline
 
 
-def sample_inputs(task: DecodeTask, color: NDArray[np.float32]) -> Inputs:
+def release_unused_memory() -> None:
+    """DALI's pool would otherwise keep the most that it has ever held."""
+    from nvidia.dali import backend
+
+    backend.ReleaseUnusedMemory()
+
+
+def sample_inputs(task: DecodeTask, color: Correction) -> Inputs:
     """Return one task's value for each of the graph's sources."""
     (part,), stream = task.cut.parts, task.cut.file.stream
-    crop, movie = part.crop, mp4.wrap(stream, task.runs, bookend=True)
-    frames = np.union1d(movie.wanted, [0, len(movie.packets) - 1])
-    shown = frames.searchsorted(movie.wanted)
-    if any(changes_settings(stream, packet) for packet in movie.packets):
+    if any(changes_settings(stream, packet) for run in task.runs for packet in run.packets):
         # The GPU's decoder is set up once for a sample, and would give wrong pixels.
         raise BadVideoError("its size or settings change part way, which DALI cannot follow.")
+    stated = replace(uncropped(stream), full_range=stream.full_range or color.claims_full_range)
+    crop, movie = part.crop, mp4.wrap(stated, uncropped_runs(stream, task.runs), bookend=True)
+    frames = np.union1d(movie.wanted, [0, len(movie.packets) - 1])
+    wanted = frames.searchsorted(movie.wanted)
     # A region that starts after it ends is flipped.
     y = crop.y.in_source(stream.height)[:: -1 if crop.flip_y else 1]
     x = crop.x.in_source(stream.width)[:: -1 if crop.flip_x else 1]
     return {
         "encoded": np.frombuffer(movie.data, np.uint8),
         "frames": frames.astype(np.int32),
+        "shown": np.array([stream.height, stream.width], np.int32),
         "roi_start": np.array([y[0], x[0]], np.float32),
         "roi_end": np.array([y[1], x[1]], np.float32),
         "size": np.array([crop.y.length, crop.x.length], np.float32),
-        "color": color,
-        "repeats": shown[part.frames.searchsorted(part.slots)].astype(np.int32),
+        "color": color.matrix,
+        "repeats": wanted[part.frames.searchsorted(part.slots)].astype(np.int32),
     }

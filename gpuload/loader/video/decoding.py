@@ -43,7 +43,7 @@ class Decoding(NamedTuple):
         for cut, wait in fetches.items():
             with timing(report.seconds, "read"):
                 fetched = wait()
-            if fetched and (cut.file, backend) not in self.rescues:
+            if fetched and self._still_takes(backend, cut.file):
                 tasks.append(fetched.tasks[cut])
                 continue
             for part in cut.parts:
@@ -60,7 +60,11 @@ class Decoding(NamedTuple):
         """Try each of the file's backends that has not failed yet, on this part's own packets."""
         row, backends = self.rows[part.row], self.clips.router.routes[file].backends
         for backend in backends:
-            if backend in failures or (file, backend) in self.rescues or self.stopping.is_set():
+            if (
+                backend in failures
+                or not self._still_takes(backend, file)
+                or self.stopping.is_set()
+            ):
                 continue
             entry = backend.cut_rules(file.stream, part.crop.pixels).entry
             try:
@@ -84,9 +88,10 @@ class Decoding(NamedTuple):
     ) -> ClipError | None:
         if self.stopping.is_set():
             return None
+        clip = self.rows[tasks[0].cut.parts[0].row].clip
         try:
             with (
-                as_clip_error(self.rows[tasks[0].cut.parts[0].row].clip),
+                as_clip_error(clip),
                 timing(report.seconds, "decode"),
                 closing(backend.decode(tasks)) as decoded,
             ):
@@ -96,4 +101,15 @@ class Decoding(NamedTuple):
                     self.buffer.add(frames)
         except ClipError as error:
             return without_traceback(error)
+        except MemoryError as error:
+            routes = [self.clips.router.routes[task.cut.file] for task in tasks]
+            if not backend.uses_gpu or any(route.backends[-1] is backend for route in routes):
+                raise
+            self.clips.router.leave_gpu(error)
+            return ClipError(clip, f"{backend.name} ran out of GPU memory.")
         return None
+
+    def _still_takes(self, backend: Backend, file: VideoFile) -> bool:
+        """A file may have left the backend since its batch was planned."""
+        is_routed = backend in self.clips.router.routes[file].backends
+        return is_routed and (file, backend) not in self.rescues

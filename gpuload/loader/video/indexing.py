@@ -12,6 +12,7 @@ from gpuload._common.errors import BadVideoError
 from gpuload._common.messages import Message
 from gpuload.batch.transfer import DeviceTransfer
 from gpuload.clips.errors import ClipError, as_clip_error, message_of, reason_of
+from gpuload.decode.choices import make_backends
 from gpuload.decode.routing import Router
 from gpuload.fetch.packets import fetch
 from gpuload.fetch.types import Fetched, Request
@@ -27,9 +28,10 @@ class IndexedClips:
     def __init__(self, settings: Settings, device: torch.device) -> None:
         self.settings, clips, threads = settings, settings.clips, settings.runtime.threads
         self.store = IndexStore(settings.index_dir, settings.max_frame_pixels)
-        self.router = Router(
+        backends = make_backends(
             settings.backend, device, fetch_trial, settings.max_decode_bytes, threads
         )
+        self.router = Router(settings.backend, backends)
         self.transfer = DeviceTransfer(device)
         self.files: dict[Path, VideoFile] = {}
         self.extents: Integers = np.zeros((len(clips), 3), np.int64)
@@ -50,6 +52,7 @@ class IndexedClips:
                         self._add(path, wait(), numbers)
                 except ClipError as error:
                     self.errors |= {n: ClipError(clips[n], reason_of(error)) for n in numbers}
+        self.router.share_memory()
 
     def fetch(self, request: Request, stopping: Event) -> Fetched:
         return fetch(request, self.store.index_of(request.file), stopping)

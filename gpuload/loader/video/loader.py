@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import torch
 
@@ -14,7 +14,7 @@ from gpuload.batch.pixels import PixelFormat
 from gpuload.clips import Clip
 from gpuload.clips.errors import OnError
 from gpuload.clipset import ClipSet
-from gpuload.decode.routing import BackendName
+from gpuload.decode.choices import BackendName, parse_backend
 from gpuload.index.store import default_directory
 from gpuload.index.types import MAX_FRAME_PIXELS
 from gpuload.loader import state
@@ -66,7 +66,8 @@ class VideoLoader(Loader[IndexedClips]):
         shuffle: Take the clips in a new order each epoch.
         drop_last: Leave out the clips that cannot fill a batch on every rank.
         seed: With the epoch, the only source of randomness.
-        backend: ``"auto"`` chooses for each file. A named backend raises if it cannot be exact.
+        backend: ``"auto"`` chooses for each file, and a sequence of names chooses among those, in
+            that order. One named backend raises if it cannot be exact.
         device: Where batches arrive. ``None`` is the current CUDA device, or else the CPU.
         num_workers: Decoding threads. ``None`` is one for each core; 0 uses the caller's thread.
         prefetch: How many batches are made ahead of the one that the loop holds.
@@ -79,7 +80,7 @@ class VideoLoader(Loader[IndexedClips]):
             cache directory. ``False`` keeps them all in memory.
         max_frame_pixels: A file with larger frames is a bad clip.
         max_batch_bytes: An epoch with a larger ``video`` tensor is refused before it starts.
-        max_decode_bytes: The GPU memory that DALI may use for decoding, besides the batches.
+        max_decode_bytes: The GPU memory that decoding may use, besides the batches.
         transform: Called on each batch in the caller's thread. The loop gets its result.
     """
 
@@ -109,7 +110,7 @@ class VideoLoader(Loader[IndexedClips]):
         shuffle: bool = False,
         drop_last: bool = False,
         seed: int = 0,
-        backend: BackendName = "auto",
+        backend: BackendName | Sequence[BackendName] = "auto",
         device: torch.device | str | int | None = None,
         num_workers: int | None = None,
         prefetch: int = 2,
@@ -139,7 +140,6 @@ class VideoLoader(Loader[IndexedClips]):
                 f"group_by_aspect=True has no use with size={size}, which makes all pictures "
                 "alike. Give short_side in place of size, or leave group_by_aspect out."
             )
-        checks.one_of("backend", backend, get_args(BackendName))
         valid = index_dir is None or index_dir is False or isinstance(index_dir, str | os.PathLike)
         checks.require(valid, "index_dir", index_dir, "a path, None or False")
         checks.integer("max_frame_pixels", max_frame_pixels, minimum=1)
@@ -152,7 +152,7 @@ class VideoLoader(Loader[IndexedClips]):
             planner=RowPlanner(sampling, geometry, seed),
             pixels=PixelFormat(dtype, mean, std),
             failures=FailurePolicy(on_error, max_error_share),
-            backend=backend,
+            backend=parse_backend(backend),
             runtime=RuntimeOptions(parse_device(device), num_workers, prefetch, transform),
             index_dir=None if index_dir is False else Path(index_dir or default_directory()),
             max_frame_pixels=max_frame_pixels,

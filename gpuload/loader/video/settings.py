@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gpuload.batch.pixels import PixelFormat
 from gpuload.clipset import ClipSet
-from gpuload.decode.routing import BackendName
+from gpuload.decode.choices import BackendOption
 from gpuload.loader.runtime import RuntimeOptions
 from gpuload.loader.video.failures import FailurePolicy
 from gpuload.plan.packing import Batching
@@ -21,7 +21,7 @@ class Settings:
     planner: RowPlanner
     pixels: PixelFormat
     failures: FailurePolicy
-    backend: BackendName
+    backend: BackendOption
     runtime: RuntimeOptions
     index_dir: Path | None
     max_frame_pixels: int

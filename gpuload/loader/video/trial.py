@@ -1,6 +1,7 @@
 """Fetching the packets for a backend's trial, in the same way as those of a user's video."""
 
 import tempfile
+import zlib
 from pathlib import Path
 
 from gpuload._common import pattern
@@ -21,6 +22,9 @@ def fetch_trial(kind: Kind, part: RowPart) -> DecodeTask:
             pixel_format=kind.pixel_format,
             colorspace=kind.colorspace,
             full_range=kind.full_range,
+            open_gops=kind.open_gops,
+            # Or a kind that decodes nothing could pass on what an earlier trial left in memory.
+            variation=zlib.crc32(repr(kind).encode()),
         )
         index = build_index(path)
-        return fetch_alone(part, VideoFile.of(index), index, Entry.CLEAN)
+        return fetch_alone(part, VideoFile.of(index), index, Entry.OPEN)
