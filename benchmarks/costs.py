@@ -3,8 +3,6 @@
 import logging
 import math
 import multiprocessing
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -14,6 +12,7 @@ from typing import Any
 from unittest import mock
 
 import click
+import gil
 import numpy as np
 import psutil
 import torch
@@ -25,7 +24,6 @@ from gpuload.measure.job import Job
 from gpuload.sources.files import SourceFile
 
 _BACKENDS = ("decord", "pyav")
-_SAMPLES_A_SECOND = 500
 _MANY_THREADS = 8
 _PROXY_S = 30
 
@@ -42,31 +40,17 @@ def _job(workload: Workload, data: Path, **options: Any) -> Job:
 def gil_share(workload: Workload, data: Path, backend: str) -> float:
     """py-spy samples which thread holds the GIL, while one worker runs epochs."""
     program = f"import costs; costs.spied_on({workload.name!r}, {str(data)!r}, {backend!r})"
-    with tempfile.NamedTemporaryFile("r") as samples:
-        options = f"record --gil --nonblocking -f raw -r {_SAMPLES_A_SECOND} -o".split()
-        command = [str(Path(sys.executable).with_name("py-spy")), *options, samples.name]
-        run = subprocess.run(
-            [*command, "--", sys.executable, "-c", program],
-            cwd=Path(__file__).parent,
-            capture_output=True,
-            text=True,
-            check=False,  # It may report a child that has ended as an error.
-        )
-        stacks = [line.rpartition(" ") for line in samples]
-    if "CPU seconds: " not in run.stdout:
-        raise click.ClickException(f"py-spy, which needs ptrace, failed: {run.stderr}")
-    # Left out: what the main thread does before and after the epochs.
-    held = sum(int(n) for stack, _, n in stacks if "_epochs (" in stack or "_worker (" in stack)
-    indexing = sum(
-        int(n) for stack, _, n in stacks if "build_index (" in stack and "_worker (" in stack
-    )
-    cpu_s = float(run.stdout.partition("CPU seconds: ")[2].split()[0])
-    return (held - indexing) / _SAMPLES_A_SECOND / cpu_s
+    return gil.share(program, _is_in_an_epoch)
+
+
+def _is_in_an_epoch(stack: str) -> bool:
+    """Indexing does not count, nor what the main thread does before and after the epochs."""
+    return "_epochs (" in stack or ("_worker (" in stack and "build_index (" not in stack)
 
 
 def spied_on(name: str, data: str, backend: str) -> None:
     loader = _job(WORKLOADS[name], Path(data), num_workers=1, backend=backend).loader()
-    print("CPU seconds:", _epochs(loader), flush=True)
+    print(gil.CPU_SECONDS, _epochs(loader), flush=True)
 
 
 def _epochs(loader: VideoLoader) -> float:
@@ -83,13 +67,14 @@ def reads(workload: Workload, data: Path) -> str:
         _job(workload, data, num_workers=1, backend="pyav", index_dir=data / "indexes"),
         [],
     )
-    read = SourceFile.read_at
+    read = SourceFile.read_into
     for row in job.rows:
         loader = VideoLoader([row.clip], **job.options)
         len(loader)  # The reads that index the file do not count.
-        with mock.patch.object(SourceFile, "read_at", autospec=True, side_effect=read) as spy:
+        with mock.patch.object(SourceFile, "read_into", autospec=True, side_effect=read) as spy:
             list(loader)
-        starts, sizes = np.array([call.args[1:] for call in spy.call_args_list]).T
+        places = [call.args[1:] for call in spy.call_args_list]
+        starts, sizes = np.array([(start, len(target)) for start, target in places]).T
         index = job.indexes[row.clip.path]
         spans = spans_of(index, row.frames)
         least = index.sizes[spans[0].first : spans[-1].stop].sum()

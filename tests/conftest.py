@@ -104,7 +104,14 @@ def reads(monkeypatch):
         seen.append(range(start, start + len(data)))
         return data
 
+    def noted_into(source, target):
+        start = source.tell()
+        count = io.FileIO.readinto(source, target)
+        seen.append(range(start, start + count))
+        return count
+
     monkeypatch.setattr(SourceFile, "read", noted, raising=False)
+    monkeypatch.setattr(SourceFile, "readinto", noted_into, raising=False)
     return seen
 
 

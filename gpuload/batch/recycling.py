@@ -1,14 +1,12 @@
 """Host memory for batches. Fresh pages cost about a tenth of the time of decoding small frames."""
 
 import math
-import weakref
 from collections import deque
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-Bytes = NDArray[np.uint8]
+from gpuload._common.buffers import Bytes, lent
 
 _MOST_WASTE = 4
 """Memory is used again only for a batch whose real frames fill this fraction of it, or more."""
@@ -30,8 +28,8 @@ class Recycler:
         if not size <= len(memory) <= _MOST_WASTE * real:
             del memory
             # Padding takes no pages here until it is touched.
-            return np.asarray(_Loan(np.zeros(size, np.uint8), shape, self._spare))
-        video = np.asarray(_Loan(memory, shape, self._spare))
+            return lent(np.zeros(size, np.uint8), shape, self._spare)
+        video = lent(memory, shape, self._spare)
         for row, (length, height, width) in zip(video, extents, strict=True):
             row[length:] = 0
             row[:length, :, height:] = 0
@@ -41,15 +39,3 @@ class Recycler:
     def release(self) -> None:
         """Free the spare memory, and that of the batches made so far when they go."""
         self._spare = deque(maxlen=1)
-
-
-class _Loan:
-    """Every array and tensor that views the memory keeps this alive."""
-
-    def __init__(self, memory: Bytes, shape: Sequence[int], spare: deque[Bytes]) -> None:
-        self._memory, self._spare = memory, weakref.ref(spare)
-        self.__array_interface__ = memory.__array_interface__ | {"shape": tuple(shape)}
-
-    def __del__(self) -> None:
-        if (spare := self._spare()) is not None:
-            spare.append(self._memory)

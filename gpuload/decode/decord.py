@@ -1,8 +1,8 @@
 """decord: decodes the cut, as an in-memory MP4, on the CPU."""
 
 import ctypes
-import io
 from collections.abc import Callable, Iterator
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -67,7 +67,7 @@ class DecordBackend(HostBackend[NDArray[np.uint8]]):
 
     def _read(self, movie: mp4.Mp4, height: int, width: int) -> Iterator[NDArray[np.uint8]]:
         reader = self._decord.VideoReader(
-            io.BytesIO(movie.data),
+            SimpleNamespace(read=lambda: movie.data.data),  # BytesIO would make one more copy.
             width=width,
             height=height,
             num_threads=1,

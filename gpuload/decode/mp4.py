@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuload._common.buffers import Bytes, packet_buffers
 from gpuload.fetch.types import PacketRun
 from gpuload.index.types import StreamInfo, VideoIndex
 
@@ -28,7 +29,7 @@ _UNSPECIFIED = 2
 
 
 class Mp4(NamedTuple):
-    data: bytes
+    data: Bytes
     wanted: list[int]
     """The wanted frames' numbers in this MP4, ascending."""
     packets: list[memoryview]
@@ -66,7 +67,11 @@ def wrap(stream: StreamInfo, runs: Sequence[PacketRun], *, bookend: bool = False
     head = _box(b"ftyp", b"isom", bytes(4), b"isom")
     head += struct.pack(">I4sQ", 1, b"mdat", 16 + sum(sizes))
     movie = _movie(stream, len(sizes), _sample_table(stream, sizes, ranks, len(head)))
-    return Mp4(b"".join([head, *packets, movie]), wanted, packets)
+    pieces = [
+        np.frombuffer(piece, np.uint8) for piece in (memoryview(head), *packets, memoryview(movie))
+    ]
+    data = packet_buffers.borrow(sum(map(len, pieces)))
+    return Mp4(np.concatenate(pieces, out=data), wanted, packets)
 
 
 def _box(name: bytes, *parts: bytes) -> bytes:

@@ -1,5 +1,6 @@
 """Carrying out a request: reading its packets, and keeping only those that a decoder needs."""
 
+from collections.abc import Iterable
 from concurrent.futures import CancelledError
 from threading import Event
 
@@ -7,21 +8,27 @@ from gpuload.fetch.cuts import whole_cut
 from gpuload.fetch.readers import PacketReader, open_reader
 from gpuload.fetch.requests import requests_for
 from gpuload.fetch.types import DecodeTask, Fetched, PacketRun, Request, RowPart, Span
-from gpuload.index.bitstream import Entry, read_picture
-from gpuload.index.types import VideoFile, VideoIndex
+from gpuload.index.bitstream import (
+    NEVER_WRITE_ZEROS,
+    Entry,
+    check_for_holes,
+    picture_reader,
+    read_picture,
+)
+from gpuload.index.types import StreamInfo, VideoFile, VideoIndex
 
 
 def fetch(request: Request, index: VideoIndex, stopping: Event | None = None) -> Fetched:
     """Once ``stopping`` is set, this raises ``CancelledError`` in place of its next read."""
     with open_reader(index) as reader:
-        packets = _Packets(reader, stopping)
+        packets = _Packets(reader, index.stream, stopping)
         for read in request.reads:
             packets.between(read.start, read.stop)
         tasks = {}
         for cut in request.cuts:
             spans = _from_true_entries(cut.spans, request.entry, index, packets)
             tasks[cut] = DecodeTask(cut, [_pruned(span, index, packets) for span in spans])
-    return Fetched(tasks, packets.size())
+    return Fetched(tasks, packets.size)
 
 
 def fetch_alone(part: RowPart, file: VideoFile, index: VideoIndex, entry: Entry) -> DecodeTask:
@@ -34,21 +41,32 @@ def fetch_alone(part: RowPart, file: VideoFile, index: VideoIndex, entry: Entry)
 class _Packets:
     """Reads each packet when it is first asked for, and keeps it for the request's other cuts."""
 
-    def __init__(self, reader: PacketReader, stopping: Event | None) -> None:
-        self._reader, self._stopping = reader, stopping
+    def __init__(self, reader: PacketReader, stream: StreamInfo, stopping: Event | None) -> None:
+        self._reader, self._stream, self._stopping = reader, stream, stopping
         self._held: dict[int, memoryview] = {}
+        self._with_zeros: set[int] = set()
+        self.size = 0
+        """A packet keeps all of its read in memory, with any audio that lies between packets."""
 
     def between(self, first: int, stop: int) -> list[memoryview]:
         if missing := [number for number in range(first, stop) if number not in self._held]:
             if self._stopping and self._stopping.is_set():
                 raise CancelledError
-            self._held.update(enumerate(self._reader.read(missing[0], missing[-1] + 1), missing[0]))
+            self._read(missing[0], missing[-1] + 1)
         return [self._held[number] for number in range(first, stop)]
 
-    def size(self) -> int:
-        """A packet keeps all of its read in memory, with any audio that lies between packets."""
-        reads = {id(packet.obj): packet.obj for packet in self._held.values()}
-        return sum(memoryview(read).nbytes for read in reads.values())
+    def check(self, numbers: Iterable[int]) -> None:
+        """Raise if a part of one of these packets has been overwritten with zeros."""
+        for number in self._with_zeros.intersection(numbers):
+            check_for_holes(self._stream, self._held[number])
+
+    def _read(self, first: int, stop: int) -> None:
+        for block in self._reader.read(first, stop):
+            self._held.update(enumerate(block.packets(), first))
+            if self._stream.codec in NEVER_WRITE_ZEROS:
+                self._with_zeros.update((block.with_zeros() + first).tolist())
+            self.size += len(block.data)
+            first += len(block.starts)
 
 
 def _from_true_entries(
@@ -76,14 +94,19 @@ def _from_true_entries(
 def _pruned(span: Span, index: VideoIndex, packets: _Packets) -> PacketRun:
     """Leave out the pictures that are not wanted, and that no other picture can refer to."""
     data, order = packets.between(span.first, span.stop), index.order[span.first : span.stop]
-    pictures = [read_picture(index.stream, packet) for packet in data]
+    pictures = list(map(picture_reader(index.stream), data))
     top_layer, wanted = max(picture.layer for picture in pictures), set(span.wanted)
+    kept = [
+        place
+        for place, (number, picture) in enumerate(zip(order.tolist(), pictures, strict=True))
+        if not picture.disposable
+        or picture.layer < top_layer
+        or number in wanted
+        or index.has_silent_packets
+    ]
+    packets.check(span.first + place for place in kept)
     first_key, stop_key = index.keyframes.searchsorted([span.first, span.stop])
     keyframes = set(index.order[index.keyframes[first_key:stop_key]].tolist())
-    run = PacketRun([], [], span.wanted, keyframes)
-    for packet, number, picture in zip(data, order.tolist(), pictures, strict=True):
-        is_referable = not picture.disposable or picture.layer < top_layer
-        if number in wanted or is_referable or index.has_silent_packets:
-            run.packets.append(packet)
-            run.order.append(number)
-    return run
+    set_ups = [number for number, place in enumerate(kept) if pictures[place].may_set_up]
+    own = [data[place] for place in kept]
+    return PacketRun(own, order[kept].tolist(), span.wanted, keyframes, set_ups)

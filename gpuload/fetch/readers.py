@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import chain, islice, pairwise
+from itertools import chain, islice, pairwise, zip_longest
 from typing import Protocol
 
 import av
 import numpy as np
 
 from gpuload._common.errors import BadVideoError
+from gpuload.fetch.blocks import Block
 from gpuload.fetch.requests import SEEK_WORTH_BYTES
 from gpuload.index.container import demux, open_video
 from gpuload.index.types import MISSING, VideoIndex
@@ -16,8 +17,8 @@ from gpuload.sources.files import CHANGED, SourceFile, open_source
 
 
 class PacketReader(Protocol):
-    def read(self, first: int, stop: int) -> list[memoryview]:
-        """Return packets ``[first, stop)``."""
+    def read(self, first: int, stop: int) -> list[Block]:
+        """Return packets ``[first, stop)``, in one block for each place that they lie in."""
 
 
 @contextmanager
@@ -35,19 +36,18 @@ class _DirectReader:
         self._index = index
         self._file = file
 
-    def read(self, first: int, stop: int) -> list[memoryview]:
+    def read(self, first: int, stop: int) -> list[Block]:
         starts = self._index.positions[first:stop]
         ends = starts + self._index.sizes[first:stop]
         breaks = np.flatnonzero(starts[1:] - ends[:-1] > SEEK_WORTH_BYTES) + 1
-        packets = []
+        blocks = []
         for a, b in pairwise([0, *breaks.tolist(), len(starts)]):
             base, end = int(starts[a]), int(ends[a:b].max())
-            data = memoryview(self._file.read_at(base, end - base))
-            if base + len(data) < end:
+            block = Block.empty(starts[a:b] - base, ends[a:b] - base)
+            if self._file.read_into(base, block.data.data[: end - base]) < end - base:
                 raise BadVideoError("the file shrank while it was read. Make a new loader.")
-            spans = zip((starts[a:b] - base).tolist(), (ends[a:b] - base).tolist(), strict=True)
-            packets += [data[start:end] for start, end in spans]
-        return packets
+            blocks.append(block)
+        return blocks
 
 
 class _DemuxingReader:
@@ -59,15 +59,18 @@ class _DemuxingReader:
         self._next = 0
         self._reopen()
 
-    def read(self, first: int, stop: int) -> list[memoryview]:
+    def read(self, first: int, stop: int) -> list[Block]:
         if not 0 <= first - self._next <= self._gop_before(first):
             self._seek(first)
         wanted = islice(self._packets, first - self._next, stop - self._next)
-        packets = [memoryview(bytes(packet)) for packet in wanted]
         self._next = stop
-        if [len(packet) for packet in packets] != self._index.sizes[first:stop].tolist():
-            raise BadVideoError("its packets do not match its index. Remux it as MP4.")
-        return packets
+        sizes = self._index.sizes[first:stop]
+        block = Block.empty(sizes.cumsum() - sizes, sizes.cumsum())
+        for place, packet in zip_longest(block.packets(), wanted):
+            if packet is None or packet.size != len(place):
+                raise BadVideoError("its packets do not match its index. Remux it as MP4.")
+            place[:] = memoryview(packet)
+        return [block]
 
     def _gop_before(self, first: int) -> int:
         """Return how many packets are as quick to read through as to seek over."""

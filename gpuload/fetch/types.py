@@ -84,6 +84,8 @@ class PacketRun(NamedTuple):
     """The values of ``order`` that were asked for, ascending."""
     keyframes: set[int]
     """The values of ``order`` that the container flags as keyframes."""
+    set_ups: list[int]
+    """The places in ``packets`` of all that may change the decoder's settings."""
 
 
 class DecodeTask(NamedTuple):

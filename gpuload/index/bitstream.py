@@ -1,15 +1,22 @@
 """What a packet's own headers say about the pictures that it needs and that need it."""
 
 import re
-from collections.abc import Iterator
+import struct
+from collections.abc import Callable
 from enum import IntEnum
+from functools import cache, partial
 from typing import NamedTuple
 
 from gpuload._common.errors import BadVideoError
 from gpuload.index.types import StreamInfo
 
 _START_CODE = re.compile(b"\x00\x00\x01")
-_ZEROS = bytes(8)  # Encoders break up any run of three.
+_LENGTH_AND_HEADER = struct.Struct(">I2s")
+_ZEROS = bytes(8)
+_OVERWRITTEN = "a packet is damaged (part of it is overwritten). Replace the file."
+
+NEVER_WRITE_ZEROS = ("h264", "hevc")
+"""Their encoders break up any run of three zeros in a picture."""
 
 MPEG4_PLACEHOLDER_BYTES = 24
 """An MPEG-4 packet this small may be a "not coded" placeholder, with no picture of its own."""
@@ -30,21 +37,29 @@ class Picture(NamedTuple):
     disposable: bool = False
     """No picture of its own temporal layer or below needs anything in this packet."""
     layer: int = 0
+    may_set_up: bool = True
+    """It may hold a sequence header, which can change the decoder's settings."""
+
+
+_UnitReader = Callable[[list[memoryview]], Picture]
 
 
 def read_picture(stream: StreamInfo, data: memoryview) -> Picture:
     """Read a packet's headers. For codecs not known here, the container's flags are trusted."""
-    if stream.codec == "h264":
-        return _h264(nal_units(data, length_size(stream)))
-    if stream.codec == "hevc":
-        return _hevc(nal_units(data, length_size(stream)))
+    return picture_reader(stream)(data)
+
+
+def picture_reader(stream: StreamInfo) -> Callable[[memoryview], Picture]:
+    """Return :func:`read_picture` for one stream, which is quicker for many packets."""
+    if stream.codec in ("h264", "hevc"):
+        return partial(_read_units, _h264 if stream.codec == "h264" else _hevc, length_size(stream))
     if stream.codec == "vp9":
-        return _vp9(data[0])
+        return lambda data: _vp9(data[0])
     if stream.codec in ("mpeg1video", "mpeg2video"):
-        return _mpeg2(nal_units(data, 0))
+        return lambda data: _mpeg2(nal_units(data, 0))
     if stream.codec == "mpeg4":
-        return _mpeg4(nal_units(data, 0))
-    return Picture(Entry.CLEAN)
+        return lambda data: _mpeg4(nal_units(data, 0))
+    return lambda _: Picture(Entry.CLEAN)
 
 
 def entry_of(stream: StreamInfo, keyframe: bytes) -> Entry:
@@ -63,52 +78,71 @@ def length_size(stream: StreamInfo) -> int:
     return (record[at] & 3) + 1
 
 
-def nal_units(data: memoryview, size_bytes: int) -> Iterator[memoryview]:
-    """Yield the non-empty units of a packet. ``size_bytes=0`` splits at start codes."""
+def nal_units(data: memoryview, size_bytes: int) -> list[memoryview]:
+    """Return the non-empty units of a packet. ``size_bytes=0`` splits at start codes."""
     if not size_bytes:
         starts = [match.end() for match in _START_CODE.finditer(data)]
         ends = [start - 3 for start in starts[1:]] + [len(data)]
-        yield from (data[a:b] for a, b in zip(starts, ends, strict=False) if b > a)
-        return
-    position = 0
-    while position + size_bytes < len(data):
+        return [data[a:b] for a, b in zip(starts, ends, strict=False) if b > a]
+    units, position, end = [], 0, len(data)
+    while position + size_bytes < end:
         size = int.from_bytes(data[position : position + size_bytes])
         if not size and position and not any(data[position:]):
-            return  # Zero padding after the last unit.
+            break  # The rest is padding.
         position += size_bytes
-        if not 0 < size <= len(data) - position:
+        if not 0 < size <= end - position:
             raise BadVideoError("a packet is damaged (bad NAL unit length). Replace the file.")
-        yield data[position : position + size]
+        units.append(data[position : position + size])
         position += size
+    return units
 
 
-def _check_slice(unit: memoryview) -> None:
-    """Refuse what no H.264 or HEVC encoder writes, and a decoder might only patch up."""
-    hole = unit.tobytes().find(_ZEROS)
-    if unit[0] & 128 or (hole >= 0 and any(unit[hole:])):
-        raise BadVideoError("a packet is damaged (part of it is overwritten). Replace the file.")
+def check_for_holes(stream: StreamInfo, data: memoryview) -> None:
+    """Refuse zeros within an H.264 or HEVC picture, which a decoder might only patch up."""
+    for unit in nal_units(data, length_size(stream)):
+        is_slice = unit[0] & 31 in (1, 5) if stream.codec == "h264" else unit[0] >> 1 & 63 < 32
+        if is_slice and _ZEROS in unit.tobytes().rstrip(b"\0"):
+            raise BadVideoError(_OVERWRITTEN)
 
 
-def _h264(units: Iterator[memoryview]) -> Picture:
-    slices, recovery_point, needed = [], False, False
+def is_sequence_header(codec: str, unit: bytes | memoryview) -> bool:
+    """Whether a unit of H.264 or HEVC is a sequence parameter set."""
+    return unit[0] & 31 == 7 if codec == "h264" else unit[0] >> 1 & 63 == 33
+
+
+def _read_units(read: _UnitReader, size_bytes: int, data: memoryview) -> Picture:
+    """Most packets are one unit, whose first two bytes say all that is needed."""
+    if size_bytes == 4 and len(data) >= _LENGTH_AND_HEADER.size:
+        size, header = _LENGTH_AND_HEADER.unpack_from(data)
+        if size == len(data) - 4:
+            return _read_lone_unit(read, header)
+    return read(nal_units(data, size_bytes))
+
+
+@cache
+def _read_lone_unit(read: _UnitReader, header: bytes) -> Picture:
+    return read([memoryview(header)])
+
+
+def _h264(units: list[memoryview]) -> Picture:
+    slices, recovery_point, needed, sets_up = [], False, False, False
     for unit in units:
-        kind = unit[0] & 31
+        header = unit[0]
+        kind = header & 31
         if kind in (1, 5):
-            _check_slice(unit)
-        if kind == 5:
+            if header & 128:  # No encoder sets this bit.
+                raise BadVideoError(_OVERWRITTEN)
             slices.append(unit)
-            needed = True
-        elif kind == 1:
-            slices.append(unit)
-            needed |= bool(unit[0] & 0x60)  # nal_ref_idc
+            needed |= kind == 5 or bool(header & 0x60)  # These bits are nal_ref_idc.
         elif kind == 6:
             recovery_point |= _has_recovery_point(unit)
         elif kind not in (9, 12):  # Anything but delimiters and filler may matter later.
             needed = True
+            sets_up |= is_sequence_header("h264", unit)
     if slices and slices[0][0] & 31 == 5:
-        return Picture(Entry.CLEAN)
+        return Picture(Entry.CLEAN, may_set_up=sets_up)
     entry = Entry.OPEN if recovery_point and _starts_intra(slices) else Entry.NONE
-    return Picture(entry, disposable=bool(slices) and not needed)
+    return Picture(entry, disposable=bool(slices) and not needed, may_set_up=sets_up)
 
 
 def _has_recovery_point(sei: memoryview) -> bool:
@@ -147,22 +181,24 @@ def _exp_golomb(bits: str) -> tuple[int, str]:
     return int(bits[zeros : 2 * zeros + 1], 2) - 1, bits[2 * zeros + 1 :]
 
 
-def _hevc(units: Iterator[memoryview]) -> Picture:
+def _hevc(units: list[memoryview]) -> Picture:
     kinds, layer = [], 0
     for unit in units:
         kind = unit[0] >> 1 & 63
         if kind not in (35, 38, 39, 40):  # Delimiters, filler and SEI.
             kinds.append(kind)
         if kind < 32 and len(unit) > 1:
-            _check_slice(unit)
+            if unit[0] & 128:  # No encoder sets this bit.
+                raise BadVideoError(_OVERWRITTEN)
             layer = max(layer, (unit[1] & 7) - 1)
+    sets_up = any(is_sequence_header("hevc", unit) for unit in units)
     if any(kind in (19, 20) for kind in kinds):
-        return Picture(Entry.CLEAN)
+        return Picture(Entry.CLEAN, may_set_up=sets_up)
     if any(16 <= kind <= 21 for kind in kinds):
-        return Picture(Entry.OPEN)
+        return Picture(Entry.OPEN, may_set_up=sets_up)
     # The even types up to 14 are the sub-layer non-reference pictures.
     disposable = bool(kinds) and all(kind <= 14 and kind % 2 == 0 for kind in kinds)
-    return Picture(Entry.NONE, disposable, layer)
+    return Picture(Entry.NONE, disposable, layer, sets_up)
 
 
 def _vp9(first_byte: int) -> Picture:
@@ -171,13 +207,13 @@ def _vp9(first_byte: int) -> Picture:
     return Picture(Entry.NONE if first_byte >> shift & 3 else Entry.CLEAN)
 
 
-def _mpeg2(units: Iterator[memoryview]) -> Picture:
+def _mpeg2(units: list[memoryview]) -> Picture:
     types = [unit[2] >> 3 & 7 for unit in units if unit[0] == 0 and len(unit) > 2]
     entry = Entry.OPEN if types[:1] == [1] else Entry.NONE
     return Picture(entry, disposable=set(types) == {3})  # Nothing refers to a B picture.
 
 
-def _mpeg4(units: Iterator[memoryview]) -> Picture:
+def _mpeg4(units: list[memoryview]) -> Picture:
     # Xvid stores a B picture in the packet before its own, and flags placeholders as keyframes.
     first = next((unit for unit in units if unit[0] == 0xB6), b"")
     intra = len(first) > MPEG4_PLACEHOLDER_BYTES and first[1] >> 6 == 0

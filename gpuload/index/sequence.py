@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from gpuload.index.bitstream import length_size, nal_units
+from gpuload.index.bitstream import is_sequence_header, length_size, nal_units
 from gpuload.index.types import StreamInfo
 
 _H264_HIGH_PROFILES = (44, 83, 86, 100, 110, 118, 122, 128, 134, 135, 138, 139, 244)
@@ -22,11 +22,6 @@ class SequenceHeader(NamedTuple):
     """The most pictures that a decoder may have to keep, to refer to or to reorder."""
     buffering: tuple[int, ...]
     """The fields from which a driver works out how many it really keeps."""
-
-
-def is_sequence_header(codec: str, unit: bytes | memoryview) -> bool:
-    """Whether a unit of H.264 or HEVC is a sequence parameter set."""
-    return unit[0] & 31 == 7 if codec == "h264" else unit[0] >> 1 & 63 == 33
 
 
 @lru_cache(maxsize=256)

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from gpuload.index.bitstream import length_size, nal_units
-from gpuload.index.sequence import is_sequence_header
+from gpuload.index.bitstream import is_sequence_header, length_size, nal_units
 from gpuload.index.types import StreamInfo
 
 _AV1_SEQUENCE_HEADER = 1

@@ -126,7 +126,8 @@ def _has_entries(index: VideoIndex) -> bool:
         return True
     middle = int(index.keyframes[len(index.keyframes) // 2])
     with open_reader(index) as reader:
-        return entry_of(index.stream, bytes(reader.read(middle, middle + 1)[0])) > Entry.NONE
+        (block,) = reader.read(middle, middle + 1)
+    return entry_of(index.stream, bytes(block.packets()[0])) > Entry.NONE
 
 
 def _decode(

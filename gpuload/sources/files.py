@@ -47,6 +47,14 @@ class SourceFile(io.FileIO):
             data += more  # One read may return less than it was asked for.
         return data
 
+    def read_into(self, position: int, target: memoryview) -> int:
+        """Fill ``target``, and return how many bytes that took. It is fewer if the file ends."""
+        self.seek(position)
+        filled = 0
+        while filled < len(target) and (count := self.readinto(target[filled:])):
+            filled += count
+        return filled
+
     def borrowed(self) -> "SourceFile":
         """Return the same open file for a reader that will close it. This one then stays open."""
         return SourceFile(self.fileno(), closefd=False)

@@ -31,14 +31,14 @@ def loader(barcodes, tmp_path):
 
 
 def count_reads(monkeypatch):
-    done, read_at = threading.Semaphore(0), SourceFile.read_at
+    done, read_into = threading.Semaphore(0), SourceFile.read_into
 
     def counted(source, *place):
-        data = read_at(source, *place)
+        count = read_into(source, *place)
         done.release()
-        return data
+        return count
 
-    monkeypatch.setattr(SourceFile, "read_at", counted)
+    monkeypatch.setattr(SourceFile, "read_into", counted)
     return done
 
 
@@ -63,7 +63,7 @@ def test_a_busy_decoder_has_clips_read_for_it_up_to_the_limit(
 
 def test_a_stalled_read_does_not_hold_up_the_decoding_of_earlier_clips(loader, monkeypatch):
     decoded, waits = threading.Semaphore(0), []
-    pictures, read_at = PyAVBackend.pictures, SourceFile.read_at
+    pictures, read_into = PyAVBackend.pictures, SourceFile.read_into
 
     def counted(backend, task):
         yield from pictures(backend, task)
@@ -72,10 +72,10 @@ def test_a_stalled_read_does_not_hold_up_the_decoding_of_earlier_clips(loader, m
     def stalling(source, *place):
         if source.name.endswith("3.mp4"):
             waits.extend(decoded.acquire(timeout=30) for _ in range(3))
-        return read_at(source, *place)
+        return read_into(source, *place)
 
     monkeypatch.setattr(PyAVBackend, "pictures", counted)
-    monkeypatch.setattr(SourceFile, "read_at", stalling)
+    monkeypatch.setattr(SourceFile, "read_into", stalling)
     assert numbers(*loader) == [list(range(60))] * CLIPS
     assert waits == [True] * 3
 
@@ -95,23 +95,23 @@ def test_audio_between_the_packets_counts_towards_the_limit(tmp_path, reads):
     cut = whole_cut([RowPart(0, 0, np.arange(60), crop=None)], VideoFile.of(index), index)
     reads.clear()
     fetched = fetch(*requests.requests_for([cut], index, Entry.OPEN), index)
-    assert fetched.size == sum(map(len, reads)) > 10 * index.sizes.sum()
+    assert fetched.size >= sum(map(len, reads)) > 10 * index.sizes.sum()
 
 
 def test_closing_does_not_wait_for_the_rest_of_a_request(barcodes, monkeypatch):
     monkeypatch.setattr(requests, "SEEK_WORTH_BYTES", 0)
     loader = VideoLoader([barcodes()], fps=FPS / GOP, backend="pyav", num_workers=1)
     len(loader)
-    places, read_at = [], SourceFile.read_at
+    places, read_into = [], SourceFile.read_into
 
     def closing(source, *place):
         places.append(place)
         (pipeline,) = loader._running
         loader.close()
         assert pipeline._workers.stopping.wait(timeout=30)
-        return read_at(source, *place)
+        return read_into(source, *place)
 
-    monkeypatch.setattr(SourceFile, "read_at", closing)
+    monkeypatch.setattr(SourceFile, "read_into", closing)
     with pytest.raises(RuntimeError, match="closed"):
         list(loader)
     assert len(places) == 1  # The clip's five keyframes would take one read each.

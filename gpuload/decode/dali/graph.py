@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from gpuload._common.errors import BadVideoError
 from gpuload.decode import mp4
 from gpuload.decode.dali.color import Correction
-from gpuload.decode.dali.workarounds import uncropped, uncropped_runs
+from gpuload.decode.dali.workarounds import uncropped, uncropped_run
 from gpuload.fetch.types import DecodeTask
 from gpuload.index.settings import changes_settings
 
@@ -73,18 +73,19 @@ def release_unused_memory() -> None:
 def sample_inputs(task: DecodeTask, color: Correction) -> Inputs:
     """Return one task's value for each of the graph's sources."""
     (part,), stream = task.cut.parts, task.cut.file.stream
-    if any(changes_settings(stream, packet) for run in task.runs for packet in run.packets):
+    if any(changes_settings(stream, run.packets[n]) for run in task.runs for n in run.set_ups):
         # The GPU's decoder is set up once for a sample, and would give wrong pixels.
         raise BadVideoError("its size or settings change part way, which DALI cannot follow.")
     stated = replace(uncropped(stream), full_range=stream.full_range or color.claims_full_range)
-    crop, movie = part.crop, mp4.wrap(stated, uncropped_runs(stream, task.runs), bookend=True)
+    runs = [uncropped_run(stream, run) for run in task.runs]
+    crop, movie = part.crop, mp4.wrap(stated, runs, bookend=True)
     frames = np.union1d(movie.wanted, [0, len(movie.packets) - 1])
     wanted = frames.searchsorted(movie.wanted)
     # A region that starts after it ends is flipped.
     y = crop.y.in_source(stream.height)[:: -1 if crop.flip_y else 1]
     x = crop.x.in_source(stream.width)[:: -1 if crop.flip_x else 1]
     return {
-        "encoded": np.frombuffer(movie.data, np.uint8),
+        "encoded": movie.data,
         "frames": frames.astype(np.int32),
         "shown": np.array([stream.height, stream.width], np.int32),
         "roi_start": np.array([y[0], x[0]], np.float32),

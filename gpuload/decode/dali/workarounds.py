@@ -7,7 +7,6 @@ true 1920 x 1088 stream, and its colours are then read from the wrong rows.
 """
 
 import threading
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -16,8 +15,8 @@ import torch
 from av.bitstream import BitStreamFilterContext
 
 from gpuload.fetch.types import PacketRun
-from gpuload.index.bitstream import length_size, nal_units
-from gpuload.index.sequence import is_sequence_header, parameter_sets, sequence_header
+from gpuload.index.bitstream import is_sequence_header, length_size, nal_units
+from gpuload.index.sequence import parameter_sets, sequence_header
 from gpuload.index.types import StreamInfo
 
 _Size = tuple[int, int]
@@ -67,26 +66,20 @@ def uncropped(stream: StreamInfo) -> StreamInfo:
     return replace(stream, extradata=record, height=height, width=width)
 
 
-def uncropped_runs(stream: StreamInfo, runs: Sequence[PacketRun]) -> Sequence[PacketRun]:
+def uncropped_run(stream: StreamInfo, run: PacketRun) -> PacketRun:
     """Treat the copies of the header that packets may hold, as :func:`uncropped` treats its own."""
-    if uncropped(stream) == stream:
-        return runs
-    size_bytes = length_size(stream)
-    return [
-        run._replace(packets=[_uncropped_packet(packet, size_bytes) for packet in run.packets])
-        for run in runs
-    ]
-
-
-def _uncropped_packet(packet: memoryview, size_bytes: int) -> memoryview:
-    units = list(nal_units(packet, size_bytes))
-    if not any(is_sequence_header("h264", unit) for unit in units):
-        return packet
-    pieces = []
-    for unit in map(bytes, units):
-        unit = _without_crop(unit) if is_sequence_header("h264", unit) else unit
-        pieces.append(_with_length(unit, size_bytes) if size_bytes else _START_CODE + unit)
-    return memoryview(b"".join(pieces))
+    if not run.set_ups or uncropped(stream) == stream:
+        return run
+    packets, size_bytes = list(run.packets), length_size(stream)
+    for place in run.set_ups:
+        units = [
+            _without_crop(unit) if is_sequence_header("h264", unit) else unit
+            for unit in map(bytes, nal_units(packets[place], size_bytes))
+        ]
+        start_code = b"" if size_bytes else _START_CODE
+        framed = [start_code + _with_length(unit, size_bytes) for unit in units]
+        packets[place] = memoryview(b"".join(framed))
+    return run._replace(packets=packets)
 
 
 def _with_length(unit: bytes, size_bytes: int) -> bytes:
@@ -96,4 +89,4 @@ def _with_length(unit: bytes, size_bytes: int) -> bytes:
 @lru_cache(maxsize=256)
 def _without_crop(header: bytes) -> bytes:
     (rewritten,) = BitStreamFilterContext(_NO_CROP, "h264").filter(av.Packet(_START_CODE + header))
-    return bytes(next(nal_units(memoryview(bytes(rewritten)), 0)))
+    return bytes(nal_units(memoryview(bytes(rewritten)), 0)[0])

@@ -18,11 +18,9 @@ _Pieces = list[bytes | memoryview]
 
 def bare_packets(stream: StreamInfo, run: PacketRun) -> Iterator[tuple[int, bytes]]:
     """Yield each picture's ``order`` and its bytes. The first brings the stream's headers."""
-    if read_picture(stream, run.packets[0]).entry == Entry.NONE:
-        raise BadVideoError("it does not begin with a true keyframe, which NVDEC needs.")
+    _check(stream, run)
     earliest, pieces = min(run.order[0], run.wanted[0]), _headers(stream)
     for picture, packet in zip(run.order, run.packets, strict=True):
-        _check(stream, packet)
         # A leading picture's references were left out. Only in H.264 can a later one depend on it.
         if picture < earliest and stream.codec != "h264":
             pieces += _parameter_sets_in(stream, packet)
@@ -31,11 +29,13 @@ def bare_packets(stream: StreamInfo, run: PacketRun) -> Iterator[tuple[int, byte
         pieces = []
 
 
-def _check(stream: StreamInfo, packet: memoryview) -> None:
+def _check(stream: StreamInfo, run: PacketRun) -> None:
     """Raise for what the GPU would decode wrongly, and without a word."""
-    if changes_settings(stream, packet):
+    if read_picture(stream, run.packets[0]).entry == Entry.NONE:
+        raise BadVideoError("it does not begin with a true keyframe, which NVDEC needs.")
+    if any(changes_settings(stream, run.packets[place]) for place in run.set_ups):
         raise BadVideoError("its size or settings change part way, which NVDEC cannot follow.")
-    if stream.codec == "mpeg4":
+    for packet in run.packets if stream.codec == "mpeg4" else ():
         pictures = [unit for unit in nal_units(packet, 0) if unit[0] == _MPEG4_PICTURE]
         if len(pictures) != 1 or len(pictures[0]) < 2:
             raise BadVideoError("a packet does not hold one picture, which NVDEC needs.")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import torch
 
+from gpuload._common.buffers import packet_buffers
 from gpuload.batch.assemble import RowFacts, assemble
 from gpuload.batch.batch import Batch
 from gpuload.batch.buffer import BatchBuffer
@@ -119,5 +120,6 @@ class VideoPipeline(Pipeline[StartedBatch]):
 
     def _release(self) -> None:
         self._read_ahead.stop()
+        packet_buffers.release()
         self._clips.router.release()
         self._clips.transfer.host_memory.release()
