@@ -9,7 +9,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from peers import DaliReader, InThreads, SpdlReader, TorchcodecReader
+from peers import (
+    DALI_READER,
+    TORCHCODEC_ON_CUDA,
+    InThreads,
+    SpdlReader,
+    TorchcodecReader,
+    gpu_peers,
+)
 
 from gpuload import ClipSet, VideoLoader
 from gpuload.fetch.packets import fetch
@@ -84,7 +91,6 @@ def field(proxies: Path | None) -> dict[str, Contender]:
         "a reader for each clip": partial(PeerLoader, DecordReader(keep_open=False)),
     }
     on_gpu = partial(Contender, on_gpu=True, tolerance=3.5)
-    cuda_reader = partial(TorchcodecReader, steps_inside=0, device="cuda")
     contenders = {
         BASELINE: Contender(torchcodec, "torchcodec.decoders"),
         "DataLoader + decord": Contender(decord, "decord"),
@@ -93,8 +99,9 @@ def field(proxies: Path | None) -> dict[str, Contender]:
         PYAV: Contender({"": partial(Job.loader, backend="pyav")}),
         FLOOR: Contender({"": _Floor}, tolerance=None),
         "gpuload, DALI": on_gpu({"": partial(Job.loader, backend="dali", device="cuda")}),
-        "DALI's fn.readers.video": on_gpu({"": DaliReader}, tolerance=None),
-        "torchcodec on CUDA": on_gpu({"": partial(InThreads, cuda_reader)}),
+        "gpuload, NVDEC": on_gpu({"": partial(Job.loader, backend="nvdec", device="cuda")}),
+        DALI_READER: on_gpu(gpu_peers()[DALI_READER], tolerance=None),
+        TORCHCODEC_ON_CUDA: on_gpu(gpu_peers()[TORCHCODEC_ON_CUDA]),
     }
     if proxies:
         for name, backend in ((PROXY, "auto"), (f"{PROXY}, PyAV", "pyav")):

@@ -2,8 +2,9 @@
 
 import tempfile
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from queue import SimpleQueue
@@ -20,6 +21,7 @@ from gpuload.measure.job import Job
 from gpuload.measure.peer import Read, cropped, padded
 from gpuload.plan.rows import Row
 
+DALI_READER, TORCHCODEC_ON_CUDA = "DALI's fn.readers.video", "torchcodec on CUDA"
 _DALI_SEQUENCE = 16
 
 
@@ -47,11 +49,28 @@ class TorchcodecReader:
 
 
 def _scaled(frames: Tensor, size: tuple[int, int]) -> Tensor:
+    resize = partial(functional.interpolate, size=size, mode="bilinear", antialias=True)
     if frames.shape[2:] == size:
         return frames
-    exact = frames if frames.is_cpu else frames.float()  # uint8 is scaled only on the CPU.
-    scaled: Tensor = functional.interpolate(exact, size, mode="bilinear", antialias=True)
-    return scaled if frames.is_cpu else scaled.round().to(torch.uint8)
+    if frames.is_cpu:
+        scaled: Tensor = resize(frames)
+        return scaled
+    # A GPU scales only floats. A few frames at a time, at 16 bits, move the fewest bytes.
+    return torch.cat([resize(few.half()).round_().to(torch.uint8) for few in frames.split(8)])
+
+
+class OnOwnStream:
+    """Keeps a reader's work off the default stream, where all the readers would take turns."""
+
+    def __init__(self, make_reader: Callable[[Job], Read], job: Job) -> None:
+        self._read, self._stream = make_reader(job), torch.cuda.Stream()
+
+    def __call__(self, row: Row) -> Tensor:
+        with torch.cuda.stream(self._stream):
+            frames = self._read(row)
+        self._stream.synchronize()
+        frames.record_stream(torch.cuda.default_stream())
+        return frames
 
 
 class SpdlReader:
@@ -115,8 +134,22 @@ class InThreads:
 class DaliReader:
     """DALI's own reader. It steps by a whole number of frames, so its frames are only near ours.
 
-    Its sequences have one length, so a clip is read as several. Unverified on a GPU.
+    One keeps one engine busy, so several take the clips in turn. Unverified on a GPU.
     """
+
+    def __init__(self, job: Job, *, readers: int) -> None:
+        self._job = job
+        shares = [job.rows[first::readers] for first in range(min(readers, len(job.rows)))]
+        self._readers = [_OneDaliReader(replace(job, rows=rows)) for rows in shares]
+
+    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
+        clips = [reader.clips() for reader in self._readers]
+        in_turn = (next(clips[number % len(clips)]) for number in range(len(self._job.rows)))
+        return padded(in_turn, self._job.options["batch_size"])
+
+
+class _OneDaliReader:
+    """It works ahead in threads of its own. Its sequences have one length, so a clip is several."""
 
     def __init__(self, job: Job) -> None:
         self._job = job
@@ -131,12 +164,9 @@ class DaliReader:
             self._pipeline.build()
         self._spare: deque[tuple[int, Tensor]] = deque()
 
-    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
-        clips = (
-            torch.cat([frames for _, frames in own])[: len(self._job.rows[number].frames)]
-            for number, own in groupby(self._sequences(), key=lambda pair: pair[0])
-        )
-        return padded(clips, self._job.options["batch_size"])
+    def clips(self) -> Iterator[Tensor]:
+        for number, own in groupby(self._sequences(), key=lambda pair: pair[0]):
+            yield torch.cat([frames for _, frames in own])[: len(self._job.rows[number].frames)]
 
     def _sequences(self) -> Iterator[tuple[int, Tensor]]:
         for _ in range(self._pipeline.epoch_size("reader")):
@@ -147,11 +177,29 @@ class DaliReader:
             yield self._spare.popleft()
 
 
+def gpu_peers() -> dict[str, dict[str, Callable[[Job], Iterable[Any]]]]:
+    """Return each peer's ways. Nothing is imported until one of them is called."""
+    reader = partial(TorchcodecReader, steps_inside=0, device="cuda")
+
+    def torchcodec(job: Job, *, threads: int, own_streams: bool) -> InThreads:
+        make = partial(OnOwnStream, reader) if own_streams else reader
+        return InThreads(make, replace(job, options=job.options | {"num_workers": threads}))
+
+    return {
+        DALI_READER: {f"{n} readers": partial(DaliReader, readers=n) for n in (2, 7)},
+        TORCHCODEC_ON_CUDA: {
+            "7 threads": partial(torchcodec, threads=7, own_streams=False),
+            "7 streams": partial(torchcodec, threads=7, own_streams=True),
+            "14 streams": partial(torchcodec, threads=14, own_streams=True),
+        },
+    }
+
+
 def dali_pipeline(file_list: str, stride: int, job: Job, device_id: int | None) -> Any:
     from nvidia.dali import Pipeline, fn, types
 
     y, x = job.rows[0].crop.y, job.rows[0].crop.x
-    pipeline = Pipeline(batch_size=4, num_threads=job.options["num_workers"], device_id=device_id)
+    pipeline = Pipeline(batch_size=4, num_threads=2, device_id=device_id)
     with pipeline:
         video, number = fn.readers.video(
             device="gpu",

@@ -81,7 +81,10 @@ def _best_way(contender: Contender, job: Job) -> str:
     if len(contender.ways) == 1:
         return next(iter(contender.ways))
     trial = replace(job, rows=job.rows[::_TRIAL_SHARE])
-    return max(contender.ways, key=lambda w: runs.timing(contender, w, trial, 0).frames_per_cpu_s)
+    timings = {way: runs.timing(contender, way, trial, 0) for way in contender.ways}
+    if contender.on_gpu:
+        return max(timings, key=lambda way: timings[way].frames_per_s)
+    return max(timings, key=lambda way: timings[way].frames_per_cpu_s)  # This is less noisy.
 
 
 @contextmanager

@@ -33,6 +33,14 @@ AVAILABLE = {
 }
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        needs = {name for marker in item.iter_markers("needs") for name in marker.args}
+        if needs & {"cuda", "nvdec"}:
+            item.add_marker("gpu")
+
+
 def pytest_runtest_setup(item):
     """Skip what this machine cannot run, or fail it if GPULOAD_REQUIRE names it."""
     for name in (name for marker in item.iter_markers("needs") for name in marker.args):

@@ -35,6 +35,14 @@ _SATURATED_SHARE = 0.2
 """Of the rows, at the bottom. A decoder that clips colours too soon shows it there."""
 
 
+def encoder_for(codec: str, *, open_gops: bool = False) -> tuple[str, dict[str, str]]:
+    """Return an encoder and its options. The GOPs of MPEG-2 and MPEG-4 are always open."""
+    if codec == "av1":  # SVT-AV1 has no other way to be told not to print its settings.
+        os.environ.setdefault("SVT_LOG", "1")
+    encoder, templates = ENCODERS[codec]
+    return encoder, {name: value.format(open_gops=open_gops) for name, value in templates.items()}
+
+
 def write_pattern(
     path: Path,
     codec: str,
@@ -46,16 +54,8 @@ def write_pattern(
     open_gops: bool = False,
     variation: int = 0,
 ) -> None:
-    """Write three GOPs, with B pictures if the codec has them.
-
-    Args:
-        open_gops: For H.264 and HEVC. Those of MPEG-2 and MPEG-4 are always open.
-        variation: Each number gives other pictures.
-    """
-    encoder, templates = ENCODERS[codec]
-    options = {name: value.format(open_gops=open_gops) for name, value in templates.items()}
-    if codec == "av1":  # SVT-AV1 has no other way to be told not to print its settings.
-        os.environ.setdefault("SVT_LOG", "1")
+    """Write three GOPs, with B pictures if it can. Each ``variation`` has other pictures."""
+    encoder, options = encoder_for(codec, open_gops=open_gops)
     write_video(
         path,
         _frames(*size, variation),

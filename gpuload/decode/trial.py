@@ -48,11 +48,14 @@ FetchTrial = Callable[[Kind, RowPart], DecodeTask]
 """Makes the pattern as a video of this kind, and fetches this part of it as any other video's."""
 
 
-def difference(task: DecodeTask, decoded: torch.Tensor) -> float:
-    """Return how far ``decoded``, with a picture for each slot of ``PART``, is from the CPU's."""
+def expected(task: DecodeTask) -> torch.Tensor:
+    """Return the CPU's picture for each slot of ``PART``."""
     frames = np.concatenate([np.concatenate(own.bands, 1) for own in PyAVBackend().decode([task])])
-    expected = torch.from_numpy(frames[PART.frames.searchsorted(PART.slots)]).flip(2, 3)
-    return pattern.difference(decoded, expected)
+    return torch.from_numpy(frames[PART.frames.searchsorted(PART.slots)]).flip(2, 3)
+
+
+def difference(task: DecodeTask, decoded: torch.Tensor) -> float:
+    return pattern.difference(decoded, expected(task))
 
 
 def failed(backend: str, kind: Kind, cause: str) -> Refusal:

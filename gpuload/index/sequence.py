@@ -3,9 +3,11 @@
 from functools import lru_cache
 from typing import NamedTuple
 
+from gpuload.index.bits import Bits
 from gpuload.index.bitstream import is_sequence_header, length_size, nal_units
 from gpuload.index.types import StreamInfo
 
+_BROKEN_UP_ZEROS = b"\0\0\3"
 _H264_HIGH_PROFILES = (44, 83, 86, 100, 110, 118, 122, 128, 134, 135, 138, 139, 244)
 _H264_BUFFER_BLOCKS = {42: 34_816, 50: 110_400, 52: 184_320, 255: 696_320}
 """Up to each level, the most macroblocks of earlier pictures that a decoder must keep."""
@@ -29,7 +31,8 @@ def parameter_sets(stream: StreamInfo) -> tuple[bytes, ...]:
     """Return the units that the container holds apart from the packets, for H.264 and HEVC."""
     record = stream.extradata
     if not length_size(stream):
-        return tuple(bytes(unit).rstrip(b"\0") for unit in nal_units(memoryview(record), 0))
+        unpadded = (bytes(unit).rstrip(b"\0") for unit in nal_units(memoryview(record), 0))
+        return tuple(unit for unit in unpadded if unit)
     units = []
     position = 5 if stream.codec == "h264" else 22
 
@@ -57,36 +60,13 @@ def sequence_header(stream: StreamInfo) -> SequenceHeader | None:
     read = _h264 if stream.codec == "h264" else _hevc
     units = [unit for unit in parameter_sets(stream) if is_sequence_header(stream.codec, unit)]
     try:
-        headers = {read(_Bits(unit)) for unit in units}
+        headers = {read(Bits(unit.replace(_BROKEN_UP_ZEROS, bytes(2)))) for unit in units}
     except EOFError:
         return None
     return headers.pop() if len(headers) == 1 else None
 
 
-class _Bits:
-    def __init__(self, unit: bytes) -> None:
-        payload = unit.replace(b"\0\0\3", b"\0\0")  # The 3 only breaks up a run of zeros.
-        self._bits, self._left = int.from_bytes(payload), 8 * len(payload)
-
-    def take(self, count: int) -> int:
-        self._left -= count
-        if self._left < 0:
-            raise EOFError
-        return self._bits >> self._left & (1 << count) - 1
-
-    def unsigned(self) -> int:
-        """Read an exponential Golomb code."""
-        zeros = 0
-        while not self.take(1):
-            zeros += 1
-        return (1 << zeros) - 1 + self.take(zeros)
-
-    def signed(self) -> int:
-        code = self.unsigned()
-        return (code + 1) // 2 if code % 2 else -(code // 2)
-
-
-def _h264(bits: _Bits) -> SequenceHeader:
+def _h264(bits: Bits) -> SequenceHeader:
     bits.take(8)  # The unit's header.
     profile, constraints, level = bits.take(8), bits.take(8), bits.take(8)
     bits.unsigned()  # The set's number.
@@ -111,7 +91,7 @@ def _h264(bits: _Bits) -> SequenceHeader:
     )
 
 
-def _skip_h264_sample_format(bits: _Bits) -> None:
+def _skip_h264_sample_format(bits: Bits) -> None:
     is_444 = bits.unsigned() == 3
     bits.take(is_444)  # Whether the planes are coded apart.
     bits.unsigned()  # The depth of luma.
@@ -126,7 +106,7 @@ def _skip_h264_sample_format(bits: _Bits) -> None:
                 break
 
 
-def _skip_h264_picture_order(bits: _Bits) -> None:
+def _skip_h264_picture_order(bits: Bits) -> None:
     kind = bits.unsigned()
     if kind == 0:
         bits.unsigned()
@@ -138,7 +118,7 @@ def _skip_h264_picture_order(bits: _Bits) -> None:
             bits.signed()
 
 
-def _hevc(bits: _Bits) -> SequenceHeader:
+def _hevc(bits: Bits) -> SequenceHeader:
     bits.take(20)  # The unit's header, and the number of its video parameter set.
     lower_layers = bits.take(3)
     bits.take(1 + 88)  # The nesting flag, and the profile.

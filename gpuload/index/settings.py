@@ -1,11 +1,11 @@
 """Noticing a packet that gives the decoder a new picture size, or other new settings."""
 
-from collections.abc import Iterator
-
+from gpuload.index import av1
+from gpuload.index.bits import Bits
 from gpuload.index.bitstream import is_sequence_header, length_size, nal_units
 from gpuload.index.types import StreamInfo
 
-_AV1_SEQUENCE_HEADER = 1
+_AV1_RECORD_BYTES = 4
 _MPEG2_SEQUENCE_HEADER = 0xB3
 _MPEG4_LAYER_HEADERS = range(0x20, 0x30)
 
@@ -14,14 +14,18 @@ def changes_settings(stream: StreamInfo, data: memoryview) -> bool:
     """Whether a packet, of a codec that a GPU decodes, departs from how the stream began."""
     if stream.codec == "vp9":
         return _vp9_size(data) not in (None, (stream.width, stream.height))
+    if stream.codec == "av1":
+        try:
+            first = av1.picture_settings(memoryview(stream.extradata)[_AV1_RECORD_BYTES:])
+            return not av1.picture_settings(data) <= first
+        except EOFError:
+            return True
     return any(
         bytes(header).rstrip(b"\0") not in stream.extradata for header in _headers(stream, data)
     )
 
 
 def _headers(stream: StreamInfo, data: memoryview) -> list[memoryview]:
-    if stream.codec == "av1":
-        return [body for kind, body in _av1_units(data) if kind == _AV1_SEQUENCE_HEADER]
     if stream.codec == "mpeg2video":  # The size is at the start, and the rest may change freely.
         return [unit[:4] for unit in nal_units(data, 0) if unit[0] == _MPEG2_SEQUENCE_HEADER]
     if stream.codec == "mpeg4":
@@ -30,29 +34,9 @@ def _headers(stream: StreamInfo, data: memoryview) -> list[memoryview]:
     return [unit for unit in units if is_sequence_header(stream.codec, unit)]
 
 
-def _av1_units(data: memoryview) -> Iterator[tuple[int, memoryview]]:
-    """Yield the type and the body of each of a packet's units."""
-    while data:
-        kind, has_extension, has_size = data[0] >> 3 & 15, data[0] >> 2 & 1, data[0] >> 1 & 1
-        data = data[1 + has_extension :]
-        size = len(data)
-        if has_size:  # It has 7 bits in each byte, and the top bit says that another follows.
-            width = next((n + 1 for n, byte in enumerate(data[:8]) if byte < 128), 8)
-            size = sum((byte & 127) << 7 * n for n, byte in enumerate(data[:width]))
-            data = data[width:]
-        yield kind, data[:size]
-        data = data[size:]
-
-
 def _vp9_size(data: memoryview) -> tuple[int, int] | None:
     """The width and height in a frame's header, unless it takes them from an earlier frame."""
-    bits, left = int.from_bytes(bytes(data[:16]).ljust(16, b"\0")), 128
-
-    def take(count: int) -> int:
-        nonlocal left
-        left -= count
-        return bits >> left & (1 << count) - 1
-
+    take = Bits(bytes(data[:16]).ljust(16, b"\0")).take
     take(2)  # The marker.
     profile = take(1) + 2 * take(1)
     take(profile == 3)

@@ -1,6 +1,7 @@
 """The benchmark runs, and notices a contender with wrong frames. Nothing is timed here."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -56,7 +57,7 @@ def test_the_throughput_benchmark_runs(tmp_path):
             assert (result["cannot_run"], result["wrong"]) == (None, False), name
             assert result["frames_per_s"][0] > 0
             assert f"| {name}" in text
-    assert len(workloads["hd-b"]) == 11
+    assert len(workloads["hd-b"]) == 12
     assert workloads["hd-b"]["DataLoader + decord"]["worst_difference"] < 1
     assert Image.open(tmp_path / "throughput.png").width == 750
 
@@ -70,6 +71,35 @@ def test_it_runs_on_a_folder_and_says_where_a_peer_is_wrong(tmp_path):
     (results,) = workloads.values()
     assert results["DataLoader + decord"]["wrong"] or results["DataLoader + decord"]["cannot_run"]
     assert results["gpuload, decord (CPU default)"]["worst_difference"] < 1
+
+
+@pytest.mark.needs("stand-in")
+@pytest.mark.slow
+def test_the_check_for_a_card_runs_on_the_stand_in(stand_in_folder, tmp_path):
+    command = [sys.executable, BENCHMARKS / "card.py", "--tiny", f"--report={tmp_path / 'r.md'}"]
+    environment = os.environ | {"LD_LIBRARY_PATH": str(stand_in_folder)}
+    run = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=600)
+    report = (tmp_path / "r.md").read_text()
+    assert run.returncode == 0, report
+    assert report.count(": done in") == 8
+    assert "Nothing below is a figure of a GPU" in report
+    assert report.count(" | 0 |") == 10  # Every kind's samples are PyAV's.
+    assert "each clip came once" in report
+
+
+@pytest.mark.needs("stand-in")
+@pytest.mark.slow
+def test_the_check_for_a_card_fails_without_a_driver(tmp_path):
+    command = [sys.executable, BENCHMARKS / "card.py", "libraries", f"--report={tmp_path / 'r.md'}"]
+    assert subprocess.run(command, capture_output=True, timeout=120).returncode == 1
+    assert "NVIDIA's driver is missing" in (tmp_path / "r.md").read_text()
+
+
+def test_the_hosts_work_can_be_done_for_either_backend(tmp_path):
+    import feeding
+
+    job, *_ = feeding._jobs(feeding._workload(tiny=True), tmp_path)
+    assert len({feeding._prepare(job, backend) for backend in feeding.BACKENDS}) == 1
 
 
 def test_every_workload_is_what_its_name_says(tmp_path):

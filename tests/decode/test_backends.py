@@ -5,11 +5,12 @@ import sys
 
 import pytest
 import torch
+from helpers.cli import refuse, succeed
 from helpers.videos import numbers
 from PIL import Image
 
 from gpuload import Clip, ClipError, VideoLoader
-from gpuload.decode.dali import graph
+from gpuload.decode.dali import DaliBackend, graph
 
 
 def python(code, *arguments):
@@ -18,10 +19,10 @@ def python(code, *arguments):
 
 
 @pytest.mark.slow
-def test_import_loads_neither_dali_nor_decord():
+def test_import_loads_no_backends_library():
     modules = python("import sys, gpuload, gpuload.cli; print(*sys.modules)").stdout.split()
     assert "gpuload.decode.decord" in modules
-    assert not [name for name in modules if name.startswith(("decord", "nvidia.dali"))]
+    assert not [name for name in modules if name.startswith(("decord", "nvidia.dali", "PyNv"))]
 
 
 @pytest.mark.needs("decord", "dali")
@@ -76,7 +77,11 @@ def test_auto_takes_pyav_where_there_is_no_decord(barcodes, monkeypatch, caplog)
 
 @pytest.mark.parametrize(
     ("backend", "module", "advice"),
-    [("decord", "decord", "pip install decord"), ("dali", "nvidia.dali", "`cuda1[23]` extra")],
+    [
+        ("decord", "decord", "pip install decord"),
+        ("dali", "nvidia.dali", "`cuda1[23]` extra"),
+        ("nvdec", "PyNvVideoCodec", "`nvdec` extra"),
+    ],
 )
 def test_a_missing_backend_says_what_to_install(barcodes, monkeypatch, backend, module, advice):
     monkeypatch.setitem(sys.modules, module, None)
@@ -96,6 +101,49 @@ def test_a_named_backend_refuses_what_it_could_misread(barcodes, backend, codec,
         len(VideoLoader([barcodes(codec)], backend=backend, device="cpu"))
 
 
+@pytest.mark.needs("decord")
+def test_a_list_is_tried_in_order_for_each_file(barcodes, monkeypatch, caplog):
+    monkeypatch.setitem(sys.modules, "PyNvVideoCodec", None)
+    clips = [Clip(barcodes(codec), 0, 0.2) for codec in ("h264", "hevc-open")]
+
+    def backends(*names):
+        loader = VideoLoader(clips, batch_size=2, backend=list(names), device="cpu")
+        assert numbers(*loader) == [[0, 1]] * 2
+        return loader.describe().backends
+
+    assert backends("pyav", "decord") == backends("pyav") == {"pyav": 2}
+    assert backends("nvdec", "decord", "pyav") == {"decord": 1, "pyav": 1}
+    assert "PyNvVideoCodec is not installed" in caplog.text
+    with pytest.raises(ClipError, match=r"`nvdec` extra.*open GOPs"):
+        backends("nvdec", "decord")
+
+
+def test_a_list_of_which_none_can_run_gives_every_reason(barcodes, monkeypatch):
+    for module in ("decord", "PyNvVideoCodec"):
+        monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(RuntimeError, match=r"`nvdec` extra.*pip install decord"):
+        len(VideoLoader([barcodes()], backend=("nvdec", "decord")))
+    refuse("inspect", barcodes(), "--backend=nvdec,decord", saying="--backend nvdec,decord cannot")
+    refuse("inspect", barcodes(), "--backend=auto,pyav", saying="'auto' in a list")
+    refuse("inspect", barcodes(), "--backend=pyav,opencv", saying="'opencv' is not one of")
+    assert "pyav: 1" in succeed("inspect", barcodes(), "--backend=nvdec,pyav")
+
+
+@pytest.mark.needs("dali", "nvdec")
+def test_two_gpu_backends_share_the_cap_and_no_file(barcodes, monkeypatch):
+    monkeypatch.setattr(DaliBackend, "admit", lambda self, _: setattr(self, "uses_gpu", True))
+    cap, files = 200 << 20, [barcodes("vp9"), barcodes("hevc-open")]
+    options = {"batch_size": 64, "num_workers": 8, "max_decode_bytes": cap, "device": "cpu"}
+    loader = VideoLoader(files * 32, backend=("dali", "nvdec", "pyav"), **options)
+    assert loader.describe().backends == {"dali": 1, "nvdec": 1}
+    assert cap * 0.9 < loader.describe().decode_bytes <= cap
+    routes = loader._opened.router.routes.values()
+    assert [[own.name for own in route.backends] for route in routes] == [
+        ["dali", "pyav"],
+        ["nvdec", "pyav"],
+    ]
+
+
 def test_a_missing_gpu_is_explained(barcodes):
     with pytest.raises(RuntimeError, match="Use device='cpu'"):
         len(VideoLoader([barcodes()], device=f"cuda:{torch.cuda.device_count()}"))
@@ -108,7 +156,7 @@ def test_the_gpu_graph_builds_and_keeps_frames_on_the_gpu():
     assert b"decoders__Video" in serialised
     devices = {getattr(op._op, "schema_name", None): op._op.device for op in pipeline._ops}
     assert devices["decoders__Video"] == "mixed"
-    for name in ("Resize", "CoordTransform", "SequenceRearrange", "Transpose", "Pad"):
+    for name in ("Slice", "Resize", "CoordTransform", "SequenceRearrange", "Transpose", "Pad"):
         assert devices[name] == "gpu"
 
 

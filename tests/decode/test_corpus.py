@@ -26,6 +26,8 @@ every_backend = pytest.mark.parametrize(
         on("pyav", "cpu"),
         on("decord", "cpu", "decord"),
         on("dali", "cpu", "dali"),
+        on("nvdec", "cpu", "nvdec"),
+        on("nvdec", "cuda", "nvdec", "cuda"),
         on("auto", "cuda", "cuda"),
         on("dali", "cuda", "dali", "cuda"),
     ],
@@ -43,28 +45,42 @@ REFUSED_BY_DECORD = {
     "xvid_bframes.avi": "the codec is mpeg4",
 }
 
+REFUSED_BY_NVDEC = {
+    "animated.gif": "the codec is gif",
+    "h264_444_odd_size.mp4": "the pixel format is yuv444p",
+    "h264_interlaced.mp4": "it is interlaced",
+    "h264_size_change.ts": "size or settings change part way",
+    "mjpeg.avi": "the codec is mjpeg",
+    "vp8_altref.webm": "the codec is vp8",
+    "xvid_bframes.avi": "packed B pictures",
+}
 
-def refusal(name, backend, device):
+
+def refusal(name, backend, device, is_stand_in):
     """What a named backend must say of a file, or `None` if it must read it."""
     if backend in ("auto", "pyav"):
         return None
-    if name in REFUSED_BY_DECORD or backend == "decord":
+    if backend == "nvdec" and (name in REFUSED_BY_NVDEC or is_stand_in):
+        return REFUSED_BY_NVDEC.get(name)
+    if backend == "decord" or (backend == "dali" and name in REFUSED_BY_DECORD):
         return REFUSED_BY_DECORD.get(name)
-    if device == "cpu":
+    if (backend, device) == ("dali", "cpu"):
         return None if name.startswith("vp9") else "only with device='cuda'"
     # What a card takes depends on its model, so there any refusal at routing will do.
     try:
         len(VideoLoader([CORPUS / name], backend=backend, device=device))
     except ClipError:
-        return "dali does not take a file when"
+        return f"{backend} does not take a file when"
     return "size or settings change part way" if name == "h264_size_change.ts" else None
 
 
 @every_backend
 @pytest.mark.parametrize("name", ORDINARY)
 @pytest.mark.slow
-def test_ordinary_files_are_exact_or_refused_by_a_named_backend(name, backend, device):
-    if reason := refusal(name, backend, device):
+def test_ordinary_files_are_exact_or_refused_by_a_named_backend(
+    name, backend, device, stand_in_folder
+):
+    if reason := refusal(name, backend, device, is_stand_in=bool(stand_in_folder)):
         with pytest.raises(ClipError, match=reason):
             list(VideoLoader([CORPUS / name], backend=backend, device=device))
         return

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import torch
 from click.testing import CliRunner
-from helpers.videos import HEIGHT, WIDTH, difference, join, numbers, record, remux, ruin
+from helpers.videos import HEIGHT, WIDTH, difference, numbers, record, remux, resized, ruin
 
 from gpuload import Clip, ClipError, VideoLoader
 from gpuload.batch.transfer import DeviceTransfer
@@ -67,16 +67,6 @@ def held(monkeypatch):
 
     monkeypatch.setattr(Pipeline, "run", watched)
     return seen
-
-
-def resized(folder, codec):
-    """24 frames, and then 24 larger ones."""
-    suffix, gap = (".webm", 0) if codec == "vp9" else (".ts", 5)
-    first = record(folder / f"1{suffix}", codec, stamps=range(24), size=SIZE)
-    second = record(
-        folder / f"2{suffix}", codec, stamps=range(24 + gap, 48 + gap), first=24, size=(192, 256)
-    )
-    return join(folder / f"resized{suffix}", first, second)
 
 
 def test_rows_from_every_backend_join_in_order(device, barcodes):
@@ -141,7 +131,7 @@ def test_a_failed_run_is_rebuilt_and_a_damaged_clip_moves_no_file(device, barcod
     assert loader.describe().backends == {"dali": 1}
 
 
-@pytest.mark.parametrize("codec", ["h264", "hevc", "vp9"])
+@pytest.mark.parametrize("codec", ["h264", "hevc", "vp9", "av1", "mpeg2video", "mpeg4"])
 def test_a_change_of_size_is_seen_in_the_packets(tmp_path, codec):
     path = resized(tmp_path, codec)
     stream = build_index(path).stream

@@ -127,12 +127,22 @@ def test_the_mp4_given_to_decord_and_dali_decodes_bit_for_bit(moving):
         assert count % 2 == 0 or np.array_equal(decoded[0], decoded[-1])
 
 
-@pytest.mark.parametrize("moving", ["h264", "hevc", "vp9"], indirect=True)
-@pytest.mark.needs("dali", "cuda")
-def test_the_gpu_decodes_sparse_cuts_as_it_does_the_whole(moving):
+@pytest.mark.parametrize(
+    ("backend", "device"),
+    [
+        pytest.param("dali", "cuda", marks=pytest.mark.needs("dali", "cuda")),
+        pytest.param("nvdec", "cuda", marks=pytest.mark.needs("nvdec", "cuda")),
+        pytest.param("nvdec", "cpu", marks=pytest.mark.needs("nvdec")),
+    ],
+)
+@pytest.mark.slow
+def test_the_gpu_decodes_sparse_cuts_as_it_does_the_whole(moving, backend, device):
+    if backend == "dali" and not build_index(moving[0]).closed_gops:
+        pytest.skip("DALI takes no open GOPs")
+
     def load(**options):
         clips = [moving[0]] * 10
-        return VideoLoader(clips, temporal="random", backend="dali", device="cuda", **options)
+        return VideoLoader(clips, temporal="random", backend=backend, device=device, **options)
 
     whole = next(iter(load())).video[0]
     for count in (1, 2, 9):

@@ -7,7 +7,9 @@ from pathlib import Path
 import av
 import numpy as np
 import torch
+from av.bitstream import BitStreamFilterContext
 
+from gpuload._common import pattern
 from gpuload._common.encode import write_video
 from helpers import barcode
 
@@ -103,10 +105,39 @@ def join(target, *parts):
         for path in parts:
             with av.open(str(path)) as part:
                 if not output.streams:
-                    output.add_stream_from_template(part.streams.video[0])
+                    output.add_stream_from_template(part.streams.video[0], opaque=True)
                 for packet in (p for p in part.demux(video=0) if p.size):
                     packet.stream = output.streams[0]
                     output.mux(packet)
+    return target
+
+
+def resized(folder, codec):
+    """24 frames, and then 24 larger ones."""
+    suffix, gap = (".webm", 0) if codec in ("vp9", "av1") else (".ts", 5)
+    encoder, options = (codec, {}) if codec in ENCODERS else pattern.encoder_for(codec)
+    options = options and options | {"g": str(GOP), "bf": "0"}
+    parts = [
+        record(folder / f"{first}{suffix}", encoder, options, stamps=stamps, first=first, size=size)
+        for first, stamps, size in [
+            (0, range(24), (HEIGHT, WIDTH)),
+            (24, range(24 + gap, 48 + gap), (192, 256)),
+        ]
+    ]
+    return join(folder / f"resized{suffix}", *parts)
+
+
+def recropped(source, target, crop):
+    """Copy H.264 or HEVC with another crop in its header, such as `crop_top=32`."""
+    with av.open(str(source)) as container, av.open(str(target), "w") as output:
+        original = container.streams.video[0]
+        stream = output.add_stream_from_template(original)
+        description = f"{original.codec_context.name}_metadata={crop}"
+        rewriter = BitStreamFilterContext(description, original, stream)
+        for packet in (p for p in container.demux(video=0) if p.size):
+            for rewritten in rewriter.filter(packet):
+                rewritten.stream = stream
+                output.mux(rewritten)
     return target
 
 

@@ -14,6 +14,8 @@ from gpuload import Clip, ClipError, VideoLoader
 from gpuload._common.errors import BadVideoError
 from gpuload.index.bitstream import read_picture
 from gpuload.index.build import build_index
+from gpuload.index.sequence import sequence_header
+from gpuload.index.settings import changes_settings
 
 KINDS = {
     "faststart.mp4": {"encoder": "h264", "muxer": {"movflags": "faststart"}, "audio": "aac"},
@@ -123,6 +125,7 @@ def mutate(data, rng):
         "h264.ts",
         "hevc_open_gop.mp4",
         "vp9_no_duration.webm",
+        "av1.mp4",
         "mpeg2.mpg",
         "xvid_bframes.avi",
     ],
@@ -137,7 +140,10 @@ def test_reading_mutated_headers_gives_an_answer_or_our_error(name):
         extradata = rng.choice([stream.extradata, mutate(stream.extradata or b"\0", rng)])
         with suppress(BadVideoError):
             packet = memoryview(mutate(rng.choice(packets), rng))
-            answers.add(read_picture(replace(stream, extradata=extradata), packet))
+            own = replace(stream, extradata=extradata)
+            answers.add((read_picture(own, packet), changes_settings(own, packet)))
+            if own.codec in ("h264", "hevc"):
+                sequence_header(own)
     assert len(answers) > 1
 
 

@@ -76,6 +76,21 @@ def test_nothing_is_decoded_to_catch_up(barcodes, monkeypatch):
     assert shown == dict(enumerate((last.times_s * FPS).round().long().tolist()))
 
 
+@pytest.mark.slow
+def test_every_backend_resumes_bit_for_bit(case):
+    clips = [Clip(case.video(), n / 4, n / 4 + 1.5) for n in range(12)]
+    options = {"fps": 4, "size": 48, "crop": "random_resized", "flip": 0.5, "batch_size": 3}
+    loader, states, videos = case.loader(clips, shuffle=True, **options), [], []
+    for batch in loader:
+        states.append(loader.state_dict())
+        videos.append(batch.video)
+    resumed = case.loader(clips, shuffle=True, num_workers=1, **options)
+    resumed.load_state_dict(states[1])
+    assert [batch.video.equal(own) for batch, own in zip(resumed, videos[2:], strict=True)] == [
+        True
+    ] * 2
+
+
 def test_the_ends_of_an_epoch(barcodes):
     def resumed(state, epoch=None):
         loader = make(barcodes())

@@ -235,6 +235,29 @@ def test_every_parameter_gets_a_finite_gradient(dtype, autocast, options):
     assert all(p.grad.isfinite().all() and p.grad.any() for p in model.parameters())
 
 
+def test_the_recurrent_cell_is_kept_from_cudas_autocast():
+    model, seen = make_model().float(), set()
+    model._core.register_forward_hook(lambda *_: seen.add(torch.is_autocast_enabled("cuda")))
+    video, mask, sizes, _ = make_batch(0.0)
+    torch.set_autocast_enabled("cuda", True)  # With no GPU, torch.autocast() would do nothing.
+    try:
+        model(video.float(), mask, sizes)
+        assert torch.is_autocast_enabled("cuda")
+    finally:
+        torch.set_autocast_enabled("cuda", False)
+    assert seen == {False}
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.needs("cuda"))])
+def test_the_state_stays_float32_under_autocast(device):
+    model, seen = make_model().float().to(device), set()
+    model._core.register_forward_hook(lambda _, inputs, state: seen.add(state.dtype))
+    video, mask, sizes, _ = make_batch(0.0)
+    with torch.autocast(device, torch.bfloat16):
+        model(video.float().to(device), mask.to(device), sizes)
+    assert seen == {torch.float32}
+
+
 def test_a_checkpoint_fits_heads_given_in_another_order():
     saved, loaded = (
         make_model({"verb": 3, "noun": 3}).eval(),

@@ -20,7 +20,7 @@ LIBRARIES = {
     "libnvcuvid.so.1": ["parser.c", "decoder.c"],
     "libnvidia-encode.so.1": ["encode.c"],
 }
-CODEC_BITS = {"h264": 1 << 4, "av1": 1 << 11}
+CODEC_BITS = {"h264": 1 << 4}
 
 
 class State(ctypes.Structure):
@@ -30,7 +30,7 @@ class State(ctypes.Structure):
         (name, ctypes.c_int64)
         for name in (
             *("decoders_made", "decoders_alive", "most_decoders_alive", "reconfigurations"),
-            *("streams_made", "pictures_decoded", "pictures_mapped", "maps_on_default_stream"),
+            *("shared_streams", "pictures_decoded", "pictures_mapped", "maps_on_default_stream"),
             *("bytes_held", "most_bytes_held"),
             *("memory_bytes", "missing_codecs", "swaps_chroma", "sorts_timestamps"),
         )

@@ -83,8 +83,7 @@ int cuGetErrorString(int error, const char **text) {
 /* Streams and events have nothing to wait for. */
 
 int cuStreamCreate(void **stream, unsigned flags) {
-    stand_in.streams_made++;
-    return give(stream, malloc(1));
+    return give(stream, calloc(1, sizeof(struct stream)));
 }
 
 int cuStreamCreateWithPriority(void **stream, unsigned flags, int priority) {
@@ -124,8 +123,22 @@ int cuMemFree_v2(int64_t *address) {
     return SUCCESS;
 }
 
+int cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes) {
+    *total_bytes = (size_t)1 << 36;
+    *free_bytes = *total_bytes - stand_in.bytes_held;
+    return SUCCESS;
+}
+
 /* PyNvVideoCodec asks only which device the memory is on. */
-int cuPointerGetAttribute(int *answer, int question, void *address) { return give_number(answer, 0); }
+int cuPointerGetAttribute(int *answer, int question, void *address) {
+    return give_number(answer, 0);
+}
+
+int cuMemcpyAsync(void *target, const void *source, size_t bytes, void *stream) {
+    if (!context_depth) return INVALID_CONTEXT;
+    memcpy(target, source, bytes);
+    return SUCCESS;
+}
 
 struct copy_end {
     size_t x_bytes, y;

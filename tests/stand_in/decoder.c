@@ -17,6 +17,7 @@ struct decoder {
     int coded_width, coded_height;
     unsigned pitch;
     uint8_t *output;
+    struct stream *stream;
     int64_t output_bytes, reserved_bytes;
 };
 
@@ -58,6 +59,7 @@ int cuvidCreateDecoder(struct decoder **made, const struct decoder_options *opti
 int cuvidDestroyDecoder(struct decoder *decoder) {
     for (int n = 0; n < MOST_SURFACES; n++) av_frame_free(&decoder->surfaces[n]);
     stand_in_reserve(-decoder->reserved_bytes);
+    if (decoder->stream) decoder->stream->decoders--;
     stand_in.decoders_alive--;
     free(decoder->output);
     free(decoder);
@@ -81,7 +83,8 @@ int cuvidDecodePicture(struct decoder *decoder, const struct picture *picture) {
 /* Writes one of FFmpeg's planes into every `step`th sample of the output, from `first` on. */
 static void write_plane(const struct decoder *decoder, const struct av_frame *frame, int plane,
                         uint8_t *rows, int first, int step) {
-    int width = decoder->options.target_width / step, height = decoder->options.target_height / step;
+    int width = decoder->options.target_width / step;
+    int height = decoder->options.target_height / step;
     for (int y = 0; y < height; y++) {
         int source_y = y * (decoder->coded_height / step) / height;
         if (source_y >= frame->height / step) break;
@@ -110,6 +113,10 @@ int cuvidMapVideoFrame64(struct decoder *decoder, int surface, uint8_t **address
     *pitch = decoder->pitch;
     stand_in.pictures_mapped++;
     stand_in.maps_on_default_stream += !options->stream;
+    if (options->stream && !decoder->stream) {
+        decoder->stream = options->stream;
+        stand_in.shared_streams += decoder->stream->decoders++ > 0;
+    }
     return SUCCESS;
 }
 

@@ -98,5 +98,5 @@ struct decoder_options {
 
 struct map_options {
     uint32_t before_the_stream[14];
-    void *stream;
+    struct stream *stream;
 };

@@ -7,7 +7,7 @@ enum { SUCCESS = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, INVALID_CONTEXT = 201,
 
 struct state {
     _Atomic int64_t decoders_made, decoders_alive, most_decoders_alive, reconfigurations;
-    _Atomic int64_t streams_made, pictures_decoded, pictures_mapped, maps_on_default_stream;
+    _Atomic int64_t shared_streams, pictures_decoded, pictures_mapped, maps_on_default_stream;
     _Atomic int64_t bytes_held, most_bytes_held;
 
     /* Tests set these to imitate other cards, and faults. Zero is a healthy card. */
@@ -15,6 +15,10 @@ struct state {
     _Atomic int64_t missing_codecs; /* One bit for each cudaVideoCodec that has no engine. */
     _Atomic int64_t swaps_chroma;
     _Atomic int64_t sorts_timestamps; /* A picture gets the least one that is still unused. */
+};
+
+struct stream {
+    _Atomic int decoders; /* How many living ones have used it. */
 };
 
 extern struct state stand_in;

@@ -1,7 +1,7 @@
 """Decoding each cut on one of the pool's decoders, a few pictures at a time."""
 
 from collections.abc import Collection, Generator, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 
 import av
 import torch
@@ -14,15 +14,12 @@ from gpuload.decode.nvdec import formats, memory
 from gpuload.decode.nvdec.card import card
 from gpuload.decode.nvdec.decoder import Decoder, require_library
 from gpuload.decode.nvdec.formats import Format
-from gpuload.decode.nvdec.packets import bare_packets
 from gpuload.decode.nvdec.pixels import crop_to_rgb
 from gpuload.decode.nvdec.pool import MOST_DECODERS, DecoderPool
 from gpuload.decode.reasons import Refusal
 from gpuload.fetch.types import CutRules, DecodeTask
 from gpuload.index.bitstream import Entry
 from gpuload.index.types import StreamInfo, VideoIndex
-
-_LOST = "NVDEC lost a frame, or gave one out of order. The file may be damaged."
 
 
 class NvdecBackend(Backend):
@@ -101,7 +98,9 @@ class NvdecBackend(Backend):
 
 
 def _crops(decoder: Decoder, task: DecodeTask, stack_frames: int) -> Iterator[StreamedFrames]:
-    numbered = zip(task.cut.frames.tolist(), _wanted_pictures(decoder, task), strict=True)
+    stream = task.cut.file.stream
+    pictures = chain.from_iterable(decoder.wanted_pictures(stream, run) for run in task.runs)
+    numbered = zip(task.cut.frames.tolist(), pictures, strict=True)
     while True:
         with decoder.on_stream():
             stack = dict(islice(numbered, stack_frames))
@@ -110,25 +109,11 @@ def _crops(decoder: Decoder, task: DecodeTask, stack_frames: int) -> Iterator[St
         for part in task.cut.parts:
             first, stop = part.frames.searchsorted([min(stack), max(stack) + 1]).tolist()
             if first < stop:
+                own = part.frames[first:stop].tolist()
                 with decoder.on_stream():
-                    pictures = [stack[frame] for frame in part.frames[first:stop].tolist()]
-                    pixels = crop_to_rgb(pictures, task.cut.file.stream, part.crop)
+                    pixels = crop_to_rgb([stack[frame] for frame in own], stream, part.crop)
                 yield StreamedFrames(part, first, pixels, decoder.mark())
-        stack, pictures = {}, []  # They are freed before the next are decoded.
-
-
-def _wanted_pictures(decoder: Decoder, task: DecodeTask) -> Iterator[Tensor]:
-    """A picture is known by its timestamp, so one that is lost cannot shift those after it."""
-    for run in task.runs:
-        due = iter(run.wanted)
-        packets = bare_packets(task.cut.file.stream, run)
-        order = range(min(run.order), max(run.order) + 1)
-        for picture, pixels in decoder.pictures(packets, order, set(run.wanted)):
-            if picture != next(due, None):
-                raise BadVideoError(_LOST)
-            yield pixels
-        if next(due, None) is not None:
-            raise BadVideoError(_LOST)
+        stack.clear()  # Its pictures are freed before the next are decoded.
 
 
 def _on_host(frames: StreamedFrames) -> Tensor:

@@ -1,13 +1,15 @@
-"""What is asked of the driver directly: a GPU's limits, and streams.
+"""What is asked of the driver directly: a GPU's limits, streams and copies.
 
-PyNvVideoCodec can tell the limits only by making a context on GPU 0, and torch has streams only
-in its CUDA builds.
+PyNvVideoCodec can tell the limits only by making a context on GPU 0, and torch can do the rest
+only in its CUDA builds.
 """
 
 import ctypes
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+
+from torch import Tensor
 
 from gpuload._common.errors import BackendError
 from gpuload.decode import driver
@@ -66,7 +68,7 @@ class Card:
     def limits(self, codec: str, bits: int) -> Limits:
         if (codec, bits) not in self._limits:
             limits = Limits(CODECS[codec], _CHROMA_420, bits - 8)
-            with self._current():  # On a GPU with no engine at all, this fails and says nothing.
+            with self.current():  # On a GPU with no engine at all, this fails and says nothing.
                 status = self._decode.cuvidGetDecoderCaps(ctypes.byref(limits))
             if status == _OUT_OF_MEMORY:
                 self._check(status)
@@ -79,19 +81,31 @@ class Card:
             return self._spare_streams.pop()
         except IndexError:
             stream, flags = ctypes.c_void_p(), _NEVER_WAITS_FOR_THE_DEFAULT_STREAM
-            with self._current():
+            with self.current():
                 create = self._cuda.cuStreamCreateWithPriority
                 self._check(create(ctypes.byref(stream), flags, _AHEAD_OF_TRAINING))
             return stream.value or 0
 
-    def return_stream(self, stream: int) -> None:
-        """Wait for its work. It is never destroyed, as torch's allocator remembers each stream."""
-        with self._current():
+    def copy(self, address: int, target: Tensor, stream: int) -> None:
+        """Fill a contiguous tensor from this GPU's memory. Only one on the CPU is waited for."""
+        pointers = map(ctypes.c_void_p, (target.data_ptr(), address))
+        size = ctypes.c_size_t(target.nbytes)
+        with self.current():
+            self._check(self._cuda.cuMemcpyAsync(*pointers, size, ctypes.c_void_p(stream)))
+            if target.is_cpu:
+                self._check(self._cuda.cuStreamSynchronize(ctypes.c_void_p(stream)))
+
+    def wait_for(self, stream: int) -> None:
+        with self.current():
             self._cuda.cuStreamSynchronize(ctypes.c_void_p(stream))
+
+    def return_stream(self, stream: int) -> None:
+        """It is never destroyed, as torch's allocator remembers each stream that it has seen."""
         self._spare_streams.append(stream)
 
     @contextmanager
-    def _current(self) -> Iterator[None]:
+    def current(self) -> Iterator[None]:
+        """Within this, the calling thread's calls to the driver go to this GPU."""
         self._check(self._cuda.cuCtxPushCurrent_v2(self._context))
         try:
             yield

@@ -2,9 +2,8 @@
 
 import ctypes
 import importlib.util
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -14,6 +13,11 @@ from gpuload._common.errors import BackendError, BadVideoError, raise_if_out_of_
 from gpuload.decode import driver
 from gpuload.decode.nvdec.card import CODECS, Card
 from gpuload.decode.nvdec.formats import Format
+from gpuload.decode.nvdec.packets import bare_packets
+from gpuload.fetch.types import PacketRun
+from gpuload.index.types import StreamInfo
+
+_LOST = "NVDEC lost a frame, or gave one out of order. The file may be damaged."
 
 
 def require_library() -> Any:
@@ -46,29 +50,23 @@ class Decoder:
         if device.type == "cuda":
             self._stream = torch.cuda.ExternalStream(self._stream_handle, device)
 
-    def pictures(
-        self, packets: Iterable[tuple[int, bytes]], order: range, wanted: Container[int]
-    ) -> Iterator[tuple[int, Tensor]]:
-        """Decode one run, and yield the numbers and pixels of those wanted pictures that come out.
+    def wanted_pictures(self, stream: StreamInfo, run: PacketRun) -> Iterator[Tensor]:
+        """Decode a run. No picture that is not wanted is mapped or copied.
 
-        Args:
-            packets: Each picture's number, which lies in ``order``, and its bytes.
-            wanted: No other picture is mapped or copied.
-
-        The pixels are ``[1.5 H, bytes in a row]``: the luma, and then rows of U and V in turn.
-        Take each within :meth:`on_stream`.
+        A picture is ``[1.5 H, bytes in a row]``: the luma, and then rows of U and V in turn. Take
+        each within :meth:`on_stream`. It is known by its timestamp, so a lost one shifts no other.
         """
         # No timestamp is used twice, as the library remembers those that it was told to discard.
-        offset = self._next_timestamp - order.start
-        self._next_timestamp += len(order)
-        for picture, data in packets:
-            packet = self._library.PacketData()
-            packet.bsl_data = ctypes.cast(ctypes.c_char_p(data), ctypes.c_void_p).value
-            packet.bsl = len(data)
-            packet.pts = picture + offset
-            packet.discardable = picture not in wanted
-            yield from self._decode(packet, offset)
-        yield from self._decode(self._library.PacketData(), offset)  # An empty one ends the run.
+        offset = self._next_timestamp - min(run.order)
+        self._next_timestamp = max(run.order) + offset + 1
+        due = iter(run.wanted)
+        for packet in self._packets(stream, run, offset):
+            for timestamp, pixels in self._decode(packet):
+                if timestamp - offset != next(due, None):
+                    raise BadVideoError(_LOST)
+                yield pixels
+        if next(due, None) is not None:
+            raise BadVideoError(_LOST)
 
     @contextmanager
     def on_stream(self) -> Iterator[None]:
@@ -85,10 +83,23 @@ class Decoder:
         return None if self._stream is None else self._stream.record_event()
 
     def close(self) -> None:
-        self._card.return_stream(self._stream_handle)
+        self._card.wait_for(self._stream_handle)
         self._native = None
+        self._card.return_stream(self._stream_handle)
 
-    def _decode(self, packet: Any, offset: int) -> list[tuple[int, Tensor]]:
+    def _packets(self, stream: StreamInfo, run: PacketRun, offset: int) -> Iterator[Any]:
+        """Each points to bytes that last only until the next is taken."""
+        wanted = set(run.wanted)
+        for picture, data in bare_packets(stream, run):
+            packet = self._library.PacketData()
+            packet.bsl_data = ctypes.cast(ctypes.c_char_p(data), ctypes.c_void_p).value
+            packet.bsl = len(data)
+            packet.pts = picture + offset
+            packet.discardable = picture not in wanted
+            yield packet
+        yield self._library.PacketData()  # An empty one brings out the pictures that are left.
+
+    def _decode(self, packet: Any) -> list[tuple[int, Tensor]]:
         library = self._library
         try:
             if self._native is None:
@@ -96,14 +107,15 @@ class Decoder:
                     gpuid=self._card.number,
                     codec=library.cudaVideoCodec(CODECS[self.format.codec]),
                     cudastream=self._stream_handle,
-                    usedevicememory=self._stream is not None,
+                    # Without this, a decoder that fails early frees a pointer that it never set.
+                    usedevicememory=True,
                 )
             frames = self._native.Decode(packet)
         except (library.PyNvVCException, library.PyNvVCExceptionUnsupported, RuntimeError) as error:
             raise_if_out_of_memory(error)
             cause = " ".join(str(error).split())[:300]
             raise BadVideoError(f"NVDEC could not decode it ({cause}).") from error
-        return [(frame.timestamp - offset, self._copy_of(frame)) for frame in frames]
+        return [(frame.timestamp, self._copy_of(frame)) for frame in frames]
 
     def _copy_of(self, frame: Any) -> Tensor:
         """The next packet overwrites the frame. Its own description of 10-bit planes is wrong."""
@@ -115,10 +127,6 @@ class Decoder:
                 f"NVDEC gave a picture of {found[1]} x {found[0]} in {found[2]:,} bytes, "
                 "which does not fit the file's header."
             )
-        address = frame.GetPtrToPlane(0)
-        if self._stream is None:
-            memory = (ctypes.c_uint8 * (rows * row_bytes)).from_address(address)
-            return torch.frombuffer(memory, dtype=torch.uint8).view(rows, row_bytes).clone()
-        layout = {"shape": (rows, row_bytes), "typestr": "|u1", "data": (address, False)}
-        on_card = SimpleNamespace(__cuda_array_interface__=layout | {"version": 2})
-        return torch.as_tensor(on_card, device=self._device).clone()
+        pixels = torch.empty(rows, row_bytes, dtype=torch.uint8, device=self._device)
+        self._card.copy(frame.GetPtrToPlane(0), pixels, self._stream_handle)
+        return pixels

@@ -54,6 +54,8 @@ def refusal(index: VideoIndex) -> str | None:
         return f"the codec is {stream.codec}"
     if stream.plain_pixel_format not in _BITS:
         return f"the pixel format is {stream.pixel_format}"
+    if (stream.codec, _BITS[stream.plain_pixel_format]) == ("vp9", 10):
+        return "it is 10-bit VP9, of which PyAV cannot make a clip for a trial"
     if index.has_silent_packets:
         return "it has packets that show no frame"
     if stream.codec == "mpeg4" and _PACKED_B_PICTURES.search(stream.extradata):

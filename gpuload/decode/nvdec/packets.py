@@ -19,7 +19,7 @@ _Pieces = list[bytes | memoryview]
 def bare_packets(stream: StreamInfo, run: PacketRun) -> Iterator[tuple[int, bytes]]:
     """Yield each picture's ``order`` and its bytes. The first brings the stream's headers."""
     _check(stream, run)
-    earliest, pieces = min(run.order[0], run.wanted[0]), _headers(stream)
+    earliest, pieces = min(run.order[:1] + run.wanted[:1]), _headers(stream)
     for picture, packet in zip(run.order, run.packets, strict=True):
         # A leading picture's references were left out. Only in H.264 can a later one depend on it.
         if picture < earliest and stream.codec != "h264":
