@@ -70,5 +70,6 @@ def make_backends(
     refusals = [choice for choice in choices if isinstance(choice, Refusal)]
     if len(refusals) == len(choices):
         template = "{backend=} cannot run: {why}. Or use {backend='auto'}."
-        raise BackendError(Message(template, backend=option, why=explain(refusals)))
+        why = explain(refusals)
+        raise BackendError(Message(template, backend=option, why=why)) from BackendError(why)
     return choices

@@ -9,6 +9,7 @@ import pytest
 import stand_in
 import torch
 from helpers import barcode
+from helpers.cli import succeed
 from helpers.videos import HEIGHT, WIDTH, difference, numbers, record, recropped, resized
 
 from gpuload import Clip, ClipError, VideoLoader
@@ -212,6 +213,12 @@ def test_a_codec_that_the_card_lacks_goes_to_the_next_backend(barcodes, card, ca
         card_numbered.cache_clear()
     assert loader.describe().backends == {"nvdec": 1, "pyav": 1}
     assert "8-bit h264 (the GPU has no decoder engine for it" in caplog.text
+
+
+def test_inspect_says_when_the_decoders_leave_no_room_for_batches(barcodes):
+    report = succeed("inspect", barcodes(), "--backend=nvdec", "--num-workers=4", "--memory=100MB")
+    assert "nvdec: 1" in report
+    assert "decoders alone take" in report
 
 
 @on_the_stand_in

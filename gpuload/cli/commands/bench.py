@@ -143,7 +143,8 @@ def _race(job: Job) -> tuple[dict[str, float], dict[str, str]]:
         except Exception as error:
             if name == "auto" or not (name == _PEER or isinstance(error, BackendError | ClipError)):
                 raise
-            notes[name] = f"cannot run: {last_line(error)}"
+            cause = error.__cause__ if isinstance(error, BackendError) else None
+            notes[name] = f"cannot run: {last_line(cause or error)}"
     if _PEER in rates:
         first = Job(job.options, job.rows[: job.options["batch_size"]], job.indexes)
         ours = first.loader(backend="pyav", device="cpu", dtype=torch.uint8)

@@ -150,15 +150,18 @@ def _budget(settings: Settings, indexed: IndexedClips, memory_bytes: int) -> dic
     frames, (height, width) = indexed.extents[:, 0], indexed.extents[:, 1:].max(axis=0).tolist()
     frame_bytes = 3 * height * width * dtype.itemsize
 
+    def decode_bytes(budget: int) -> int:
+        return indexed.router.peak_bytes(min(budget, len(clips)), budget, height * width)
+
     def peak_bytes(budget: int) -> int:
-        decoding = indexed.router.peak_bytes(min(budget, len(clips)), budget, height * width)
-        return held_bytes(indexed, budget * frame_bytes) + decoding
+        return held_bytes(indexed, budget * frame_bytes) + decode_bytes(budget)
 
     budgets = range(1, settings.max_batch_bytes // frame_bytes + 1)
     budget = bisect_right(budgets, memory_bytes, key=peak_bytes)
     return {
         "frame_budget": budget,
         "memory_bytes": memory_bytes,
+        "decode_bytes": decode_bytes(max(budget, 1)),
         "height": height,
         "width": width,
         "dtype": str(dtype).removeprefix("torch."),

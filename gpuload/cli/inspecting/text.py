@@ -80,7 +80,13 @@ def _budget(budget: dict[str, Any]) -> Iterator[str]:
     memory = f"{budget['memory_bytes'] / 1e6:,.10g} MB"
     frames = "{height}x{width} {dtype} frames with prefetch={prefetch}".format(**budget)
     if not budget["frame_budget"]:
-        yield f"\nNo frame_budget fits in {memory}, for {frames}. Set or lower --size."
+        advice = "Set or lower --size."
+        if budget["decode_bytes"]:
+            advice = (
+                f"The GPU's decoders alone take {budget['decode_bytes'] / 1e6:,.0f} MB. "
+                "Raise --memory, or lower --num-workers."
+            )
+        yield f"\nNo frame_budget fits in {memory}, for {frames}. {advice}"
         return
     yield f"\nframe_budget={budget['frame_budget']} fits in {memory}, for {frames}."
     yield "  That is the loader's memory alone. The model and its activations are not counted."
