@@ -8,7 +8,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from gpuload.batch.transfer import DeviceTransfer, Mark
+from gpuload._common.streams import Mark
+from gpuload.batch.transfer import DeviceTransfer
 from gpuload.batch.writing import as_stored, write_frames, write_slots
 from gpuload.decode.base import DeviceFrames, Frames, HostFrames, StreamedFrames
 from gpuload.fetch.types import RowPart

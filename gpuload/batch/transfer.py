@@ -1,14 +1,14 @@
 """The way that frames reach the device, beside the training's own work."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 
 import torch
 from torch import Tensor
 
+from gpuload._common import streams
+from gpuload._common.streams import Mark
 from gpuload.batch.recycling import Recycler
-
-Mark = torch.cuda.Event | None
 
 
 class DeviceTransfer:
@@ -33,19 +33,12 @@ class DeviceTransfer:
             pinned = self._stream is not None
             return torch.empty(shape, dtype=torch.uint8, device="cpu", pin_memory=pinned)
 
-    @contextmanager
-    def aside(self) -> Iterator[None]:
+    def aside(self) -> AbstractContextManager[None]:
         """Within this, the calling thread's torch operations run on the loader's stream."""
-        if self._stream is None:
-            yield
-            return
-        # A new thread is on cuda:0. Restoring its stream there would make a context on that GPU.
-        with torch.cuda.device(self.device), torch.cuda.stream(self._stream):
-            yield
+        return streams.on_stream(self._stream)
 
     def mark(self) -> Mark:
-        """Return the point that the loader's stream has been given work up to."""
-        return None if self._stream is None else self._stream.record_event()
+        return streams.mark(self._stream)
 
     def hand_over(self, tensor: Tensor, mark: Mark) -> Tensor:
         """Make a tensor that was filled up to ``mark`` safe to use on the caller's stream."""

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from gpuload._common.streams import Mark
 from gpuload.decode.reasons import Refusal
 from gpuload.fetch.types import Cut, CutRules, DecodeTask, RowPart
 from gpuload.index.types import StreamInfo, VideoIndex
@@ -40,7 +41,7 @@ class StreamedFrames(NamedTuple):
     first: int
     pixels: torch.Tensor
     """They are ``[frames, 3, H, W]``, on the batch's device."""
-    ready: torch.cuda.Event | None
+    ready: Mark
     """On a GPU, the point in the decoder's stream at which the pixels have been written."""
 
 

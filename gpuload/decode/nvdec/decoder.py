@@ -3,12 +3,13 @@
 import ctypes
 import importlib.util
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from gpuload._common import streams
 from gpuload._common.errors import BackendError, BadVideoError, raise_if_out_of_memory
 from gpuload.decode import driver
 from gpuload.decode.nvdec.card import CODECS, Card
@@ -68,19 +69,12 @@ class Decoder:
         if next(due, None) is not None:
             raise BadVideoError(_LOST)
 
-    @contextmanager
-    def on_stream(self) -> Iterator[None]:
+    def on_stream(self) -> AbstractContextManager[None]:
         """Within this, the calling thread's torch operations follow the decoder's own copies."""
-        if self._stream is None:
-            yield
-            return
-        # A new thread is on cuda:0. Restoring its stream there would make a context on that GPU.
-        with torch.cuda.device(self._device), torch.cuda.stream(self._stream):
-            yield
+        return streams.on_stream(self._stream)
 
-    def mark(self) -> torch.cuda.Event | None:
-        """Return the point that the decoder's stream has been given work up to."""
-        return None if self._stream is None else self._stream.record_event()
+    def mark(self) -> streams.Mark:
+        return streams.mark(self._stream)
 
     def close(self) -> None:
         self._card.wait_for(self._stream_handle)
