@@ -23,11 +23,11 @@ _LIMITS_S = {
     "speed": 150,
     "memory": 60,
     "training": 120,
-    "tests": 240,
     "peers": 120,
+    "tests": 240,
 }
 """The steps of ``card_steps.py`` in order, and the longest that each may take."""
-_TOTAL_S = 570
+_TOTAL_S, _STOPPING_S = 570, 10
 _ERROR_LINES = 80
 
 
@@ -70,13 +70,20 @@ def _run(step: str, folder: str, tiny: bool, limit_s: float) -> tuple[bool, str]
     except subprocess.TimeoutExpired:
         ending = f"It was stopped after {limit_s:.0f} s."
     finally:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
+        _stop(process)
     text = output.read_text(errors="replace").strip()
     if process.wait() == 0:
         return True, text
     last_lines = errors.read_text(errors="replace").splitlines()[-_ERROR_LINES:]
     return False, "\n".join([text, "", ending, "", "```", *last_lines, "```"])
+
+
+def _stop(process: "subprocess.Popen[bytes]") -> None:
+    """Ask first, as only then does torchrun stop its ranks, which are in groups of their own."""
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGTERM)
+        time.sleep(_STOPPING_S)
+        os.killpg(process.pid, signal.SIGKILL)
 
 
 if __name__ == "__main__":

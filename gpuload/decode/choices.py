@@ -67,6 +67,8 @@ def make_backends(
             choices.append(makers[name]())
         except BackendError as error:
             choices.append(Refusal(name, "cannot run", str(error)))
+        except MemoryError:  # There is no room on the GPU even for a context.
+            choices.append(Refusal(name, "out of memory"))
     refusals = [choice for choice in choices if isinstance(choice, Refusal)]
     if len(refusals) == len(choices):
         template = "{backend=} cannot run: {why}. Or use {backend='auto'}."

@@ -61,7 +61,7 @@ class Router:
         for backend in in_use:
             backend.max_bytes //= len(in_use)
 
-    def leave_gpu(self, error: MemoryError) -> None:
+    def leave_gpu(self, cause: str) -> None:
         """Move to the CPU every file that can go there, and free the decoders' memory."""
         with self._lock:
             if self._has_left_gpu:
@@ -75,7 +75,7 @@ class Router:
         _log.warning(
             "gpuload decodes on the CPU from now on, as the GPU's decoder ran out of memory (%s). "
             "Lower max_decode_bytes, or leave more of the GPU's memory free.",
-            " ".join(str(error).split())[:200],
+            " ".join(cause.split())[:200],
         )
 
     def move_off(self, file: VideoFile, backend: Backend, reason: str) -> None:
@@ -135,8 +135,9 @@ class Router:
             has_cpu = any(isinstance(own, Backend) and not own.uses_gpu for own in self._choices)
             if not (backend.uses_gpu and has_cpu):
                 raise
-            self.leave_gpu(error)
-            return Refusal(backend.name, "out of memory")
+            cause = str(error)
+        self.leave_gpu(cause)
+        return Refusal(backend.name, "out of memory")
 
     def _why(self, passed: Iterable[Refusal]) -> str:
         is_auto = self._option == "auto"

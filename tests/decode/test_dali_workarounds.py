@@ -2,12 +2,13 @@
 
 import io
 import threading
+import weakref
 
 import av
 import numpy as np
 import pytest
 import torch
-from helpers.videos import HEIGHT, WIDTH, footage, numbers, record
+from helpers.videos import HEIGHT, WIDTH, footage, numbers, record, remux
 
 from gpuload import Clip, VideoLoader
 from gpuload._common import pattern
@@ -20,7 +21,7 @@ from gpuload.fetch.packets import fetch_alone
 from gpuload.fetch.types import RowPart
 from gpuload.index.bitstream import Entry
 from gpuload.index.build import build_index
-from gpuload.index.sequence import sequence_header
+from gpuload.index.sequence import parameter_sets, sequence_header
 from gpuload.index.types import VideoFile
 from gpuload.loader.video.trial import fetch_trial
 from gpuload.plan.geometry import AxisCrop, StoredCrop
@@ -98,6 +99,45 @@ def test_the_coded_size_is_read_from_the_header(tmp_path, encoder, options, code
     header = sequence_header(build_index(path).stream)
     assert (header.coded_size, header.starts_at_corner, header.progressive) == (coded, True, True)
     assert 1 <= header.kept_pictures <= 16
+
+
+@needs_dali
+def test_a_header_that_cannot_be_rewritten_is_refused_and_not_called_damaged(tmp_path, monkeypatch):
+    whole = record(tmp_path / "whole.mp4", "h264", stamps=range(3), size=(150, 200))
+    stream = build_index(whole).stream
+    header = parameter_sets(stream)[0]
+    old, short = (len(own).to_bytes(2) + own for own in (header, header[:-3]))
+
+    def shorten(own):  # Some cameras leave out the end of the header.
+        own.codec_context.extradata = stream.extradata.replace(old, short)
+
+    index = build_index(remux(whole, tmp_path / "short.mp4", configure=shorten))
+    backend = DaliBackend(torch.device("cpu"), fetch_trial, 2 << 30, 1)
+    monkeypatch.setattr(backend, "_device", torch.device("cuda", 0))
+    assert backend.refusal(build_index(whole), 1) is None
+    assert "crop cannot be cleared" in backend.refusal(index, 1)
+
+
+@needs_dali
+def test_a_pipeline_that_ran_out_of_memory_is_gone_before_the_pool_is_freed(barcodes, monkeypatch):
+    from nvidia.dali import Pipeline, backend
+
+    loader = VideoLoader([Clip(barcodes("vp9"), 0, 0.2)], backend=("dali", "pyav"), device="cpu")
+    len(loader)
+    next(iter(loader._opened.router.routes.values())).backends[0].uses_gpu = True
+    failed, were_alive = [], []
+
+    def fail(pipeline, **_):
+        failed.append(weakref.ref(pipeline))
+        raise RuntimeError("CUDA driver API error CUDA_ERROR_OUT_OF_MEMORY (2)")
+
+    monkeypatch.setattr(Pipeline, "run", fail)
+    monkeypatch.setattr(
+        backend, "ReleaseUnusedMemory", lambda: were_alive.append(bool(failed[0]()))
+    )
+    assert numbers(*loader) == [[0, 1]]
+    assert loader.describe().reasons == {"pyav": {"dali ran out of GPU memory": 1}}
+    assert were_alive[0] is False
 
 
 @pytest.mark.parametrize("heights", [(1080, 1088), (1088, 1080)])
@@ -209,4 +249,4 @@ def test_runs_are_equal_and_dalis_pool_is_freed_at_the_end(barcodes, monkeypatch
     monkeypatch.setattr(DaliBackend, "decode", lambda s, t: events.append(len(t)) or decode(s, t))
     monkeypatch.setattr(backend, "ReleaseUnusedMemory", lambda: events.append("free") or release())
     assert numbers(*loader) == [[0]] * 17
-    assert (sorted(events[:2]), events[2:]) == ([8, 9], ["free"])
+    assert (sorted(events[:2]), set(events[2:])) == ([8, 9], {"free"})

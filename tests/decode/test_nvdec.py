@@ -29,6 +29,11 @@ def device(request):
     return request.param
 
 
+def require_engine(codec, bits=8):
+    if not card_numbered(0).limits(codec, bits).is_supported:
+        pytest.skip("this GPU has no engine for it")
+
+
 def ready(clips, card, **options):
     """A loader whose trials are over, and are not counted."""
     loader = VideoLoader(clips, **{"backend": "nvdec", "device": "cpu"} | options)
@@ -53,8 +58,7 @@ def ready(clips, card, **options):
 )
 @pytest.mark.slow
 def test_it_takes_what_dali_cannot(device, tmp_path, codec, suffix, bits, open_gops):
-    if not card_numbered(0).limits(codec, bits).is_supported:
-        pytest.skip("this GPU has no engine for it")
+    require_engine(codec, bits)
     path = record(
         tmp_path / f"a{suffix}",
         *pattern.encoder_for(codec, open_gops=open_gops),
@@ -175,6 +179,29 @@ def test_auto_goes_on_if_even_the_trial_has_no_memory(barcodes, card, caplog, mo
     assert caplog.text.count("from now on") == 1
 
 
+@pytest.mark.parametrize(
+    "error",
+    [torch.OutOfMemoryError("CUDA out of memory."), RuntimeError("CUDA error: out of memory")],
+)
+def test_a_lack_of_memory_in_torch_moves_the_work_too(barcodes, monkeypatch, error):
+    def fail(*_):
+        raise error
+
+    loader = VideoLoader([Clip(barcodes(), 0, 0.2)], backend=OR_PYAV)
+    assert loader.describe().backends == {"nvdec": 1}
+    monkeypatch.setattr("gpuload.decode.nvdec.backend.crop_to_rgb", fail)
+    assert numbers(*loader) == [[0, 1]]
+    assert loader.describe().backends == {"pyav": 1}
+
+
+@on_the_stand_in
+def test_a_gpu_with_no_room_for_a_context_is_passed_over(barcodes, card, caplog):
+    card_numbered.cache_clear()
+    card.has_no_room_for_a_context = 1
+    assert numbers(*VideoLoader([Clip(barcodes(), 0, 0.1)], backend=OR_PYAV)) == [[0]]
+    assert "nvdec ran out of GPU memory" in caplog.text
+
+
 @on_the_stand_in
 def test_a_lack_of_memory_is_raised_where_there_is_no_other_backend(barcodes, card):
     loader = ready([barcodes()], card, on_error="skip")
@@ -191,7 +218,7 @@ def test_a_card_that_gives_wrong_colours_fails_its_trial(barcodes, card):
 
 
 @on_the_stand_in
-def test_a_parser_that_sorts_timestamps_never_shifts_a_frame(barcodes, card):
+def test_leading_pictures_shift_no_frame_in_a_parser_that_sorts_timestamps(barcodes, card):
     card.sorts_timestamps = 1
     files = [barcodes(codec) for codec in ("h264", "hevc-open", "h264-open")]
     clips = [Clip(path, 2.4, 2.8) for path in files]
@@ -229,6 +256,7 @@ def test_auto_never_uses_the_gpu_for_batches_on_the_cpu(barcodes, card):
 
 @pytest.mark.parametrize("codec", ["h264", "hevc", "vp9", "mpeg4", "av1"])
 def test_a_change_of_size_is_never_scaled_in_silence(device, tmp_path, codec):
+    require_engine(codec)
     clips = [Clip(resized(tmp_path, codec), 1.3, 1.38)]
     with pytest.raises(ClipError, match="size or settings change"):
         list(VideoLoader(clips, backend="nvdec", device=device))

@@ -32,7 +32,8 @@ class State(ctypes.Structure):
             *("decoders_made", "decoders_alive", "most_decoders_alive", "reconfigurations"),
             *("shared_streams", "pictures_decoded", "pictures_mapped", "maps_on_default_stream"),
             *("bytes_held", "most_bytes_held"),
-            *("memory_bytes", "missing_codecs", "swaps_chroma", "sorts_timestamps"),
+            *("memory_bytes", "missing_codecs", "has_no_room_for_a_context"),
+            *("swaps_chroma", "sorts_timestamps"),
         )
     )
 

@@ -46,9 +46,12 @@ int cuDriverGetVersion(int *version) { return give_number(version, 13000); }
 int cuDeviceGetCount(int *count) { return give_number(count, 1); }
 int cuDeviceGet(int *device, int number) { return number ? INVALID_VALUE : give_number(device, 0); }
 int cuCtxGetDevice(int *device) { return give_number(device, 0); }
-int cuDevicePrimaryCtxRetain(void **context, int device) { return give(context, &the_context); }
 int cuDevicePrimaryCtxRelease_v2(int device) { return SUCCESS; }
 int cuCtxGetCurrent(void **context) { return give(context, context_depth ? &the_context : NULL); }
+
+int cuDevicePrimaryCtxRetain(void **context, int device) {
+    return stand_in.has_no_room_for_a_context ? OUT_OF_MEMORY : give(context, &the_context);
+}
 
 int cuCtxSetCurrent(void *context) {
     if (context && !context_depth) context_depth++;

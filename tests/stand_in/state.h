@@ -13,6 +13,7 @@ struct state {
     /* Tests set these to imitate other cards, and faults. Zero is a healthy card. */
     _Atomic int64_t memory_bytes;   /* An allocation past this many bytes fails. */
     _Atomic int64_t missing_codecs; /* One bit for each cudaVideoCodec that has no engine. */
+    _Atomic int64_t has_no_room_for_a_context;
     _Atomic int64_t swaps_chroma;
     _Atomic int64_t sorts_timestamps; /* A picture gets the least one that is still unused. */
 };

@@ -63,6 +63,10 @@ class DaliBackend(Backend):
         fits = low <= stream.width <= high and low <= stream.height <= high
         if self._device.type == "cuda" and not fits:
             return f"it is {stream.codec} with a side outside {low} to {high} pixels"
+        try:
+            workarounds.uncropped(stream)
+        except av.FFmpegError:  # FFmpeg's rewriter is stricter than its decoder.
+            return "its header breaks the standard, and so its crop cannot be cleared"
         if memory.slot_limits(self.max_bytes, stream, scaled_pixels)[1] < 1:
             return f"its frames are too large for max_decode_bytes={self.max_bytes:,}"
         return None
@@ -147,5 +151,4 @@ class DaliBackend(Backend):
     def release(self) -> None:
         self._pipeline = None  # No lock is taken, as the garbage collector may call this in a run.
         if self._has_run:
-            self._has_run = False
             graph.release_unused_memory()

@@ -7,7 +7,7 @@ import av
 import torch
 from torch import Tensor
 
-from gpuload._common.errors import BackendError, BadVideoError
+from gpuload._common.errors import BackendError, BadVideoError, raise_if_out_of_memory
 from gpuload.decode import trial
 from gpuload.decode.base import Backend, StreamedFrames
 from gpuload.decode.nvdec import formats, memory
@@ -90,8 +90,9 @@ class NvdecBackend(Backend):
         try:
             with self._pool.lend(format, size, self.max_bytes) as decoder:
                 yield from _crops(decoder, task, memory.stack_frames(format, scaled_pixels))
-        except torch.OutOfMemoryError as error:
-            raise MemoryError(str(error)) from error
+        except RuntimeError as error:  # Torch's allocator or the loading of a kernel may fail.
+            raise_if_out_of_memory(error)
+            raise
 
     def release(self) -> None:
         self._pool.release()

@@ -55,7 +55,7 @@ class Decoder:
         """Decode a run. No picture that is not wanted is mapped or copied.
 
         A picture is ``[1.5 H, bytes in a row]``: the luma, and then rows of U and V in turn. Take
-        each within :meth:`on_stream`. It is known by its timestamp, so a lost one shifts no other.
+        each within :meth:`on_stream`. It is known by its timestamp, so the loss of one is noticed.
         """
         # No timestamp is used twice, as the library remembers those that it was told to discard.
         offset = self._next_timestamp - min(run.order)

@@ -105,9 +105,11 @@ class Decoding(NamedTuple):
             routes = [self.clips.router.routes[task.cut.file] for task in tasks]
             if not backend.uses_gpu or any(route.backends[-1] is backend for route in routes):
                 raise
-            self.clips.router.leave_gpu(error)
-            return ClipError(clip, f"{backend.name} ran out of GPU memory.")
-        return None
+            cause = str(error)
+        else:
+            return None
+        self.clips.router.leave_gpu(cause)  # Until now, the traceback has held the failed decoder.
+        return ClipError(clip, f"{backend.name} ran out of GPU memory.")
 
     def _still_takes(self, backend: Backend, file: VideoFile) -> bool:
         """A file may have left the backend since its batch was planned."""
