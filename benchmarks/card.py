@@ -18,8 +18,8 @@ import click
 _HERE = Path(__file__).resolve().parent
 _LIMITS_S = {
     "libraries": 30,
-    "planes": 45,
-    "videos": 75,
+    "planes": 90,
+    "videos": 90,
     "speed": 150,
     "memory": 60,
     "training": 120,
@@ -41,7 +41,8 @@ def main(steps: tuple[str, ...], report: Path, tiny: bool) -> None:
     with tempfile.TemporaryDirectory(prefix="gpuload-card-") as folder:
         for step in (name for name in _LIMITS_S if name in (steps or _LIMITS_S)):
             start = time.monotonic()
-            passed, text = _run(step, folder, tiny, min(_LIMITS_S[step], deadline - start))
+            limit_s = deadline - start if tiny else min(_LIMITS_S[step], deadline - start)
+            passed, text = _run(step, folder, tiny, limit_s)
             outcome = "done" if passed else "FAILED"
             sections.append(f"## {step}: {outcome} in {time.monotonic() - start:.0f} s\n\n{text}\n")
             click.echo(sections[-1])

@@ -16,7 +16,7 @@ import click
 import numpy as np
 import torch
 from card_setting import Setting
-from peers import DALI_READER, TORCHCODEC_ON_CUDA, gpu_peers
+from peers import DALI_READER, GPU_PEERS, TORCHCODEC_ON_CUDA
 
 from gpuload import Clip, VideoLoader
 from gpuload.decode import driver
@@ -106,7 +106,7 @@ def peers(setting: Setting) -> Iterator[str]:
         if setting.has_dali:
             dali = _rate(setting, _endless(job).loader(backend="dali")).frames_per_s
             yield f"- {workload.name}, dali: {dali:,.0f} frames/s"
-        for name, ways in gpu_peers().items():
+        for name, ways in GPU_PEERS.items():
             outcome = "it is not installed, or there is no GPU for it."
             if usable[name]:
                 outcome = _against(setting, job, ways, ours, _TARGET_LEADS[name])

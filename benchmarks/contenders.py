@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import torch
 from peers import (
     DALI_READER,
+    GPU_PEERS,
     TORCHCODEC_ON_CUDA,
     InThreads,
     SpdlReader,
     TorchcodecReader,
-    gpu_peers,
 )
 
 from gpuload import ClipSet, VideoLoader
@@ -100,8 +100,8 @@ def field(proxies: Path | None) -> dict[str, Contender]:
         FLOOR: Contender({"": _Floor}, tolerance=None),
         "gpuload, DALI": on_gpu({"": partial(Job.loader, backend="dali", device="cuda")}),
         "gpuload, NVDEC": on_gpu({"": partial(Job.loader, backend="nvdec", device="cuda")}),
-        DALI_READER: on_gpu(gpu_peers()[DALI_READER], tolerance=None),
-        TORCHCODEC_ON_CUDA: on_gpu(gpu_peers()[TORCHCODEC_ON_CUDA]),
+        DALI_READER: on_gpu(GPU_PEERS[DALI_READER], tolerance=None),
+        TORCHCODEC_ON_CUDA: on_gpu(GPU_PEERS[TORCHCODEC_ON_CUDA]),
     }
     if proxies:
         for name, backend in ((PROXY, "auto"), (f"{PROXY}, PyAV", "pyav")):

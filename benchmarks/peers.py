@@ -177,22 +177,21 @@ class _OneDaliReader:
             yield self._spare.popleft()
 
 
-def gpu_peers() -> dict[str, dict[str, Callable[[Job], Iterable[Any]]]]:
-    """Return each peer's ways. Nothing is imported until one of them is called."""
+def _torchcodec_on_cuda(job: Job, *, threads: int, own_streams: bool) -> InThreads:
     reader = partial(TorchcodecReader, steps_inside=0, device="cuda")
+    make = partial(OnOwnStream, reader) if own_streams else reader
+    return InThreads(make, replace(job, options=job.options | {"num_workers": threads}))
 
-    def torchcodec(job: Job, *, threads: int, own_streams: bool) -> InThreads:
-        make = partial(OnOwnStream, reader) if own_streams else reader
-        return InThreads(make, replace(job, options=job.options | {"num_workers": threads}))
 
-    return {
-        DALI_READER: {f"{n} readers": partial(DaliReader, readers=n) for n in (2, 7)},
-        TORCHCODEC_ON_CUDA: {
-            "7 threads": partial(torchcodec, threads=7, own_streams=False),
-            "7 streams": partial(torchcodec, threads=7, own_streams=True),
-            "14 streams": partial(torchcodec, threads=14, own_streams=True),
-        },
-    }
+GPU_PEERS: dict[str, dict[str, Callable[[Job], Iterable[Any]]]] = {
+    DALI_READER: {f"{n} readers": partial(DaliReader, readers=n) for n in (2, 7)},
+    TORCHCODEC_ON_CUDA: {
+        "7 threads": partial(_torchcodec_on_cuda, threads=7, own_streams=False),
+        "7 streams": partial(_torchcodec_on_cuda, threads=7, own_streams=True),
+        "14 streams": partial(_torchcodec_on_cuda, threads=14, own_streams=True),
+    },
+}
+"""Each peer's ways, of which the fastest counts."""
 
 
 def dali_pipeline(file_list: str, stride: int, job: Job, device_id: int | None) -> Any:
