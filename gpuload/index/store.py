@@ -18,7 +18,7 @@ from gpuload.index import storage
 from gpuload.index.build import build_index
 from gpuload.index.container import check_frame_size
 from gpuload.index.types import MAX_FRAME_PIXELS, StreamInfo, VideoFile, VideoIndex
-from gpuload.sources.files import CHANGED, version_of
+from gpuload.sources.files import CHANGED, Version, version_of
 from gpuload.sources.folders import real_path
 
 _MEMORY_BYTES = 32 << 20
@@ -51,11 +51,7 @@ class IndexStore:
             if index := self._unsaved.get(path) or self._recent.get(path):
                 return index
         index, is_saved = self._load_or_build(path)
-        with self._lock:
-            if is_saved or index.stream.still:  # A still's is as quick to build again as to load.
-                self._recent[path] = index
-            else:
-                self._unsaved[path] = index
+        self._remember(index, is_saved)
         return index
 
     @contextmanager
@@ -81,13 +77,33 @@ class IndexStore:
             raise BadVideoError(CHANGED)
         return index
 
+    def update(self, index: VideoIndex) -> None:
+        """Keep an index that has learnt more about its file, in place of the one before."""
+        version = version_of(index.path)
+        if version.fingerprint != index.fingerprint:
+            raise BadVideoError(CHANGED)
+        target = self._target_of(index.path)
+        self._remember(index, target is not None and self._save(index, version, target))
+
+    def _remember(self, index: VideoIndex, is_saved: bool) -> None:
+        with self._lock:
+            if is_saved or index.stream.still:  # A still's is as quick to build again as to load.
+                self._recent[index.path] = index
+            else:
+                self._unsaved[index.path] = index
+
+    def _target_of(self, path: Path) -> Path | None:
+        """Return where the index of this file is stored, if it is stored at all."""
+        if self._directory is None or path.suffix.lower() in _NEVER_STORED:
+            return None
+        name = hashlib.sha256(os.fsencode(real_path(path))).hexdigest()
+        return self._directory / name[:2] / f"{name[2:32]}.index"
+
     def _load_or_build(self, path: Path) -> tuple[VideoIndex, bool]:
         """Return the index, and whether it is on disk."""
-        if self._directory is None or path.suffix.lower() in _NEVER_STORED:
+        if (target := self._target_of(path)) is None:
             return build_index(path, self._max_frame_pixels), False
         version = version_of(path)
-        name = hashlib.sha256(os.fsencode(real_path(path))).hexdigest()
-        target = self._directory / name[:2] / f"{name[2:32]}.index"
         try:
             data = target.read_bytes()
             index, changed_ns = storage.from_bytes(data, path) or (None, None)
@@ -101,16 +117,20 @@ class IndexStore:
             return index, True
 
         index = build_index(path, self._max_frame_pixels)
+        return index, self._save(index, version, target)
+
+    def _save(self, index: VideoIndex, version: Version, target: Path) -> bool:
+        """Write an index to disk, and return whether it is there."""
         if index.stream.still:
-            return index, False
+            return False
         data = storage.to_bytes(index, version.changed_ns)
         try:
             # A file that a power cut spoils fails its checksum, and is built again.
             write_atomically(target, data, sync=False)
         except OSError as error:
             self.problem = f"{self._directory} cannot be written: {error.strerror}"
-            return index, False
-        return index, True
+            return False
+        return True
 
 
 def _charge(index: VideoIndex) -> int:
