@@ -21,12 +21,15 @@ class RuntimeOptions:
     num_workers: int | None
     prefetch: int
     transform: Callable[[Any], Any] | None
+    timeout_s: float | None
 
     def __post_init__(self) -> None:
         checks.integer("num_workers", self.num_workers, minimum=0, optional=True)
         checks.integer("prefetch", self.prefetch, minimum=0)
         valid = self.transform is None or callable(self.transform)
         checks.require(valid, "transform", self.transform, "a function of a Batch, or None")
+        valid = self.timeout_s is None or (checks.is_number(self.timeout_s) and self.timeout_s > 0)
+        checks.require(valid, "timeout_s", self.timeout_s, "a number above 0, or None")
 
     @property
     def threads(self) -> int:

@@ -54,6 +54,8 @@ class ArrayLoader(Loader[IndexedArrays]):
         device: Where batches arrive. ``None`` is the current CUDA device, or else the CPU.
         num_workers: Reading threads. ``None`` is one for each core; 0 uses the caller's thread.
         prefetch: How many batches are made ahead of the one that the loop holds.
+        timeout_s: A read that makes no progress for so long raises ``TimeoutError``.
+            ``None`` waits for ever.
         rank: Which share of each epoch to take. ``None`` asks ``torch.distributed``.
         world_size: How many shares there are. Likewise.
         transform: Called on each batch in the caller's thread. The loop gets its result.
@@ -81,6 +83,7 @@ class ArrayLoader(Loader[IndexedArrays]):
         device: torch.device | str | int | None = None,
         num_workers: int | None = None,
         prefetch: int = 2,
+        timeout_s: float | None = 300,
         rank: int | None = None,
         world_size: int | None = None,
         transform: Callable[[ArrayBatch], Any] | None = None,
@@ -101,7 +104,7 @@ class ArrayLoader(Loader[IndexedArrays]):
         checks.require(valid, "dtype", dtype, "a float dtype, such as torch.float32, or None")
         self._inputs, self._dtype = Inputs.parse(arrays, labels, targets), dtype
         self._rule = WindowRule(int(window), int(step or window), tail) if window else None
-        runtime = RuntimeOptions(parse_device(device), num_workers, prefetch, transform)
+        runtime = RuntimeOptions(parse_device(device), num_workers, prefetch, transform, timeout_s)
         self._options: dict[str, Any] = {
             "window": window,
             "step": step or window,

@@ -71,6 +71,8 @@ class VideoLoader(Loader[IndexedClips]):
         device: Where batches arrive. ``None`` is the current CUDA device, or else the CPU.
         num_workers: Decoding threads. ``None`` is one for each core; 0 uses the caller's thread.
         prefetch: How many batches are made ahead of the one that the loop holds.
+        timeout_s: A read or decode that makes no progress for so long raises ``TimeoutError``.
+            ``None`` waits for ever.
         rank: Which share of each epoch to take. ``None`` asks ``torch.distributed``.
         world_size: How many shares there are. Likewise.
         on_error: ``"skip"`` leaves out a clip that fails, and lists it in ``batch.errors``.
@@ -114,6 +116,7 @@ class VideoLoader(Loader[IndexedClips]):
         device: torch.device | str | int | None = None,
         num_workers: int | None = None,
         prefetch: int = 2,
+        timeout_s: float | None = 300,
         rank: int | None = None,
         world_size: int | None = None,
         on_error: OnError = "raise",
@@ -153,7 +156,9 @@ class VideoLoader(Loader[IndexedClips]):
             pixels=PixelFormat(dtype, mean, std),
             failures=FailurePolicy(on_error, max_error_share),
             backend=parse_backend(backend),
-            runtime=RuntimeOptions(parse_device(device), num_workers, prefetch, transform),
+            runtime=RuntimeOptions(
+                parse_device(device), num_workers, prefetch, transform, timeout_s
+            ),
             index_dir=None if index_dir is False else Path(index_dir or default_directory()),
             max_frame_pixels=max_frame_pixels,
             max_batch_bytes=max_batch_bytes,
