@@ -144,6 +144,8 @@ class VideoIndex:
     duration_s: float
     damage: str | None
     """Why the video stops at ``duration_s``, if it should have gone on."""
+    misread_by_format_1: bool = False
+    """An index of format 1 may have given other frames, times or pixels, and so may its proxy."""
 
     @property
     def tolerance_s(self) -> float:
