@@ -1,23 +1,27 @@
 """Writing a file so that no reader ever sees a part of it."""
 
 import os
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from gpuload._common.partials import clear_abandoned, partial_name
 
 
 @contextmanager
 def replacing(target: Path, *, sync: bool = True, scratch: Path | None = None) -> Iterator[Path]:
     """Give a path to write to, which replaces ``target`` if the block ends without an error.
 
+    A process's first write in a folder also clears what killed writers have left there.
+
     Args:
         sync: Wait for the disk, so that a power cut cannot spoil the file either.
         scratch: The folder of that path, on the target's disk. By default, the target's own.
     """
-    partial = (scratch or target.parent) / f".{uuid.uuid4().hex}.partial"
+    partial = (scratch or target.parent) / partial_name(target)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
+        clear_abandoned(partial.parent.absolute())
         yield partial
         if sync:
             with partial.open("r+b") as file:

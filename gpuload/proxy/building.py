@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from gpuload._common.atomic import replacing
 from gpuload._common.errors import BadVideoError
+from gpuload._common.partials import clear_scratch
 from gpuload._common.progress import progress
 from gpuload._common.wording import counted, in_bytes
 from gpuload._common.workers import Workers
@@ -23,7 +24,8 @@ from gpuload.proxy.survey import Survey
 from gpuload.proxy.transcode import Recipe, transcode
 from gpuload.sources.files import CHANGED
 
-_SCRATCH = ".partial"
+SCRATCH = ".partial"
+"""The folder in a cache for the proxies that are being written."""
 
 
 class _Task(NamedTuple):
@@ -53,8 +55,7 @@ class Builder(NamedTuple):
             return
         expected = sum(task.expected_bytes for task in tasks)
         self.say(f"Making proxies of {counted(len(tasks), 'video')}: about {in_bytes(expected)}.")
-        scratch = self.directory / _SCRATCH
-        shutil.rmtree(scratch, ignore_errors=True)  # A killed run may have left it.
+        scratch = self.directory / SCRATCH
         if expected > (free := shutil.disk_usage(self.directory).free):
             warnings.warn(
                 f"The proxies will take about {in_bytes(expected)}, and {self.directory} has "
@@ -62,7 +63,7 @@ class Builder(NamedTuple):
                 stacklevel=4,
             )
         try:
-            scratch.mkdir()
+            scratch.mkdir(exist_ok=True)
             # Names are claimed at once, so that a stop does not change them.
             self.catalogue.add([found.needed[source] for source in new])
             self._warn_of_namesakes(new, sources)
@@ -76,7 +77,7 @@ class Builder(NamedTuple):
                 "room, and run this again to go on.",
             ) from None
         finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+            clear_scratch(scratch)
 
     def _warn_of_namesakes(self, new: list[str], sources: Mapping[str, Clip]) -> None:
         if other := next(self.catalogue.namesakes(new, sources), None):
@@ -118,7 +119,7 @@ class Builder(NamedTuple):
             try:
                 with as_clip_error(clip):
                     index = self.store.index_of(task.file)
-                with replacing(target, scratch=self.directory / _SCRATCH) as partial:
+                with replacing(target, scratch=self.directory / SCRATCH) as partial:
                     transcode(clip, index, partial, self.recipe, decoders, ahead, bar.update)
                     with as_clip_error(clip):
                         if Stamp.of(clip.path, record.stamp).content != record.stamp.content:

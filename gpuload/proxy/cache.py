@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 from gpuload._common import checks
 from gpuload._common.atomic import write_atomically
 from gpuload._common.messages import Message
+from gpuload._common.partials import clear_scratch
 from gpuload._common.wording import counted, examples
 from gpuload._common.workers import usable_cores
 from gpuload.clips import Clip
@@ -21,12 +22,13 @@ from gpuload.clips.errors import ClipError, OnError, message_of, raise_together
 from gpuload.clips.manifest import FORMAT, manifest_bytes
 from gpuload.index.store import IndexStore, default_directory
 from gpuload.labels.classes import Classes
-from gpuload.proxy.building import Builder
+from gpuload.proxy.building import SCRATCH, Builder
 from gpuload.proxy.catalogue import Catalogue
 from gpuload.proxy.survey import Survey, survey
 from gpuload.proxy.transcode import Recipe
 from gpuload.sources.folders import is_inside, real_path
 
+_LOCK = ".lock"
 _log = logging.getLogger("gpuload")
 
 
@@ -56,6 +58,7 @@ def build_cache(
         found.errors |= {source: ClipError(sources[source], reason) for source in found.needed}
     elif found.needed or found.moved:
         with _locked(directory, say):
+            clear_scratch(directory / SCRATCH)
             catalogue = Catalogue(directory)
             found = survey(sources, catalogue, recipe, found)
             _warn_of_other_settings(found, directory)
@@ -64,6 +67,10 @@ def build_cache(
             threads = usable_cores() if num_workers is None else max(num_workers, 1)
             store = IndexStore(default_directory())
             Builder(directory, catalogue, store, recipe, threads, say).build(sources, found)
+    elif (directory / SCRATCH).exists():
+        # It is a killed run's, unless another process holds the lock and is at work in it.
+        with suppress(OSError), FileLock(directory / _LOCK, timeout=0):
+            clear_scratch(directory / SCRATCH)
 
     if errors := [found.errors[source] for source in sources if source in found.errors]:
         if on_error == "raise" or not found.ready:
@@ -104,7 +111,7 @@ def _require_apart(sources: Mapping[str, Clip], directory: Path) -> None:
 def _locked(directory: Path, say: Callable[[str], None]) -> Iterator[None]:
     """The system frees the lock of a process that is killed."""
     directory.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(directory / ".lock")
+    lock = FileLock(directory / _LOCK)
     try:
         lock.acquire(timeout=1)
     except Timeout:

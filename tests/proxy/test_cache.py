@@ -12,12 +12,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from filelock import FileLock
 from helpers.cli import refuse, succeed
 from helpers.paths import CORPUS, STORED
 from helpers.videos import numbers, remux, ruin
 
 from gpuload import Clip, ClipError, ClipSet, VideoLoader
 from gpuload._common.encode import write_video
+from gpuload._common.partials import partial_name
 from gpuload.index.build import build_index
 from gpuload.proxy import building
 from gpuload.proxy import cache as caching
@@ -241,6 +243,18 @@ def test_a_full_disk_leaves_no_file_open():
     with pytest.raises(OSError, match="No space left"):
         write_video(Path("/dev/full"), np.zeros((2, 16, 16, 3), np.uint8), fps=1, mp4_comment="a")
     assert len(os.listdir("/proc/self/fd")) <= before
+
+
+def test_a_partial_proxy_is_cleared_even_if_nothing_is_to_be_made(clips, tmp_path):
+    clips.cache(cache := tmp_path / "cache")
+    (cache / ".partial").mkdir()
+    (partial := cache / ".partial" / partial_name(Path("a.mp4"))).write_bytes(b"half")
+    (own := cache / ".partial" / "notes.txt").write_text("mine")
+    with FileLock(cache / ".lock"):  # Its writer is still at work.
+        clips.cache(cache)
+    assert partial.exists()
+    clips.cache(cache)
+    assert list(partial.parent.iterdir()) == [own]
 
 
 RANK = """

@@ -183,6 +183,15 @@ def test_a_failed_write_keeps_the_old_checkpoint(monkeypatch):
     assert not list(Path("run").glob("*.partial"))
 
 
+def test_a_run_clears_what_killed_writes_have_left():
+    Path("run").mkdir()
+    for writer in ("", "checkpoint.pt.gpuload-0123456789abcdef-1-"):
+        Path(f"run/.{writer}{'5a' * 16}.partial").write_bytes(b"PK")
+    Path("run/notes.partial").write_text("mine")
+    succeed(*train("--resume", "--stop-after-steps", 1))
+    assert sorted(os.listdir("run")) == [".lock", "checkpoint.pt", "notes.partial"]
+
+
 def test_another_run_never_touches_a_checkpoint(videos, barcodes):
     succeed(*train("--stop-after-steps", 1))
     before = Path("run/checkpoint.pt").read_bytes()

@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 
 from gpuload._common import checks
 from gpuload._common.messages import Message, Option, respelled
+from gpuload._common.partials import clear_partials_of
 from gpuload._common.wording import counted
 from gpuload.batch import Batch
 from gpuload.cli.drawing.glimpses import draw_glimpses
@@ -194,6 +195,7 @@ def _claim(folder: Path, resume: bool, stack: ExitStack) -> dict[str, Any] | Non
     except Timeout:
         raise ValueError(f"Another run is using {folder}. Give another --output.") from None
     path = folder / _CHECKPOINT
+    clear_partials_of(path)
     if not path.exists():
         return None
     if not resume:

@@ -1,0 +1,84 @@
+"""The names of files that are still being written, and clearing those that a kill has left.
+
+A name says which process writes it. No lock does, as many shared file systems keep their locks to
+one machine, where another's live writer would pass for a dead one.
+"""
+
+import hashlib
+import os
+import re
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, lru_cache
+from pathlib import Path
+
+_NAME = re.compile(
+    r"\.(?:(?P<target>.*)\.gpuload-(?P<machine>[0-9a-f]{0,16})-(?P<pid>\d{1,9})-)?"
+    r"[0-9a-f]{32}\.partial",
+    re.DOTALL,
+)
+"""The first release wrote only the random part."""
+_TARGET_LETTERS = 32
+_ABANDONED_AFTER_S = 24 * 3600
+"""This is for a writer that cannot be asked after. No write pauses for so long."""
+
+
+def partial_name(target: Path) -> str:
+    writer = f"{_this_machine()}-{os.getpid()}"
+    return f".{target.name[:_TARGET_LETTERS]}.gpuload-{writer}-{uuid.uuid4().hex}.partial"
+
+
+@lru_cache(maxsize=4096)
+def clear_abandoned(folder: Path) -> None:
+    """Remove the partial files whose writers are gone. A process lists each folder only once."""
+
+    def is_abandoned(name: re.Match[str], entry: os.DirEntry[str]) -> bool:
+        if name["machine"] and name["machine"] == _this_machine():
+            return not _is_running(int(name["pid"]))
+        return time.time() - entry.stat().st_mtime > _ABANDONED_AFTER_S
+
+    _clear(folder, is_abandoned)
+
+
+def clear_partials_of(target: Path) -> None:
+    """Remove the partial files of ``target``, for a caller whose lock keeps other writers out."""
+    names = (target.name[:_TARGET_LETTERS], None)
+    _clear(target.parent, lambda name, _: name["target"] in names)
+
+
+def clear_scratch(folder: Path) -> None:
+    """Remove a folder of partial files, for a caller whose lock keeps other writers out."""
+    _clear(folder, lambda *_: True)
+    with suppress(OSError):  # It stays if it holds anything else.
+        folder.rmdir()
+
+
+def _clear(folder: Path, is_left_over: Callable[[re.Match[str], os.DirEntry[str]], bool]) -> None:
+    """What cannot be listed or removed is left, as no write should fail for it."""
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            if name := _NAME.fullmatch(entry.name):
+                with suppress(OSError):
+                    if entry.is_file(follow_symlinks=False) and is_left_over(name, entry):
+                        os.unlink(entry)
+
+
+@cache
+def _this_machine() -> str:
+    """Name the processes that share this one's ids, or return "" if the system does not say."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text()
+        container = os.readlink("/proc/self/ns/pid")
+    except OSError:
+        return ""
+    return hashlib.sha256((boot + container).encode()).hexdigest()[:16]
+
+
+def _is_running(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)  # Signal 0 only asks.
+    except OSError as error:
+        return not isinstance(error, ProcessLookupError)
+    return True
