@@ -6,6 +6,7 @@ import threading
 import warnings
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +20,8 @@ from gpuload.clips import Clip
 from gpuload.clips.errors import ClipError, as_clip_error, without_traceback
 from gpuload.index.store import IndexStore
 from gpuload.index.types import VideoFile
-from gpuload.proxy.catalogue import Catalogue, Record, Stamp
+from gpuload.proxy.catalogue import Catalogue, Failure, Record, Stamp
+from gpuload.proxy.faults import is_the_files_fault
 from gpuload.proxy.survey import Survey
 from gpuload.proxy.transcode import Recipe, transcode
 from gpuload.sources.files import CHANGED
@@ -99,11 +101,19 @@ class Builder(NamedTuple):
                             raise BadVideoError(f"{index.damage}. Replace the file.")
                         frames = len(self.recipe.frames(index))
                 except ClipError as error:
-                    found.errors[record.source] = without_traceback(error)
+                    self._fail(record, error, found)
                 else:
                     expected = self.recipe.expected_bytes(index, frames)
                     tasks.append(_Task(record, self.store.file_of(index), frames, expected))
         return tasks
+
+    def _fail(self, record: Record, error: ClipError, found: Survey) -> None:
+        """Report an error, and spare the other ranks and later runs from meeting it again."""
+        found.errors[record.source] = without_traceback(error)
+        failure = Failure.of(record, error.reason)
+        if is_the_files_fault(error) and self.catalogue.failures.get(record.source) != failure:
+            with suppress(OSError):  # If the disk is full, the source is only tried again.
+                self.catalogue.add([failure])
 
     def _run(
         self, tasks: list[_Task], sources: Mapping[str, Clip], found: Survey, title: str
@@ -128,7 +138,8 @@ class Builder(NamedTuple):
                         with lock:
                             self.catalogue.add([record])
             except ClipError as error:
-                found.errors[record.source] = without_traceback(error)
+                with lock:
+                    self._fail(record, error, found)
                 return
             found.ready[record.source] = record._replace(proxy_bytes=target.stat().st_size)
             with lock:

@@ -52,7 +52,7 @@ def build_cache(
     sources = {key: Clip(path) for path, key in keys.items()}
     _require_apart(sources, directory)
 
-    found = survey(sources, Catalogue(directory), recipe)
+    found = survey(sources, Catalogue(directory), recipe, on_error)
     if directory.exists() and not os.access(directory, os.W_OK):
         reason = f"has no proxy that is up to date, and {directory} is read-only."
         found.errors |= {source: ClipError(sources[source], reason) for source in found.needed}
@@ -60,7 +60,7 @@ def build_cache(
         with _locked(directory, say):
             clear_scratch(directory / SCRATCH)
             catalogue = Catalogue(directory)
-            found = survey(sources, catalogue, recipe, found)
+            found = survey(sources, catalogue, recipe, on_error, found)
             _warn_of_other_settings(found, directory)
             catalogue.add(found.moved)
             # The other ranks only wait, so this one takes every core.

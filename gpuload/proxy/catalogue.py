@@ -1,9 +1,9 @@
 """The record of which source each proxy in a cache was made from, and how.
 
 Format 1 is ``proxies.jsonl``: a line with ``format`` and ``format_version``, and then a
-:class:`Record` to a line. Lines are only ever added, and the last for a proxy holds. A line that
-a kill or a full disk cut short is passed over, and so is a key that is not known, so that more can
-be added within this format.
+:class:`Record` or a :class:`Failure` to a line. Lines are only ever added, and the last for a proxy
+or a source holds. A line that a kill or a full disk cut short is passed over, and so is a key or a
+kind of line that is not known, so that more can be added within this format.
 """
 
 import hashlib
@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 from gpuload._common import checks
 from gpuload._common.atomic import write_atomically
 from gpuload._common.messages import Message
+from gpuload.proxy.faults import reader_version
 from gpuload.sources.files import open_source, version_of
 from gpuload.sources.folders import exists
 
@@ -61,19 +62,41 @@ class Record(NamedTuple):
     proxy_bytes: int | None
     """``None`` while the name is only claimed."""
 
-    @classmethod
-    def from_line(cls, line: bytes) -> "Record":
-        fields: dict[str, Any] = json.loads(line)
-        fields["stamp"] = Stamp(*(fields["stamp"][name] for name in Stamp._fields))
-        return cls(*(fields[name] for name in cls._fields))
-
     @property
     def made_with(self) -> Message:
         template = "made with {short_side=} and {fps=:g}"
         return Message(template, short_side=self.short_side, fps=self.fps)
 
-    def to_line(self) -> str:
-        return json.dumps(self._asdict() | {"stamp": self.stamp._asdict()})
+
+class Failure(NamedTuple):
+    """A source that is itself to blame for having no proxy, and how it was tried."""
+
+    source: str
+    stamp: Stamp
+    short_side: int
+    fps: float
+    reader: str
+    reason: str
+
+    @classmethod
+    def of(cls, wanted: Record, reason: str) -> "Failure":
+        source, stamp = wanted.source, wanted.stamp
+        return cls(source, stamp, wanted.short_side, wanted.fps, reader_version(), reason)
+
+    def holds_for(self, wanted: Record) -> bool:
+        """The whole stamp counts, as a good copy put back with ``cp -p`` differs in no more."""
+        return self == self.of(wanted, self.reason)
+
+
+def _from_line(line: bytes) -> Record | Failure:
+    fields: dict[str, Any] = json.loads(line)
+    fields["stamp"] = Stamp(*(fields["stamp"][name] for name in Stamp._fields))
+    kind = Record if "proxy" in fields else Failure
+    return kind(**{name: fields[name] for name in kind._fields if name in fields})
+
+
+def _to_line(entry: Record | Failure) -> str:
+    return json.dumps(entry._asdict() | {"stamp": entry.stamp._asdict()})
 
 
 class Catalogue:
@@ -83,6 +106,7 @@ class Catalogue:
         self._directory = directory
         self._path = directory / NAME
         self.by_source: dict[str, Record] = {}
+        self.failures: dict[str, Failure] = {}
         self._by_proxy: dict[str, Record] = {}
         self._by_content: dict[tuple[object, ...], Record] = {}
         self.exists = self._path.is_file()
@@ -91,7 +115,7 @@ class Catalogue:
             self._check(head)
             for line in lines:
                 with suppress(ValueError, TypeError, KeyError):
-                    self._remember(Record.from_line(line))
+                    self._remember(_from_line(line))
 
     def moved(self, source: str, stamp: Stamp) -> Record | None:
         """Return the record of this very file from when it lay elsewhere."""
@@ -132,19 +156,27 @@ class Catalogue:
             if record and record.source != source:
                 yield record
 
-    def add(self, records: Collection[Record]) -> None:
+    def add(self, entries: Collection[Record | Failure]) -> None:
         if not self.exists:
             head = {"format": _FORMAT, "format_version": FORMAT_VERSION}
             write_atomically(self._path, json.dumps(head).encode())
             self.exists = True
         with self._path.open("a") as file:  # Each starts its own line, after one that is torn too.
-            file.writelines("\n" + record.to_line() for record in records)
+            file.writelines("\n" + _to_line(entry) for entry in entries)
             file.flush()
             os.fsync(file.fileno())  # Or a power cut could leave proxies that have no record.
-        for record in records:
-            self._remember(record)
+        for entry in entries:
+            self._remember(entry)
 
-    def _remember(self, record: Record) -> None:
+    def _remember(self, entry: Record | Failure) -> None:
+        if isinstance(entry, Failure):
+            self.failures[entry.source] = entry
+        else:
+            self._remember_proxy(entry)
+
+    def _remember_proxy(self, record: Record) -> None:
+        if record.proxy_bytes is not None:
+            self.failures.pop(record.source, None)
         earlier = self._by_proxy.get(record.proxy.casefold())
         if earlier and self.by_source.get(earlier.source) == earlier:
             del self.by_source[earlier.source]

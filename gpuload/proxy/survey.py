@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from gpuload._common.messages import Message
 from gpuload.clips import Clip
-from gpuload.clips.errors import ClipError, as_clip_error, without_traceback
+from gpuload.clips.errors import ClipError, OnError, as_clip_error, without_traceback
 from gpuload.proxy.catalogue import Catalogue, Record, Stamp
 from gpuload.proxy.transcode import Recipe
 from gpuload.sources.folders import exists
@@ -26,9 +26,16 @@ class Survey:
 
 
 def survey(
-    sources: Mapping[str, Clip], catalogue: Catalogue, recipe: Recipe, earlier: Survey | None = None
+    sources: Mapping[str, Clip],
+    catalogue: Catalogue,
+    recipe: Recipe,
+    on_error: OnError,
+    earlier: Survey | None = None,
 ) -> Survey:
-    """An ``earlier`` survey saves reading the sources' ends again."""
+    """An ``earlier`` survey saves reading the sources' ends again.
+
+    A source that is known to fail is needed again only if its failure would end the run.
+    """
     found, taken = Survey(), set(sources)
     seen = earlier.ready | earlier.needed if earlier else {}
     settings = int(recipe.short_side), float(recipe.fps)
@@ -40,7 +47,8 @@ def survey(
             else:
                 found.errors[source] = ClipError(clip, _why_absent_source_is_needed(record, recipe))
             continue
-        known = seen.get(source, record)
+        failure = catalogue.failures.get(source)
+        known = seen.get(source) or failure or record
         try:
             with as_clip_error(clip):
                 stamp = Stamp.of(clip.path, known.stamp if known else None)
@@ -53,15 +61,18 @@ def survey(
             record = former
             taken.add(former.source)
         wanted = Record(record.proxy if record else "", source, stamp, *settings, None)
-        if record and (record.short_side, record.fps) != settings:
-            if record.proxy_bytes is not None:
-                found.other_settings.append(record)
-        elif record and record.stamp.content == stamp.content and catalogue.is_whole(record):
+        same_settings = record and (record.short_side, record.fps) == settings
+        same_source = record and record.stamp.content == stamp.content
+        if record and same_settings and same_source and catalogue.is_whole(record):
             found.ready[source] = wanted._replace(proxy_bytes=record.proxy_bytes)
             if record.source != source:
                 found.moved.append(found.ready[source])
-            continue
-        found.needed[source] = wanted
+        elif on_error == "skip" and failure and failure.holds_for(wanted):
+            found.errors[source] = ClipError(clip, failure.reason)
+        else:
+            found.needed[source] = wanted
+            if record and not same_settings and record.proxy_bytes is not None:
+                found.other_settings.append(record)
     return found
 
 

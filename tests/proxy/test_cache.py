@@ -213,7 +213,7 @@ def test_bad_sources_are_named_together_once_the_rest_are_done(clips, barcodes, 
     made.clear()
     with pytest.warns(UserWarning, match="Leaving out the clips of 3 videos"):
         assert firsts(both.cache(tmp_path / "cache", on_error="skip")) == [0, 100, 200]
-    assert made == bad[:1]
+    assert made == []
 
 
 def test_a_full_disk_keeps_what_is_finished(clips, tmp_path, made, monkeypatch):
