@@ -3,9 +3,12 @@
 import math
 from collections.abc import Sequence
 from numbers import Integral, Real
+from pathlib import PurePath
 from typing import Any
 
 from gpuload._common.messages import Message
+
+_LONGEST_PATH = 4096
 
 
 def from_array(value: Any) -> Any:
@@ -38,6 +41,12 @@ def integer(name: str, value: Any, *, minimum: int, optional: bool = False) -> N
     valid = (optional and value is None) or (is_integer(value) and value >= minimum)
     expected = f"an integer of at least {minimum}"
     require(valid, name, value, f"{expected}, or None" if optional else expected)
+
+
+def path_length(name: str, path: object) -> None:
+    """Refuse a file's contents in place of its path, which every later message would repeat."""
+    if isinstance(path, str | PurePath) and len(str(path)) > _LONGEST_PATH:
+        require(False, name, path, f"at most {_LONGEST_PATH:,} characters long")
 
 
 def not_newer(subject: object, version: object, newest: int) -> None:

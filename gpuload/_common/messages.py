@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from string import Formatter
 from typing import Any, NamedTuple, Self
 
+from gpuload._common.quoting import brief
+
 
 class Option(NamedTuple):
     """An option that a message names."""
@@ -26,7 +28,8 @@ class Message(str):
     - ``{fps=}`` takes its value from the fact of that name. If there is none, it is ``fps=``.
 
     A fact that is itself a ``Message`` keeps its options. Text from a user or a file must be given
-    as a fact, and never as a part of the template, as it may hold braces.
+    as a fact, and never as a part of the template, as it may hold braces. ``{value!r}``
+    shortens a huge value.
     """
 
     parts: tuple[str | Option, ...]
@@ -60,13 +63,17 @@ def respelled(text: str, spell: Callable[[Option], str | Option]) -> Message:
     return Message._of(spell(part) if isinstance(part, Option) else part for part in parts)
 
 
+def reworded(text: str, change: Callable[[str], str]) -> Message:
+    """Change the words of ``text``, and keep the options that it names."""
+    return Message._of(p if isinstance(p, Option) else change(p) for p in _parts_of(text))
+
+
 def _parts_of(text: str) -> tuple[str | Option, ...]:
     return text.parts if isinstance(text, Message) else (text,)
 
 
 def _fill(template: str, facts: dict[str, object]) -> Iterator[str | Option]:
-    formatter = Formatter()
-    for words, field, spec, conversion in formatter.parse(template):
+    for words, field, spec, conversion in Formatter().parse(template):
         yield words
         if field is None:
             continue
@@ -77,10 +84,10 @@ def _fill(template: str, facts: dict[str, object]) -> Iterator[str | Option]:
             yield Option(name, ast.literal_eval(literal), field)
         elif equals and name in facts:
             value = facts[name]
-            shown = repr(value) if isinstance(value, str) else format(value, spec or "")
+            shown = brief(value) if isinstance(value, str) else format(value, spec or "")
             yield Option(name, value, f"{name}={shown}")
         elif equals:
             yield Option(name, None, field)
         else:
-            fact = formatter.convert_field(facts[name], conversion)
+            fact = brief(facts[name]) if conversion == "r" else facts[name]
             yield from fact.parts if isinstance(fact, Message) else [format(fact, spec or "")]

@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from gpuload._common.checks import path_length
 from gpuload._common.progress import progress
 from gpuload.arrays.labels import BEYOND_INT64
 from gpuload.arrays.npy import NpyFile
@@ -40,6 +41,7 @@ def parse_arrays(name: str, arrays: Arrays) -> Given | list[Given]:
 
 def _parse_array(name: str, array: Array) -> Given:
     if isinstance(array, str | os.PathLike):
+        path_length(f"The path of {name}", array)
         return Path(array).expanduser().absolute()
     if isinstance(array, np.ma.MaskedArray) and np.ma.is_masked(array):
         raise ValueError(

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuload._common import checks
+from gpuload._common.quoting import brief
 from gpuload.labels.heads import Head, by_head
 
 BEYOND_INT64 = "holds an integer of 2**63 or more, which int64 cannot. Number such ids from 0."
@@ -22,7 +23,7 @@ def checked_heads(option: str, given: Any) -> dict[Head, Any]:
 
 def named(option: str, head: Head) -> str:
     """Return what the user calls one head of an option."""
-    return option if head is None else f"{option}[{head!r}]"
+    return option if head is None else f"{option}[{brief(head)}]"
 
 
 def parse_labels(labels: Any) -> dict[Head, NDArray[Any]]:

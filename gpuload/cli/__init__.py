@@ -7,6 +7,7 @@ import click
 
 from gpuload.cli import commands
 from gpuload.cli.mistakes import Commands
+from gpuload.cli.terminal import escaping_reports
 
 
 @click.group(
@@ -21,3 +22,4 @@ from gpuload.cli.mistakes import Commands
 @click.version_option(package_name="gpuload")
 def main() -> None:
     """A fast, exact loader of variable-length video clips for PyTorch."""
+    click.get_current_context().with_resource(escaping_reports())

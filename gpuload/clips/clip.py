@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from gpuload._common.checks import is_number, require
+from gpuload._common.checks import is_number, path_length, require
+from gpuload._common.quoting import brief
 from gpuload.labels.values import kind_of, plain_label
 
 _PATHS = (Path, str, os.PathLike)
@@ -42,9 +43,10 @@ class Clip:
         # Annotation files make clips by the hundred thousand, so the usual types are tried first,
         # and no message is built before it is needed.
         if not isinstance(path, _PATHS):
-            raise TypeError(f"A clip's path must be a str or a Path, got {path!r}.")
+            raise TypeError(f"A clip's path must be a str or a Path, got {brief(path)}.")
         name = os.fspath(path)
         require("\0" not in name, "A clip's path", path, "free of NUL characters")
+        path_length("A clip's path", name)
         try:
             require(is_time(start_s) and start_s >= 0, "start_s", start_s, "0 s or more")
             if end_s is not None and not (is_time(end_s) and end_s > start_s):

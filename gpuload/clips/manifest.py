@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuload._common.quoting import brief
 from gpuload.clips.clip import Clip
 from gpuload.clips.limits import MAX_BYTES, MAX_DEPTH
 from gpuload.clips.suffixes import MEDIA_SUFFIXES
@@ -87,7 +88,7 @@ def _plain(value: Any, levels: int) -> Any:
     if not isinstance(value, Mapping):
         raise ValueError(f"its meta holds a {type(value).__name__}")
     if odd := [key for key in value if not isinstance(key, str)]:
-        raise ValueError(f"its meta has the key {odd[0]!r}")
+        raise ValueError(f"its meta has the key {brief(odd[0])}")
     return {k: v if type(v) is str else _plain(v, levels - 1) for k, v in value.items()}
 
 

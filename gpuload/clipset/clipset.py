@@ -13,7 +13,9 @@ from pathlib import Path
 from typing import Any, overload
 
 from gpuload._common.atomic import write_atomically
+from gpuload._common.checks import path_length
 from gpuload._common.messages import Message
+from gpuload._common.quoting import brief
 from gpuload._common.wording import counted
 from gpuload.clips.clip import Clip, require_one_kind
 from gpuload.clips.errors import OnError
@@ -38,10 +40,10 @@ class ClipSet(Sequence[Clip]):
     """
 
     def __init__(self, clips: Iterable[Clip | AnyPath]) -> None:
-        if isinstance(clips, str | os.PathLike | Clip):
+        if isinstance(clips, str | bytes | os.PathLike | Clip):
             raise TypeError(
-                f"clips must be a sequence of clips or paths, got {clips!r}. Put one video in a "
-                "list, or use ClipSet.from_folder() or ClipSet.from_file()."
+                f"clips must be a sequence of clips or paths, got {brief(clips)}. Put one video "
+                "in a list, or use ClipSet.from_folder() or ClipSet.from_file()."
             )
         self._clips = tuple(clip if isinstance(clip, Clip) else Clip(clip) for clip in clips)
         require_one_kind(self._clips)
@@ -58,6 +60,7 @@ class ClipSet(Sequence[Clip]):
         ids, or ``classes`` gives them. Videos that lie directly in ``root`` give unlabelled clips.
         With ``images``, still pictures count too.
         """
+        path_length("root", root)
         return cls._of(*read_folder(Path(root).expanduser(), images, checked(classes)))
 
     @classmethod
@@ -180,6 +183,7 @@ class ClipSet(Sequence[Clip]):
             on_error: For videos that cannot be read: ``"raise"`` one ``ClipError`` once the
                 others are done, or ``"skip"`` their clips with one warning.
         """
+        path_length("directory", directory)
         cached = build_cache(
             self._clips,
             self._classes,
@@ -193,6 +197,7 @@ class ClipSet(Sequence[Clip]):
 
     def save(self, path: AnyPath) -> None:
         """Write a JSON manifest for :meth:`from_file`, with paths relative to it."""
+        path_length("path", path)
         path = Path(path).expanduser()
         write_atomically(path, manifest_bytes(path, self._clips, self._classes))
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from gpuload._common.checks import from_array, is_integer, require
+from gpuload._common.quoting import brief
 from gpuload.labels.heads import Head, by_head, describe_heads, from_heads
 from gpuload.labels.values import class_ids
 
@@ -92,9 +93,13 @@ def _merged_names(first: Names, second: Names, head: Head) -> Names:
         if number in first and plain_name(first[number]) == plain_name(name):
             continue
         if (other := ids.get(plain_name(name))) is not None:
-            raise ValueError(f"the {what} {name!r} is {other} in one and {number} in the other")
+            raise ValueError(
+                f"the {what} {brief(name)} is {other} in one and {number} in the other"
+            )
         if (known := first.get(number, str(number))) == str(number):  # It had no name.
             names[number] = name
         elif name != str(number):
-            raise ValueError(f"{what} {number} is {known!r} in one and {name!r} in the other")
+            raise ValueError(
+                f"{what} {number} is {brief(known)} in one and {brief(name)} in the other"
+            )
     return names

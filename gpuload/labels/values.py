@@ -31,7 +31,7 @@ def plain_label(label: Any) -> Any:
 
 
 def _plain_value(value: Any, head: str | None) -> Any:
-    name, value = "label" if head is None else f"label[{head!r}]", from_array(value)
+    name, value = "label" if head is None else f"label[{head!r:.100}]", from_array(value)
     if not isinstance(value, list | tuple):
         require(_is_scalar(value), name, value, _EXPECTED)
         return value

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from gpuload._common.quoting import brief
 from gpuload.labels.values import NO_LABEL
 from gpuload.nn.masks import exact_dtype, masked_mean, send
 
@@ -39,7 +40,7 @@ class AttentionOutput:
         real frame count for nothing, and nor do labels of -100.
         """
         if normalizer is not None and not normalizer > 0:
-            raise ValueError(f"normalizer must be above 0, or None, got {normalizer!r}.")
+            raise ValueError(f"normalizer must be above 0, or None, got {brief(normalizer)}.")
         scores = [_score(*head) for head in self._pair_with_logits(labels)]
         errors, rewards, labelled = (torch.stack(x) for x in zip(*scores, strict=True))
         labelled = labelled & self._mask.any(1)
@@ -61,7 +62,7 @@ class AttentionOutput:
             found = list(labels) if isinstance(labels, Mapping) else _describe(labels)
             raise ValueError(f"labels must be a mapping with {list(self.logits)}, got {found}.")
         return [
-            (logits, _checked(f"labels[{head!r}]", labels[head], logits))
+            (logits, _checked(f"labels[{brief(head)}]", labels[head], logits))
             for head, logits in self.logits.items()
         ]
 

@@ -19,6 +19,7 @@ from gpuload._common.workers import default_threads
 from gpuload.cli.flags import POSITIVE
 from gpuload.cli.loading import loading_options
 from gpuload.cli.source import Source, source_options
+from gpuload.cli.terminal import echo
 from gpuload.clips.errors import ClipError, message_of
 from gpuload.clipset import ClipSet
 from gpuload.decode.choices import BackendName
@@ -86,32 +87,28 @@ def _report(job: Job) -> None:
     finally:
         log.setLevel(level)
 
-    click.echo(
+    echo(
         f"{counted(len(job.rows), 'clip')}, {counted(job.frames, 'frame')}, "
         f"{counted(threads, 'thread')}, batches on {description.device}\n"
     )
     for name, rate in rates.items():
         ratio = f"  {rate / rates[_PEER]:5.2f}x" if _PEER in rates else ""
         used = f"  ({', '.join(description.backends)})" if name == "auto" else ""
-        click.echo(f"  {_title(name):<26}{rate:>9,.0f} frames/s{ratio}{used}")
+        echo(f"  {_title(name):<26}{rate:>9,.0f} frames/s{ratio}{used}")
     for name, note in notes.items():
-        click.echo(f"  {_title(name)} {note}")
+        echo(f"  {_title(name)} {note}")
 
     seconds = stage_seconds(spent, threads)
-    click.echo("\nEach stage by itself, on the CPU with PyAV, in ms for a frame:")
-    click.echo(
-        "  " + ", ".join(f"{name} {1e3 * s / job.frames:.3f}" for name, s in seconds.items())
-    )
+    echo("\nEach stage by itself, on the CPU with PyAV, in ms for a frame:")
+    echo("  " + ", ".join(f"{name} {1e3 * s / job.frames:.3f}" for name, s in seconds.items()))
     if not spent.cold:
-        click.echo("  The system may have had the files in memory, so the disk may be slower.")
+        echo("  The system may have had the files in memory, so the disk may be slower.")
     bottleneck = max(seconds, key=lambda name: seconds[name])
     rates.pop(_PEER, None)
     if len(description.backends) == 1:  # It is what "auto" ran, so any lead that it has is noise.
         rates.pop(next(iter(description.backends)), None)
-    click.echo(f"\nBottleneck: {bottleneck}")
-    click.echo(
-        f"Would help most: {advise(bottleneck, job, spent, rates, 'auto', default_threads())}"
-    )
+    echo(f"\nBottleneck: {bottleneck}")
+    echo(f"Would help most: {advise(bottleneck, job, spent, rates, 'auto', default_threads())}")
 
 
 def _title(name: str) -> str:

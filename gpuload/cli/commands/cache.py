@@ -9,6 +9,7 @@ from gpuload._common.wording import counted, in_bytes
 from gpuload.cli.flags import ABOVE_ZERO
 from gpuload.cli.loading import loading_options
 from gpuload.cli.source import Source, source_options
+from gpuload.cli.terminal import echo
 from gpuload.proxy import Recipe, build_cache
 from gpuload.sources import folders
 
@@ -48,11 +49,11 @@ def command(
     recipe = Recipe(short_side, fps)
     clips = source.read()
     cached = build_cache(
-        clips, clips.classes, directory, recipe, manifest=manifest, say=click.echo, **loading
+        clips, clips.classes, directory, recipe, manifest=manifest, say=echo, **loading
     )
     proxies = {clip.path for clip in cached}
     size = in_bytes(sum(path.stat().st_size for path in proxies))
-    click.echo(
+    echo(
         f"{directory / manifest} lists {counted(len(cached), 'clip')} of "
         f"{counted(len(proxies), 'video')}, whose proxies take {size}."
     )

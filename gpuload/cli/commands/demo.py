@@ -13,6 +13,7 @@ from gpuload.cli.drawing import sheet
 from gpuload.cli.drawing.glimpses import draw_glimpses
 from gpuload.cli.flags import FOLDER, POSITIVE
 from gpuload.cli.loading import loading_options
+from gpuload.cli.terminal import echo
 from gpuload.clipset import ClipSet
 from gpuload.train import demo
 from gpuload.train.scoring import accuracy
@@ -62,7 +63,7 @@ def _train_and_test(
     held_out = demo.make_loader(held_out_clips, seed, training=False, **loading)
     # Both are indexed now, so that a bad file is reported before the training, not after it.
     trained_on, tested_on = training.describe(), held_out.describe()
-    click.echo(f"Training on {trained_on.clips} videos in {len(clips.classes)} classes.")
+    echo(f"Training on {trained_on.clips} videos in {len(clips.classes)} classes.")
     model = demo.make_model(clips, seed).to(trained_on.device)
     start = time.perf_counter()
     with training:
@@ -70,7 +71,7 @@ def _train_and_test(
     rate = training.stats().frames / (time.perf_counter() - start)
 
     backends = Counter(trained_on.backends) + Counter(tested_on.backends)
-    click.echo(
+    echo(
         f"Held-out accuracy: {accuracy(model, held_out):.1%} of {tested_on.clips} videos "
         f"(guessing gives {max(counts.values()) / len(clips):.0%})\n"
         f"Speed: {rate:,.0f} frames/s, decoding and training together\n"
@@ -82,4 +83,4 @@ def _train_and_test(
         shown = list(one_a_class.values())[: sheet.MOST_ROWS]
         (batch,) = demo.make_loader(shown, seed, training=False, backend="pyav", **loading)
         draw_glimpses(model, batch, clips.classes, demo.GLIMPSE_SIZE).save(picture)
-        click.echo(f"The glimpses are in {picture}.")
+        echo(f"The glimpses are in {picture}.")

@@ -17,6 +17,7 @@ import torch
 from gpuload._common import pattern
 from gpuload._common.errors import BackendError
 from gpuload._common.workers import default_threads
+from gpuload.cli.terminal import echo
 from gpuload.clips import Clip
 from gpuload.clips.errors import ClipError
 from gpuload.decode.choices import BACKENDS, BackendName
@@ -65,11 +66,11 @@ def command(report: Path | None) -> None:
     with tempfile.TemporaryDirectory(prefix="gpuload-doctor-") as folder:
         for section in (_versions(), _devices(), _checks(Path(folder), verdicts)):
             for line in section:
-                click.echo(line)
+                echo(line)
                 lines.append(line)
     if report := report or (_DEFAULT_REPORT if torch.cuda.is_available() else None):
         report.write_text("\n".join(lines) + "\n", encoding="utf-8")
-        click.echo(f"\nThe report is in {report}.")
+        echo(f"\nThe report is in {report}.")
     if any(verdict.outcome == "WRONG" for verdict in verdicts):
         raise click.ClickException("A backend gave wrong frames. Please report this output.")
 

@@ -11,6 +11,7 @@ from gpuload.batch import Batch
 from gpuload.cli.drawing import sheet
 from gpuload.cli.loading import loading_options
 from gpuload.cli.source import Source, source_options
+from gpuload.cli.terminal import echo
 from gpuload.clips import Clip
 from gpuload.labels.words import in_words
 from gpuload.loader import VideoLoader
@@ -70,7 +71,7 @@ def command(source: Source, loading: dict[str, Any], output: Path, shuffle: bool
     padding = 1 - batch.mask.float().mean().item()
     title = f"video {list(batch.video.shape)}, {padding:.0%} of its frames padding"
     sheet.draw_sheet(batch, title, captions).save(output)
-    click.echo(f"Drew {counted(len(shown), 'clip')} in {output}: {title}.")
+    echo(f"Drew {counted(len(shown), 'clip')} in {output}: {title}.")
 
 
 def _detail(clip: Clip, batch: Batch, row: int) -> str:

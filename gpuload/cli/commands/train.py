@@ -18,6 +18,7 @@ from gpuload.cli.drawing.glimpses import draw_glimpses
 from gpuload.cli.flags import ABOVE_ZERO, EXISTING, FOLDER, POSITIVE, Decorator, flag, was_given
 from gpuload.cli.loading import loading_options
 from gpuload.cli.source import Source, source_options
+from gpuload.cli.terminal import echo
 from gpuload.clips.errors import message_of
 from gpuload.clipset import ClipSet
 from gpuload.nn import RecurrentAttention
@@ -205,4 +206,4 @@ def _claim(folder: Path, resume: bool, stack: ExitStack) -> dict[str, Any] | Non
 
 def _say(line: str) -> None:
     if processes.is_first():
-        click.echo(line)
+        echo(line)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from gpuload._common.quoting import printable
 from gpuload._common.wording import counted
 
 _LISTED_AT_MOST = 10
@@ -12,6 +13,19 @@ _BAR_WIDTH = 40
 
 
 def lines(report: dict[str, Any]) -> Iterator[str]:
+    return _lines(_escaped(report))
+
+
+def _escaped(value: Any) -> Any:
+    """Any text in a report may be from a user's files. It is escaped before it is aligned."""
+    if isinstance(value, dict):
+        return {_escaped(key): _escaped(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_escaped(item) for item in value]
+    return printable(value) if isinstance(value, str) else value
+
+
+def _lines(report: dict[str, Any]) -> Iterator[str]:
     yield f"{counted(report['clips'], 'clip')} in {counted(report['files'], 'file')}"
     for head, classes in report["classes"].items():
         yield from _classes(head, classes)

@@ -6,6 +6,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from gpuload._common.quoting import brief
 from gpuload.clips.limits import MAX_DEPTH
 from gpuload.clips.readers.places import Locator, Place
 
@@ -59,7 +60,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found = dict(pairs)
     if len(found) < len(pairs):
         key, _ = Counter(key for key, _ in pairs).most_common(1)[0]
-        raise ValueError(f"has the key {key!r} twice in one object. Remove or rename one.")
+        raise ValueError(f"has the key {brief(key)} twice in one object. Remove or rename one.")
     return found
 
 

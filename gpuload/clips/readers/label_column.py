@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Any
 
 from gpuload._common.messages import Message
+from gpuload._common.quoting import brief
 from gpuload._common.wording import examples
 from gpuload.clips.readers.doubts import doubts
 from gpuload.clips.readers.places import Locator, Place, describe_place
@@ -103,14 +104,16 @@ class LabelColumn:
                 return name
             if _SEVERAL_NUMBERS.fullmatch(name):
                 raise ValueError(
-                    f"the label {name!r} could be one number or several. Write a list as in "
+                    f"the label {brief(name)} could be one number or several. Write a list as in "
                     "[1, 2], and a number as in 1.2 or 1200."
                 )
             number = to_number(name)
             return name if number is None else number
         number = to_number(int(item) if isinstance(item, bool) else item)
         if number is None:
-            raise ValueError(f"a label must be a name, a number or a list of those, got {item!r}.")
+            raise ValueError(
+                f"a label must be a name, a number or a list of those, got {brief(item)}."
+            )
         return number
 
     def _number_names(self, first_of_type: dict[type, tuple[Place, Item]]) -> None:
@@ -132,7 +135,11 @@ class LabelColumn:
         if isinstance(item, str):
             if item not in self._ids:
                 close = difflib.get_close_matches(item, self._ids, 1)
-                hint = f"Did you mean {close[0]!r}?" if close else f"It has {examples(self._ids)}."
+                hint = (
+                    f"Did you mean {brief(close[0])}?"
+                    if close
+                    else f"It has {examples(self._ids)}."
+                )
                 template = "unknown class {item!r}, which is not in {source}. {hint}"
                 raise ValueError(Message(template, item=item, source=self._source, hint=hint))
             item = self._ids[item]

@@ -8,6 +8,7 @@ from typing import Literal, get_args
 
 from gpuload._common import checks
 from gpuload._common.messages import Message
+from gpuload._common.quoting import brief
 from gpuload._common.wording import counted, examples
 from gpuload.clips.clip import Clip, require_one_kind
 from gpuload.clips.readers import formats, roles
@@ -37,6 +38,8 @@ def read_file(
     """Return the clips and their classes. The options are those of ``ClipSet.from_file``."""
     given = checked(classes)
     checks.one_of("missing", missing, get_args(Missing))
+    checks.path_length("The annotation file's path", path)
+    checks.path_length("root", root)
     root = None if root is None else Path(root).expanduser()
     if root and not is_folder(root) and (missing != "keep" or exists(root)):
         error = NotADirectoryError if exists(root) else FileNotFoundError
@@ -103,7 +106,7 @@ def _of_subset(every: list[Annotation], subset: str | None, locator: Locator) ->
     if keys and None in sizes:
         locator.place = next(each.place for each in every if each.subset is None)
         raise ValueError("is in no subset, but other rows are. Give it one.")
-    names = examples([f"{name!r} ({sizes[name]:,})" for name in sorted(keys)], 12)
+    names = examples([f"{brief(name)} ({sizes[name]:,})" for name in sorted(keys)], 12)
     if subset is None:
         if len(set(keys.values())) > 1:
             template = "mixes subsets. Choose one with {subset=}: {names}."
@@ -112,7 +115,7 @@ def _of_subset(every: list[Annotation], subset: str | None, locator: Locator) ->
     wanted = {name for name, key in keys.items() if key == _subset_key(str(subset))}
     if not wanted:
         way_out = f"It has {names}." if keys else Message("It has none, so leave out {subset=}.")
-        raise ValueError(Message.joined(" ", [f"has no subset {subset!r}.", way_out]))
+        raise ValueError(Message.joined(" ", [f"has no subset {brief(subset)}.", way_out]))
     return [each for each in every if each.subset in wanted]
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from gpuload._common import checks
+from gpuload._common.quoting import brief
 from gpuload.clips.readers.tables import Table, column_key
 
 GivenColumns = Mapping[str, str | Sequence[str] | None]
@@ -46,7 +47,7 @@ def checked(columns: GivenColumns | None) -> Roles:
         if value is None:
             names = []
         valid = all(isinstance(n, str) for n in names) and (len(names) < 2 or role == "label")
-        checks.require(valid, f"columns[{option!r}]", value, "the name of a column, or None")
+        checks.require(valid, f"columns[{brief(option)}]", value, "the name of a column, or None")
         roles[role] = [column_key(str(name)) for name in names]
     return roles
 

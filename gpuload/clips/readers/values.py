@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
+from gpuload._common.quoting import brief
+
 _CLOCK = re.compile(r"(?:(\d{1,6}):)?(\d{1,6}):([0-5]?\d)", re.ASCII)
 _INTEGER = re.compile(r"[-+]?\d{1,18}", re.ASCII)
 _DECIMAL = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
@@ -58,7 +60,7 @@ def to_whole(value: Any, name: str) -> int:
     refuse_grouped(value)
     found = to_number(value)
     if found is None or found < 0 or found != int(found):
-        raise ValueError(f"{name} must be a whole number, 0 or more, got {value!r}.")
+        raise ValueError(f"{name} must be a whole number, 0 or more, got {brief(value)}.")
     return int(found)
 
 
@@ -71,7 +73,8 @@ def to_seconds(value: Any, name: str) -> float:
     found = to_number(_UNIT.sub("", value) if isinstance(value, str) else value)
     if found is None or found < 0:
         raise ValueError(
-            f"{name} must be a time from 0 on, such as 12.5, 00:12.5 or 00:00:12.50, got {value!r}."
+            f"{name} must be a time from 0 on, such as 12.5, 00:12.5 or 00:00:12.50, "
+            f"got {brief(value)}."
         )
     return float(found)
 
@@ -95,5 +98,5 @@ def to_video_name(value: Any, column: str) -> str:
     if isinstance(text, str) and len(text) > 1 and text[0] + text[-1] in ('""', "''", "“”"):
         text = text[1:-1].strip()
     if not isinstance(text, str) or not text or "\0" in text:
-        raise ValueError(f"{column} must name a video, got {value!r}.")
+        raise ValueError(f"{column} must name a video, got {brief(value)}.")
     return text

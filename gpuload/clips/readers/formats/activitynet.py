@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from gpuload._common.quoting import brief
 from gpuload.clips.readers.annotations import Annotation, Contents, span_fault
 from gpuload.clips.readers.document import Document
 from gpuload.clips.readers.places import Locator
@@ -44,7 +45,7 @@ def _annotations(place: str, video: str, entry: Any) -> list[Annotation]:
                 start_s, end_s = to_seconds(start, "a start"), to_seconds(end, "an end")
             case _:
                 raise ValueError(
-                    f"an annotation needs a segment [start, end] and a label, got {item!r}."
+                    f"an annotation needs a segment [start, end] and a label, got {brief(item)}."
                 )
         if fault := span_fault(start_s, end_s, video_s):
             fault = f"{start} to {end} {fault}"

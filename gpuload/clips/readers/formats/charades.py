@@ -2,6 +2,7 @@
 
 import re
 
+from gpuload._common.quoting import brief
 from gpuload.clips.readers import roles
 from gpuload.clips.readers.annotations import Annotation, Contents, span_fault
 from gpuload.clips.readers.document import Document
@@ -57,7 +58,7 @@ def _actions(cells: Cells) -> list[tuple[int, float, float]]:
     actions = []
     for action in filter(None, map(str.strip, str(cells.pop("actions", "") or "").split(";"))):
         if not (match := _ACTION.fullmatch(action)):
-            raise ValueError(f"an action must be like 'c092 3.10 7.20', got {action!r}.")
+            raise ValueError(f"an action must be like 'c092 3.10 7.20', got {brief(action)}.")
         start_s, end_s = to_seconds(match[2], "a start"), to_seconds(match[3], "an end")
         actions.append((int(match[1]), start_s, end_s))
     return actions

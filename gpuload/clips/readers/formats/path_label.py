@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from gpuload._common.quoting import brief
 from gpuload.clips.readers import roles
 from gpuload.clips.readers.annotations import Annotation, Contents
 from gpuload.clips.readers.document import Document
@@ -38,6 +39,6 @@ def _label(line: Line) -> Any:
     if line.spaced and numbers[0] is None and not any(map(str.isdigit, line.fields[-1])):
         return " ".join(line.fields)  # This is one name of several words.
     raise ValueError(
-        f"a path must be followed by one label or by several ids, got {line.fields}. "
+        f"a path must be followed by one label or by several ids, got {brief(line.fields)}. "
         "For other columns, add a header such as path,start,end,label."
     )

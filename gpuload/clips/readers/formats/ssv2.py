@@ -1,5 +1,6 @@
 """Something-Something v2. The class is the template without its brackets."""
 
+from gpuload._common.quoting import brief
 from gpuload.clips.readers import roles
 from gpuload.clips.readers.annotations import Annotation, Contents
 from gpuload.clips.readers.document import Document
@@ -39,7 +40,7 @@ def _class_file(document: Document) -> Names:
         return {}
     ids = file.json_object
     with Locator(file.path):
-        names = {to_whole(value, f"the id of {name!r}"): name for name, value in ids.items()}
+        names = {to_whole(value, f"the id of {brief(name)}"): name for name, value in ids.items()}
         if not 0 < len(names) == len(ids):
             raise ValueError("must be a JSON object that gives each class an id of its own.")
     return names
