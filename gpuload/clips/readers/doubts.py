@@ -1,12 +1,14 @@
-"""Class names that are probably not meant as classes of their own."""
+"""Class names and paths that are probably not meant as they are read."""
 
 import re
 import unicodedata
 from collections.abc import Collection, Iterator
 
 from gpuload._common.messages import Message
+from gpuload.clips.suffixes import MEDIA_SUFFIXES
 
 _NO_VALUE = ("nan", "na", "n/a", "#n/a", "<na>", "null")
+_ID_AND_MORE = re.compile(r"\d+[,;|](?!\d{3}\b)")
 _ALIKE = (
     "{other!r} and {name!r} look alike, and are read as two classes. "
     "Spell them the same, or list both in {classes=}."
@@ -18,6 +20,13 @@ _MISSING = (
 _SEVERAL = (
     "{name!r} looks like several labels, and is read as one class. "
     "Write a list as in ['hop', 'run'] or [1, 2], or list the name in {classes=}."
+)
+_ENDS_IN_A_LABEL = re.compile(
+    rf"(?:(?:{'|'.join(map(re.escape, MEDIA_SUFFIXES))})[\s,;|:][^.]+|[\s,;|]\d+)$", re.IGNORECASE
+)
+_LABEL_IN_PATH = (
+    "has no labels, and its paths, such as {path!r}, are not found and seem to end in a label. "
+    "Put a space before each label, and quotes around the path alone."
 )
 
 
@@ -32,5 +41,12 @@ def doubts(names: Collection[str]) -> Iterator[str]:
             yield Message(_MISSING, name=name)
         parts = [part.strip(" '\"()[]{}") for part in re.split(r"[,;|]", name)]
         is_bracketed = name[0] + name[-1] in ("()", "[]", "{}")
-        if len(parts) > 1 and (is_bracketed or any(part in names for part in parts)):
+        has_a_label = any(part in names for part in parts) or _ID_AND_MORE.match(name)
+        if len(parts) > 1 and (is_bracketed or has_a_label):
             yield Message(_SEVERAL, name=name)
+
+
+def doubts_of_paths(absent: Collection[str]) -> Iterator[str]:
+    """Yield what to warn of, for a file that has no labels and none of whose videos is found."""
+    if absent and all(map(_ENDS_IN_A_LABEL.search, absent)):
+        yield Message(_LABEL_IN_PATH, path=next(iter(absent)))

@@ -4,10 +4,10 @@ import re
 from itertools import dropwhile
 from typing import NamedTuple
 
-from gpuload.clips.readers.tables import split_line
+from gpuload.clips.readers.tables import split_line, unquoted
 from gpuload.clips.suffixes import MEDIA_SUFFIXES
 
-_QUOTED = re.compile(r"""(["'])(.+?)\1(?=[\s,;]|$)""")
+_QUOTED = re.compile(r"""(?:"(.+?)"|'(.+?)'|“(.+?)”|\u2018(.+?)\u2019)(?=[\s,;]|$)""")
 _SUFFIX = re.compile(f"(?:{'|'.join(map(re.escape, MEDIA_SUFFIXES))})(?=[\\s,;]|$)", re.IGNORECASE)
 _FILE = re.compile(r"[^\s,;]+\.[a-z][a-z0-9]{1,4}(?=[\s,;]|$)", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?\d[\d.,:]*")
@@ -35,8 +35,14 @@ def parse_list(text: str) -> list[Line]:
 
 def _parse(number: int, line: str) -> Line:
     """A path may hold spaces, so it ends at its closing quote or its suffix, if it has either."""
+    if (row := unquoted(line)) and not row.lower().endswith(MEDIA_SUFFIXES):
+        inner = _parse(number, row)
+        # The quotes are around the fields too, unless they keep a number in a path with no suffix.
+        if inner.fields and (_SUFFIX.search(row) or _FILE.match(row) or _QUOTED.match(row)):
+            return inner
     if quoted := _QUOTED.match(line):
-        return _line(number, quoted[2], line[quoted.end() :], bool(_SUFFIX.search(quoted[2])))
+        path = quoted[quoted.lastindex or 0]
+        return _line(number, path, line[quoted.end() :], bool(_SUFFIX.search(path)))
     if suffixes := list(_SUFFIX.finditer(line)):
         end = suffixes[-1].end()
         return _line(number, line[:end], line[end:], True)
@@ -54,7 +60,7 @@ def _line(number: int, path: str, rest: str, has_suffix: bool) -> Line:
     delimiter = rest.lstrip(" ")[:1]
     spaced = delimiter not in (",", ";")
     if spaced:
-        fields = [word.strip("\"'") for word in rest.split()]
+        fields = [word.strip("\"'") for word in rest.rstrip(",; \t").split()]
     else:
         fields = [field for field in split_line(rest, delimiter) if field]
     is_data = has_suffix or any(map(_NUMBER.fullmatch, fields))

@@ -14,6 +14,7 @@ from gpuload.clips.clip import Clip, require_one_kind
 from gpuload.clips.readers import formats, roles
 from gpuload.clips.readers.annotations import Annotation
 from gpuload.clips.readers.document import Document
+from gpuload.clips.readers.doubts import doubts_of_paths
 from gpuload.clips.readers.labelling import make_labels
 from gpuload.clips.readers.places import Locator, describe_place
 from gpuload.clips.readers.videos import VideoFinder
@@ -71,6 +72,8 @@ def read_file(
             f"found {counted(len(finder.doubles), 'video')} more than once, and took "
             f"{examples(finder.doubles, 1)}. Give a root that holds only those that you want."
         )
+    if not contents.verbatim and all(c.label is None and c.path in finder.absent for c in clips):
+        notes += doubts_of_paths([annotation.video for annotation in chosen])
     if finder.absent and missing != "keep":
         kept = [clip for clip in clips if clip.path not in finder.absent]
         names = [str(video).removeprefix(f"{root}{os.sep}") for video in finder.absent]

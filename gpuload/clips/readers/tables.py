@@ -19,6 +19,9 @@ Cells = dict[str, Any]
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN_LINES = 50
+_WHOLE_LINE_CELL = re.compile(
+    r"""\s*(?:"((?:[^"]|"")*+)"|'((?:[^']|\b'\b)*+)'|“([^”]*)”|\u2018(.*)\u2019)[\s,;]*"""
+)
 _csv_reader = partial(csv.reader, skipinitialspace=True)
 
 
@@ -84,6 +87,7 @@ def from_json(path: Path, records: list[tuple[Place, Any]]) -> Table:
 
 def from_text(path: Path, text: str, is_known: Callable[[str], bool]) -> Table:
     """Read delimited text. What stands above its header is a title, and is passed over."""
+    text = _without_quotes_around_rows(text, is_known)
     if not (header := _find_header(text, is_known)):
         return Table(path, [], lambda locator: iter(()))
     keys = [column_key(name) for name in header.names]
@@ -112,6 +116,24 @@ def split_line(line: str, delimiter: str) -> list[str]:
         return [cell.strip() for cell in next(_csv_reader([line], delimiter=delimiter))]
     except csv.Error:
         return [line]
+
+
+def unquoted(line: str) -> str | None:
+    """Return what a line holds, if all of it is one cell in quotes."""
+    if not (cell := _WHOLE_LINE_CELL.fullmatch(line)):
+        return None
+    return cell[cell.lastindex or 0].replace('""', '"').strip()
+
+
+def _without_quotes_around_rows(text: str, is_known: Callable[[str], bool]) -> str:
+    """A spreadsheet that took each row for one cell saves it in quotes, the header included."""
+    rows = []
+    for line in io.StringIO(text):
+        if (row := unquoted(line) if line.strip() else "") is None:
+            return text
+        rows.append(row)
+    header = _find_header(bare := "\n".join(rows), is_known)
+    return bare if header and len(header.names) > 1 else text
 
 
 def _find_header(text: str, is_known: Callable[[str], bool]) -> _Header | None:

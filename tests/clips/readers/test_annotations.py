@@ -82,6 +82,19 @@ def test_resaved_samples_give_the_same_clips(tmp_path, resave):
         assert ClipSet.from_file(copy / name, **options) == clean
 
 
+@pytest.mark.filterwarnings("ignore:.*left out")
+def test_samples_with_every_line_in_quotes_give_the_same_clips(tmp_path):
+    copy = shutil.copytree(SAMPLES, tmp_path / "copy")
+    for path in [*copy.glob("*/*.csv"), *copy.glob("*/*.txt")]:
+        rows = path.read_text(encoding="utf-8").replace('"', '""').splitlines()
+        path.write_text("".join(f'"{row}"\n' for row in rows), encoding="utf-8")
+    for name, subset in CASES:
+        format = "path_label" if "multi" in name else None
+        options = {"root": tmp_path / "root", "subset": subset, "missing": "keep", "format": format}
+        clean = ClipSet.from_file(SAMPLES / name, **options)
+        assert ClipSet.from_file(copy / name, **options) == clean
+
+
 EPIC = "epic100/EPIC_100_train.csv"
 KINETICS = "kinetics/kinetics-400_val.csv"
 SSV2 = "ssv2/something-something-v2-validation.json"
