@@ -14,7 +14,7 @@ from gpuload._common.atomic import replacing
 from gpuload._common.errors import BadVideoError
 from gpuload._common.partials import clear_scratch
 from gpuload._common.progress import progress
-from gpuload._common.wording import counted, in_bytes
+from gpuload._common.wording import counted, examples, in_bytes
 from gpuload._common.workers import Workers
 from gpuload.clips import Clip
 from gpuload.clips.errors import ClipError, as_clip_error, without_traceback
@@ -22,6 +22,7 @@ from gpuload.index.store import IndexStore
 from gpuload.index.types import VideoFile
 from gpuload.proxy.catalogue import Catalogue, Failure, Record, Stamp
 from gpuload.proxy.faults import is_the_files_fault
+from gpuload.proxy.review import review
 from gpuload.proxy.survey import Survey
 from gpuload.proxy.transcode import Recipe, transcode
 from gpuload.sources.files import CHANGED
@@ -46,6 +47,20 @@ class Builder(NamedTuple):
     recipe: Recipe
     threads: int
     say: Callable[[str], None]
+
+    def remove_misread(self, sources: Mapping[str, Clip], found: Survey) -> None:
+        """Settle ``found.unreviewed``, so that no later run has to open those sources."""
+        if not found.unreviewed:
+            return
+        videos = counted(len(found.unreviewed), "video")
+        self.say(f"Checking the proxies of {videos}, which an earlier gpuload made.")
+        right, wrong = review(sources, found, self.store, self.threads)
+        if wrong:
+            names = examples([record.source for record in wrong])
+            self.say(f"Removing those of {len(wrong):,}, which it may have misread: {names}.")
+        for record in wrong:  # If no new one took its place, a manifest would still lead to it.
+            (self.directory / record.proxy).unlink(missing_ok=True)
+        self.catalogue.add(right)
 
     def build(self, sources: Mapping[str, Clip], found: Survey) -> None:
         """Move each of ``found.needed`` to ``found.ready`` or to ``found.errors``."""

@@ -24,6 +24,7 @@ from gpuload.index.store import IndexStore, default_directory
 from gpuload.labels.classes import Classes
 from gpuload.proxy.building import SCRATCH, Builder
 from gpuload.proxy.catalogue import Catalogue
+from gpuload.proxy.review import review
 from gpuload.proxy.survey import Survey, survey
 from gpuload.proxy.transcode import Recipe
 from gpuload.sources.folders import is_inside, real_path
@@ -53,20 +54,21 @@ def build_cache(
     _require_apart(sources, directory)
 
     found = survey(sources, Catalogue(directory), recipe, on_error)
+    # The other ranks only wait, so this one takes every core.
+    threads = usable_cores() if num_workers is None else max(num_workers, 1)
+    store = IndexStore(default_directory())
     if directory.exists() and not os.access(directory, os.W_OK):
-        reason = f"has no proxy that is up to date, and {directory} is read-only."
-        found.errors |= {source: ClipError(sources[source], reason) for source in found.needed}
-    elif found.needed or found.moved:
+        _use_as_it_is(sources, found, directory, store, threads)
+    elif found.needed or found.moved or found.unreviewed:
         with _locked(directory, say):
             clear_scratch(directory / SCRATCH)
             catalogue = Catalogue(directory)
             found = survey(sources, catalogue, recipe, on_error, found)
             _warn_of_other_settings(found, directory)
             catalogue.add(found.moved)
-            # The other ranks only wait, so this one takes every core.
-            threads = usable_cores() if num_workers is None else max(num_workers, 1)
-            store = IndexStore(default_directory())
-            Builder(directory, catalogue, store, recipe, threads, say).build(sources, found)
+            builder = Builder(directory, catalogue, store, recipe, threads, say)
+            builder.remove_misread(sources, found)
+            builder.build(sources, found)
     elif (directory / SCRATCH).exists():
         # It is a killed run's, unless another process holds the lock and is at work in it.
         with suppress(OSError), FileLock(directory / _LOCK, timeout=0):
@@ -87,6 +89,16 @@ def build_cache(
     ]
     _write_manifest(cached, classes, directory / manifest)
     return cached
+
+
+def _use_as_it_is(
+    sources: Mapping[str, Clip], found: Survey, directory: Path, store: IndexStore, threads: int
+) -> None:
+    """A cache that cannot be written gives the proxies that are right, and errors for the rest."""
+    if found.unreviewed:
+        review(sources, found, store, threads)
+    reason = f"has no proxy that is up to date, and {directory} is read-only."
+    found.errors |= {source: ClipError(sources[source], reason) for source in found.needed}
 
 
 def _absolute(path: Path) -> str:

@@ -61,6 +61,8 @@ class Record(NamedTuple):
     fps: float
     proxy_bytes: int | None
     """``None`` while the name is only claimed."""
+    index_format: int = 1
+    """That of the index which the proxy was made from, or was last found to agree with."""
 
     @property
     def made_with(self) -> Message:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from gpuload._common.messages import Message
 from gpuload.clips import Clip
 from gpuload.clips.errors import ClipError, OnError, as_clip_error, without_traceback
+from gpuload.index import storage
 from gpuload.proxy.catalogue import Catalogue, Record, Stamp
 from gpuload.proxy.transcode import Recipe
 from gpuload.sources.folders import exists
@@ -23,6 +24,8 @@ class Survey:
     """Those of ``ready`` that the catalogue has under their sources' former paths."""
     other_settings: list[Record] = field(default_factory=list)
     """The present records of those of ``needed`` that were made with another recipe."""
+    unreviewed: list[str] = field(default_factory=list)
+    """Those of ``ready`` that an older index format gave, and whose sources are there to tell."""
 
 
 def survey(
@@ -60,11 +63,14 @@ def survey(
         if former and not (former.source in taken or exists(former.source)):
             record = former
             taken.add(former.source)
-        wanted = Record(record.proxy if record else "", source, stamp, *settings, None)
+        name = record.proxy if record else ""
+        wanted = Record(name, source, stamp, *settings, None, storage.FORMAT_VERSION)
         same_settings = record and (record.short_side, record.fps) == settings
         same_source = record and record.stamp.content == stamp.content
         if record and same_settings and same_source and catalogue.is_whole(record):
-            found.ready[source] = wanted._replace(proxy_bytes=record.proxy_bytes)
+            found.ready[source] = record._replace(source=source, stamp=stamp)
+            if record.index_format < storage.FORMAT_VERSION:
+                found.unreviewed.append(source)
             if record.source != source:
                 found.moved.append(found.ready[source])
         elif on_error == "skip" and failure and failure.holds_for(wanted):
