@@ -13,6 +13,13 @@ class BadVideoError(Exception):
     """The reason for a ``ClipError``, raised by code that does not know the clip."""
 
 
+class StorageError(OSError):
+    """The storage has kept failing. That says nothing about the file, so it is never recorded."""
+
+    def __str__(self) -> str:
+        return f"{self.filename}: {self.strerror}"
+
+
 class BackendError(RuntimeError):
     """A backend cannot run on this machine."""
 

@@ -1,21 +1,26 @@
-"""A pool of threads that can be stopped at once and leaves none behind."""
+"""A pool of threads that can be stopped at once, even if one of them is in a stalled read."""
 
+import atexit
 import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from functools import partial
-from typing import Self, TypeVar
+from queue import SimpleQueue
+from typing import Any, Self, TypeVar
+from weakref import WeakSet
+
+from gpuload._common.watch import Watch, WatchedThread, this_worker, watched_threads
 
 T = TypeVar("T")
 Item = TypeVar("Item")
 
-_this_thread = threading.local()
+_pools: WeakSet["Workers"] = WeakSet()
 
 
 def in_worker() -> bool:
-    return hasattr(_this_thread, "is_worker")
+    return this_worker() is not None
 
 
 def usable_cores() -> int:
@@ -29,19 +34,48 @@ def default_threads() -> int:
 
 
 class Workers:
-    """Runs tasks in order of submission. With no threads, a task runs when it is waited for."""
+    """Runs tasks in order of submission. With no threads, a task runs when it is waited for.
 
-    def __init__(self, threads: int) -> None:
-        self.stopping = threading.Event()
-        """Long tasks look at this, and return early."""
+    Pools that share a ``watch`` are told to stop together, and time out together.
+    """
+
+    def __init__(self, threads: int, watch: Watch | None = None) -> None:
+        self.watch = watch or Watch()
+        self.stopping = self.watch.stopping
         self._threads = threads
-        self._started: list[threading.Thread] = []
-        enrol = partial(_enrol, self._started)
-        self._pool = ThreadPoolExecutor(threads, "gpuload", enrol) if threads else None
+        self._lock = threading.Lock()
+        self._started: list[WatchedThread] = []
+        self._queue: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
 
     def submit(self, task: Callable[[], T]) -> Callable[[], T]:
         """Return a function, to be called once, that waits for the task's result or error."""
-        return self._pool.submit(task).result if self._pool else task
+        if not self._threads:
+            return partial(self.call, task)
+        future: Future[T] = Future()
+        self._queue.put((future, task))
+        with self._lock:
+            if len(self._started) < self._threads and not self.stopping.is_set():
+                _pools.add(self)
+                self._start(self._work)
+        return partial(self.watch.result, future)
+
+    def call(self, task: Callable[[], T]) -> T:
+        """Run a task now, in a thread that ends with it, unless the caller is a worker itself.
+
+        The caller could not leave a stalled read of its own. Besides, PyAV drops a Ctrl-C that
+        comes while it reads in the main thread, and takes the file to end there.
+        """
+        if in_worker():
+            return task()
+        future: Future[T] = Future()
+        thread = self._start(partial(self._run, future, task))
+        try:
+            return self.watch.result(future)
+        finally:
+            if future.done():
+                thread.join()
+                self._started.remove(thread)
+            del future  # Its error's traceback holds this frame, which would make a cycle.
 
     def run_ahead(
         self, function: Callable[[Item], T], items: Iterable[Item], ahead: int | None = None
@@ -56,11 +90,12 @@ class Workers:
             yield waits.popleft()
 
     def stop(self) -> None:
-        self.stopping.set()
-        if self._pool is not None:
-            self._pool.shutdown(cancel_futures=True)
-        for thread in self._started:  # The pool loses a thread if Ctrl-C comes while it starts one.
-            thread.join()
+        """Wait a moment for the threads. One that takes longer ends when its call returns."""
+        self.watch.stop()
+        self._queue.put(None)
+        for thread in self._started.copy():
+            if thread.is_alive():
+                thread.join(self.watch.stop())
 
     def __enter__(self) -> Self:
         return self
@@ -68,7 +103,42 @@ class Workers:
     def __exit__(self, *_: object) -> None:
         self.stop()
 
+    def _start(self, target: Callable[[], None]) -> WatchedThread:
+        thread = WatchedThread(self.watch, target)
+        self._started.append(thread)
+        thread.start()
+        return thread
 
-def _enrol(started: list[threading.Thread]) -> None:
-    _this_thread.is_worker = True
-    started.append(threading.current_thread())
+    def _work(self) -> None:
+        while work := self._queue.get():
+            self._run(*work)
+            del work  # An idle thread must not keep a batch alive.
+        self._queue.put(None)  # This is for the next thread.
+
+    def _run(self, future: Future[T], task: Callable[[], T]) -> None:
+        if self.stopping.is_set():
+            future.cancel()
+            return
+        try:
+            future.set_result(task())
+        except BaseException as error:
+            future.set_exception(error)
+            del future, task  # The traceback holds this frame, which would make a cycle.
+
+
+def call_watched(task: Callable[[], T], timeout_s: float | None = None) -> T:
+    """Run one task that reads, so that Ctrl-C or a time-out can end the wait for it."""
+    if in_worker():
+        return task()
+    with Workers(0, Watch(timeout_s)) as workers:
+        return workers.call(task)
+
+
+@atexit.register
+def _stop_all() -> None:
+    for thread in watched_threads():
+        thread.watch.stop()
+    for pool in list(_pools):
+        pool.stop()
+    for thread in watched_threads():
+        thread.wait_until_harmless()

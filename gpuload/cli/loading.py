@@ -1,5 +1,6 @@
 """The options of ``VideoLoader`` that a command may have as flags."""
 
+import math
 import re
 from typing import Any, get_args
 
@@ -71,6 +72,10 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "device": ("Where batches arrive. The default is a GPU if there is one.", _DEVICE),
     "num_workers": ("Decoding threads. The default is one a core.", {"type": click.IntRange(0)}),
     "prefetch": ("Batches made ahead.", {"type": click.IntRange(0), "default": 2}),
+    "timeout_s": (
+        "Give up on a read or decode that stalls for so long. inf never does.",
+        {"type": ABOVE_ZERO, "default": 300.0},
+    ),
     "on_error": ("What to do about a clip that cannot be loaded.", _choice(OnError)),
     "max_error_share": ("Of the clips, how many may be skipped.", {"type": _SHARE}),
 }
@@ -100,6 +105,8 @@ def loading_options(*names: str, **defaults: Any) -> Decorator:
         for name, replaced in _REPLACES:
             if was_given(name) and replaced in loading and not was_given(replaced):
                 loading[replaced] = None
+        if loading.get("timeout_s") == math.inf:
+            loading["timeout_s"] = None
         if "dtype" in loading:
             loading["dtype"] = getattr(torch, loading["dtype"])
         return {"loading": loading}

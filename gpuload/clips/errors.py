@@ -4,11 +4,11 @@ import errno
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import av
 
-from gpuload._common.errors import BadVideoError
+from gpuload._common.errors import BadVideoError, StorageError
 from gpuload._common.messages import Message
 from gpuload.clips.clip import Clip
 
@@ -30,6 +30,17 @@ class ClipError(Exception):
         return f"{_name_of(self.clip)}: {self.reason}"
 
 
+class UnreadClipError(ClipError, StorageError):
+    """A loader could not read a clip, as its storage kept failing. The file may well be healthy."""
+
+    def __init__(self, clip: Clip, reason: str, number: int | None) -> None:
+        super().__init__(clip, reason)
+        self.errno, self.strerror, self.filename = number, self.reason, str(clip.path)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (*self.args, self.errno)
+
+
 def reason_of(error: ClipError) -> str:
     """Return ``error.reason`` as it was given, so that a ``Message`` still knows its options."""
     reason: str = error.args[1]
@@ -46,8 +57,12 @@ def message_of(error: BaseException) -> str:
 
 
 @contextmanager
-def as_clip_error(clip: Clip) -> Iterator[None]:
-    """Turn what is wrong with a file into a ``ClipError`` for ``clip``."""
+def as_clip_error(clip: Clip, *, storage_too: bool = False) -> Iterator[None]:
+    """Turn what is wrong with a file into a ``ClipError`` for ``clip``.
+
+    Failing storage is not among that. A caller that will not remember the failure may ask for it
+    with ``storage_too``, and gets an ``UnreadClipError``.
+    """
     try:
         yield
     except MemoryError as error:  # PyAV's is an FFmpegError too, and is not the file's fault.
@@ -55,10 +70,14 @@ def as_clip_error(clip: Clip) -> Iterator[None]:
         raise
     except BadVideoError as error:
         raise ClipError(clip, message_of(error)) from error
+    except StorageError as error:
+        if storage_too:
+            raise UnreadClipError(clip, str(error.strerror), error.errno) from error
+        raise
     except FileNotFoundError as error:
         raise ClipError(clip, "no such file. Check the path and the working directory.") from error
     except (OSError, av.FFmpegError) as error:
-        if error.errno in _OUT_OF_RESOURCES:
+        if error.errno in _OUT_OF_RESOURCES or type(error) is TimeoutError:
             raise
         if isinstance(error, av.FFmpegError):
             reason = (
@@ -70,7 +89,7 @@ def as_clip_error(clip: Clip) -> Iterator[None]:
 
 def without_traceback(error: ClipError) -> ClipError:
     """Return a copy that is safe to keep. A traceback would keep packets and decoders alive."""
-    return ClipError(error.clip, reason_of(error))
+    return _with_reason(error, reason_of(error))
 
 
 def raise_together(errors: Sequence[ClipError]) -> None:
@@ -87,7 +106,13 @@ def raise_together(errors: Sequence[ClipError]) -> None:
         lines += [Message("  {other}", other=message_of(e)) for e in others[:_LISTED_AT_MOST]]
     if len(others) > _LISTED_AT_MOST:
         lines.append(f"  and {len(others) - _LISTED_AT_MOST} others")
-    raise ClipError(first.clip, Message.joined("\n", lines))
+    raise _with_reason(first, Message.joined("\n", lines))
+
+
+def _with_reason(error: ClipError, reason: str) -> ClipError:
+    if isinstance(error, UnreadClipError):
+        return UnreadClipError(error.clip, reason, error.errno)
+    return ClipError(error.clip, reason)
 
 
 def _name_of(clip: Clip) -> str:

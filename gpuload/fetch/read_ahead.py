@@ -2,14 +2,16 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 
 import av
 
 from gpuload._common.errors import BadVideoError
+from gpuload._common.watch import POLL_S, Watch
 from gpuload._common.workers import Workers
 from gpuload.fetch.types import Fetched
 
@@ -43,8 +45,8 @@ class ReadAhead:
     So those bytes stay under the limit, but for one request for each thread.
     """
 
-    def __init__(self, threads: int, stopping: threading.Event) -> None:
-        self._readers, self._stopping = Workers(threads), stopping
+    def __init__(self, threads: int, watch: Watch) -> None:
+        self._readers, self._stopping = Workers(threads, watch), watch.stopping
         self._lock = threading.Lock()
         self._unstarted: OrderedDict[_Fetching, None] = OrderedDict()
         self._free_bytes = threads * _BYTES_A_THREAD
@@ -59,7 +61,8 @@ class ReadAhead:
 
     def stop(self) -> None:
         self._readers.stop()
-        self._unstarted.clear()
+        with self._lock:  # A thread that was left behind may still look at it.
+            self._unstarted.clear()
 
     def _fetch_while_there_is_room(self) -> None:
         while not self._stopping.is_set():
@@ -67,7 +70,7 @@ class ReadAhead:
                 if self._free_bytes <= 0 or not self._unstarted:
                     return
                 fetching, _ = self._unstarted.popitem(last=False)
-            with fetching.lock:
+            with self._holding(fetching):
                 if fetching.was_tried:  # A decoder has come for it in the meantime.
                     continue
                 fetching.try_once()
@@ -77,7 +80,7 @@ class ReadAhead:
 
     def _take(self, fetching: _Fetching) -> Fetched | None:
         """If no reader has got this far, fetch in the caller's thread."""
-        with fetching.lock:
+        with self._holding(fetching):
             with self._lock:
                 self._unstarted.pop(fetching, None)
                 self._free_bytes += fetching.waiting_bytes
@@ -86,3 +89,14 @@ class ReadAhead:
                 self._readers.submit(self._fetch_while_there_is_room)
             fetching.try_once()
             return fetching.fetched
+
+    @contextmanager
+    def _holding(self, fetching: _Fetching) -> Iterator[None]:
+        """Take its lock, but do not stay behind with a stalled read once the epoch has stopped."""
+        while not fetching.lock.acquire(timeout=POLL_S):
+            if self._stopping.is_set():
+                raise CancelledError
+        try:
+            yield
+        finally:
+            fetching.lock.release()

@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import platformdirs
@@ -13,7 +14,8 @@ from cachetools import LRUCache
 from gpuload._common.atomic import write_atomically
 from gpuload._common.errors import BadVideoError
 from gpuload._common.progress import progress
-from gpuload._common.workers import Workers
+from gpuload._common.watch import Step, Watch
+from gpuload._common.workers import Workers, call_watched
 from gpuload.index import storage
 from gpuload.index.build import build_index
 from gpuload.index.container import check_frame_size
@@ -23,6 +25,8 @@ from gpuload.sources.folders import real_path
 
 _MEMORY_BYTES = 32 << 20
 _MEMORY_FILES = 256
+_DECODING_S = 60
+"""Between two reads, indexing may decode a long GOP. It gets this much on top of a time-out."""
 _NEVER_STORED = (".jpg", ".jpeg", ".png")
 """Folders hold these by the 100,000, and looking for an index would add a third to their cost."""
 
@@ -50,19 +54,19 @@ class IndexStore:
         with self._lock:
             if index := self._unsaved.get(path) or self._recent.get(path):
                 return index
-        index, is_saved = self._load_or_build(path)
+        index, is_saved = call_watched(partial(self._load_or_build, path))
         self._remember(index, is_saved)
         return index
 
     @contextmanager
     def get_many(
-        self, paths: Collection[Path], threads: int
+        self, paths: Collection[Path], threads: int, timeout_s: float | None = None
     ) -> Iterator[Iterable[Callable[[], VideoIndex]]]:
         """Give, for each path in turn, a function that returns its index or raises its error.
 
         The threads work only a few files ahead. A long wait gets a progress bar.
         """
-        with Workers(threads) as workers:
+        with Workers(max(threads, 1), Watch(timeout_s)) as workers:
             waits = workers.run_ahead(self.get, (path.absolute() for path in paths))
             yield progress(waits, "Indexing", "file", total=len(paths), delay_s=2)
 
@@ -102,22 +106,27 @@ class IndexStore:
     def _load_or_build(self, path: Path) -> tuple[VideoIndex, bool]:
         """Return the index, and whether it is on disk."""
         if (target := self._target_of(path)) is None:
-            return build_index(path, self._max_frame_pixels), False
+            return self._build(path), False
         version = version_of(path)
         try:
-            data = target.read_bytes()
+            with Step("reading", target):
+                data = target.read_bytes()
             index, changed_ns = storage.from_bytes(data, path) or (None, None)
         except OSError:
             index = None
         except storage.NewerFormatError as error:
             self.problem = f"{target} is left as it is: {error}"
-            return build_index(path, self._max_frame_pixels), False
+            return self._build(path), False
         if index and (index.fingerprint, changed_ns) == (version.fingerprint, version.changed_ns):
             check_frame_size(index.stream.height, index.stream.width, self._max_frame_pixels)
             return index, True
 
-        index = build_index(path, self._max_frame_pixels)
+        index = self._build(path)
         return index, self._save(index, version, target)
+
+    def _build(self, path: Path) -> VideoIndex:
+        with Step("indexing", path, _DECODING_S):
+            return build_index(path, self._max_frame_pixels)
 
     def _save(self, index: VideoIndex, version: Version, target: Path) -> bool:
         """Write an index to disk, and return whether it is there."""
@@ -126,7 +135,8 @@ class IndexStore:
         data = storage.to_bytes(index, version.changed_ns)
         try:
             # A file that a power cut spoils fails its checksum, and is built again.
-            write_atomically(target, data, sync=False)
+            with Step("writing", target):
+                write_atomically(target, data, sync=False)
         except OSError as error:
             self.problem = f"{self._directory} cannot be written: {error.strerror}"
             return False

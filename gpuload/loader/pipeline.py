@@ -4,8 +4,10 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError
+from functools import partial
 from typing import Generic, TypeVar
 
+from gpuload._common.watch import Watch
 from gpuload._common.workers import Workers, in_worker
 from gpuload.batch.padded import PaddedBatch
 from gpuload.loader.reports import Stats, waiting
@@ -23,9 +25,10 @@ class Pipeline(ABC, Generic[Started]):
 
     def __init__(self, steps: Iterable[list[Pick]], runtime: RuntimeOptions, stats: Stats) -> None:
         self._stats = stats
-        self._workers = Workers(runtime.threads)
+        self._works_ahead = runtime.threads > 0
+        self._workers = Workers(runtime.threads, Watch(runtime.timeout_s))
         # Planning reads indexes from disk. One thread does it, so that work is queued in order.
-        self._planner = Workers(min(runtime.threads, 1))
+        self._planner = Workers(min(runtime.threads, 1), self._workers.watch)
         self._started = self._planner.run_ahead(self._start, steps, runtime.prefetch)
 
     @abstractmethod
@@ -37,7 +40,7 @@ class Pipeline(ABC, Generic[Started]):
         """Wait for that work and make the batch, in the loop's own thread."""
 
     def _release(self) -> None:
-        """Free what the epoch has used, once no worker is left."""
+        """Free what the epoch has used, once the workers have stopped or been left behind."""
 
     def take(self) -> PaddedBatch:
         self._require_open()
@@ -53,20 +56,26 @@ class Pipeline(ABC, Generic[Started]):
             # The garbage collector can end an abandoned iterator from a thread that holds a lock.
             threading.Thread(target=self.close).start()
             return
-        self._workers.stopping.set()
         self._planner.stop()
         self._workers.stop()
         self._started = iter(())
         self._release()
 
     def _wait_for(self, waits: list[Callable[[], Result]]) -> list[Result]:
-        """Each wait is dropped when it ends, as with no threads it holds its work's packets."""
-        results = []
-        while waits:
-            results.append(waits.pop(0)())
+        collect = partial(_results_of, waits)
+        # With no workers, the waits do the work. One passing thread does for all of them.
+        results = collect() if self._works_ahead else self._workers.call(collect)
         self._require_open()  # Work that was stopped has left its frames blank.
         return results
 
     def _require_open(self) -> None:
         if self._workers.stopping.is_set():
             raise RuntimeError(_CLOSED)
+
+
+def _results_of(waits: list[Callable[[], Result]]) -> list[Result]:
+    """Each wait is dropped when it ends, as with no workers it holds its work's packets."""
+    results = []
+    while waits:
+        results.append(waits.pop(0)())
+    return results

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from gpuload._common.workers import call_watched
 from gpuload.clips import Clip
 from gpuload.clips.errors import as_clip_error
 from gpuload.decode.pyav import PyAVBackend
@@ -32,7 +34,8 @@ class Job:
         rows, indexes = [], {}
         for number, clip in enumerate(settings.clips):
             with as_clip_error(clip):
-                index = indexes[clip.path] = store.get(clip.path.absolute())
+                get = partial(store.get, clip.path.absolute())
+                index = indexes[clip.path] = call_watched(get, settings.runtime.timeout_s)
                 planner.geometry.output_size(*index.stream.upright_size)
                 rows.append(planner.row(Pick(number, number), clip, index, epoch=0))
         return cls(options, rows, indexes)

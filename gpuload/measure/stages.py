@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import av
 import numpy as np
 import torch
 
+from gpuload._common.workers import call_watched
 from gpuload.batch.pixels import PixelFormat
 from gpuload.clips.errors import as_clip_error
 from gpuload.decode.pyav import PyAVBackend, decoded_frames
@@ -42,6 +44,10 @@ def decode_all(task: DecodeTask) -> Iterator[av.VideoFrame]:
 
 
 def costs(job: Job, device: torch.device) -> Costs:
+    return call_watched(partial(_costs, job, device), job.options.get("timeout_s"))
+
+
+def _costs(job: Job, device: torch.device) -> Costs:
     # A dataset that outgrows the memory is read from the disk in every epoch.
     dropped = [drop_from_cache(index.path) for index in job.indexes.values()]
     seconds, packets = {"disk": 0.0, "both": 0.0, "resize": 0.0}, 0

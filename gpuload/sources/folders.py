@@ -1,8 +1,13 @@
 """What a folder holds, and where a path leads."""
 
 import os
+import stat
 from collections.abc import Iterator
+from itertools import count
 from pathlib import Path
+
+from gpuload._common.errors import StorageError
+from gpuload.sources.retries import back_off, is_passing, retried
 
 AnyPath = str | os.PathLike[str]
 FolderEntry = os.DirEntry[str]
@@ -13,8 +18,19 @@ _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "lost+found", "$RECYCLE.BIN", "System V
 
 def scan(folder: AnyPath) -> Iterator[FolderEntry]:
     """Yield all of a folder's entries in no order, so that a huge folder can be left early."""
-    with os.scandir(folder) as listing:
-        yield from listing
+    given: set[str] = set()  # A listing that fails part way can only be started again.
+    for failures in count(1):
+        try:
+            with os.scandir(folder) as listing:
+                for entry in listing:
+                    if entry.name not in given:
+                        given.add(entry.name)
+                        yield entry
+            return
+        except OSError as error:
+            if not is_passing(error):
+                raise
+            back_off(folder, error, failures)
 
 
 def entries(folder: AnyPath) -> list[FolderEntry]:
@@ -30,28 +46,29 @@ def is_stray(name: str) -> bool:
 
 def is_folder(place: AnyPath) -> bool:
     """A link counts as what it leads to. One that is broken, or leads to itself, is no folder."""
-    if isinstance(place, os.DirEntry) and not place.is_symlink():
-        return place.is_dir()
-    return os.path.isdir(place)
+    return _kind_of(place) == stat.S_IFDIR
 
 
 def is_file(place: AnyPath) -> bool:
-    if isinstance(place, os.DirEntry) and not place.is_symlink():
-        return place.is_file()
-    return os.path.isfile(place)
+    return _kind_of(place) == stat.S_IFREG
 
 
 def exists(path: AnyPath) -> bool:
-    return os.path.exists(path)
+    return _kind_of(path) is not None
 
 
 def is_same_file(first: AnyPath, second: AnyPath) -> bool:
-    return os.path.samefile(first, second)
+    return os.path.samestat(retried(first, os.stat, first), retried(second, os.stat, second))
 
 
 def real_path(path: AnyPath) -> str:
     """Return the absolute path, with every link followed."""
-    return os.path.realpath(path)
+    try:  # Unless it is strict, it takes a link that cannot be read just now for no link.
+        return retried(path, lambda: os.path.realpath(path, strict=True))
+    except StorageError:
+        raise
+    except OSError:
+        return os.path.realpath(path)
 
 
 def is_inside(path: AnyPath, folder: AnyPath) -> bool:
@@ -65,3 +82,25 @@ def plain_folder(folder: str) -> str:
     if ".." not in folder or real_path(short) == real_path(folder):
         return short
     return real_path(folder)
+
+
+def _kind_of(place: AnyPath) -> int | None:
+    """Return what a path leads to, as ``stat.S_IFMT`` gives it, or ``None`` if that is nothing.
+
+    ``os.path`` would say "nothing" while the storage fails, too, and a video would be left out.
+    """
+    if isinstance(place, os.DirEntry):
+        try:
+            if place.is_file(follow_symlinks=False):
+                return stat.S_IFREG
+            if place.is_dir(follow_symlinks=False):
+                return stat.S_IFDIR
+        except OSError as error:  # Some file systems list no types, and had to be asked.
+            if not is_passing(error):
+                raise
+    try:
+        return stat.S_IFMT(retried(place, os.stat, place).st_mode)
+    except StorageError:
+        raise
+    except (OSError, ValueError):
+        return None

@@ -10,7 +10,10 @@ from gpuload.labels.heads import by_head, from_heads, head_name
 from gpuload.labels.values import NO_LABEL, class_ids, kind_of
 from gpuload.loader import VideoLoader
 
-_RUNTIME_OPTIONS = ("backend", "device", "num_workers", "prefetch", "on_error", "max_error_share")
+_RUNTIME_OPTIONS = (
+    *("backend", "device", "num_workers", "prefetch", "timeout_s"),
+    *("on_error", "max_error_share"),
+)
 """These may change when a run is resumed."""
 _MOST_CLASSES = 1_000_000
 

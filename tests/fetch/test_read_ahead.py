@@ -8,6 +8,7 @@ import pytest
 from helpers.videos import FPS, GOP, numbers, record
 
 from gpuload import VideoLoader
+from gpuload._common import watch
 from gpuload.decode.pyav import PyAVBackend
 from gpuload.fetch import read_ahead, requests
 from gpuload.fetch.cuts import whole_cut
@@ -82,6 +83,7 @@ def test_a_stalled_read_does_not_hold_up_the_decoding_of_earlier_clips(loader, m
 
 def test_closing_with_reads_held_back_leaves_no_thread(barcodes, monkeypatch):
     monkeypatch.setattr(read_ahead, "_BYTES_A_THREAD", 1)
+    monkeypatch.setattr(watch, "_GRACE_S", 60)  # A busy machine must not look like a stall.
     before = set(threading.enumerate())
     with VideoLoader([barcodes()] * 50, num_workers=2, prefetch=40, device="cpu") as loader:
         batches = iter(loader)

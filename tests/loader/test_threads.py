@@ -11,6 +11,7 @@ import threading
 import pytest
 
 from gpuload import Clip, VideoLoader
+from gpuload._common import watch
 from gpuload._common.workers import default_threads
 from gpuload.decode.pyav import PyAVBackend
 from gpuload.index.store import IndexStore
@@ -19,7 +20,8 @@ BEFORE = set()
 
 
 @pytest.fixture(autouse=True)
-def _note_other_threads():
+def _note_other_threads(monkeypatch):
+    monkeypatch.setattr(watch, "_GRACE_S", 60)  # A busy machine must not look like a stall.
     gc.collect()
     BEFORE.update(threading.enumerate())
 
@@ -145,6 +147,7 @@ def run_script(body, *arguments):
 def test_ctrl_c_while_waiting_for_a_batch_leaves_no_thread(barcodes):
     body = """
 import signal
+gpuload._common.watch._GRACE_S = 60
 signal.signal(signal.SIGINT, signal.default_int_handler)
 try:
     for step, _ in enumerate(gpuload.VideoLoader([sys.argv[1]] * 100_000, batch_size=8)):

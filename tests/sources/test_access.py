@@ -58,4 +58,4 @@ def test_only_sources_touches_a_video_or_its_folder(videos, tmp_path, monkeypatc
     ClipSet.from_file(tmp_path / "clips.json").cache(tmp_path / "cache")
     assert len(list(VideoLoader(clips.windows(length_s=2), fps=2, size=16))) == 4 * 2 + 2
     succeed("inspect", tmp_path / "clips.json")
-    assert visitors == {"gpuload.sources.files", "gpuload.sources.folders"}
+    assert {module.rpartition(".")[0] for module in visitors} == {"gpuload.sources"}

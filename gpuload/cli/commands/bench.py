@@ -45,7 +45,7 @@ _MOST_BAD_FILES = 10
 @source_options()
 @loading_options(
     *_FLAGS,
-    *("batch_size", "device", "num_workers", "seed"),
+    *("batch_size", "device", "num_workers", "timeout_s", "seed"),
     fps=8.0,
     size=224,
     batch_size=8,

@@ -35,7 +35,7 @@ def _bytes(text: str) -> int:
 @click.option("--json", "as_json", is_flag=True, help="Print the whole report as JSON.")
 @loading_options(
     *("fps", "num_frames", "short_side", "size", "dtype"),
-    *("backend", "device", "num_workers", "prefetch"),
+    *("backend", "device", "num_workers", "prefetch", "timeout_s"),
 )
 def command(
     source: Source, loading: dict[str, Any], memory: int, decode: bool, as_json: bool

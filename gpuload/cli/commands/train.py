@@ -74,7 +74,7 @@ def _model_option(name: str, text: str, kind: click.ParamType[Any] = POSITIVE) -
 @loading_options(
     *("fps", "num_frames", "max_frames", "overlong", "temporal", "short_side", "size", "crop"),
     *("flip", "batch_size", "frame_budget", "seed", "backend", "device", "num_workers"),
-    *("prefetch", "on_error", "max_error_share"),
+    *("prefetch", "timeout_s", "on_error", "max_error_share"),
     fps=4,
     max_frames=32,
     temporal="random",

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from gpuload._common.watch import Step
 from gpuload.arrays.column import Column
 from gpuload.arrays.dataset import Dataset
 from gpuload.arrays.windows import ArrayWindows
@@ -87,8 +88,9 @@ class ArrayPipeline(Pipeline[StartedBatch]):
     ) -> None:
         for column, padded, padding in columns:
             for row, (number, start, length) in rows:
-                if length and not self._workers.stopping.is_set():
-                    column.read(number, start, padded[row, :length])
+                if length:
+                    with Step("reading", column.name(number)):  # It may be a map of a file.
+                        column.read(number, start, padded[row, :length])
                 padded[row, length:] = padding
 
     def _finish(self, started: StartedBatch) -> ArrayBatch:

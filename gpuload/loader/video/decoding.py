@@ -6,8 +6,9 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from gpuload._common.watch import Step
 from gpuload.batch.buffer import BatchBuffer
-from gpuload.clips.errors import ClipError, as_clip_error, without_traceback
+from gpuload.clips.errors import ClipError, UnreadClipError, as_clip_error, without_traceback
 from gpuload.decode.base import Backend
 from gpuload.fetch.packets import fetch_alone
 from gpuload.fetch.read_ahead import Wait
@@ -16,6 +17,10 @@ from gpuload.index.types import VideoFile
 from gpuload.loader.reports import timing
 from gpuload.loader.video.indexing import IndexedClips
 from gpuload.plan.rows import Row
+
+_PIXELS_A_SECOND = 5e6
+_PACKETS_A_SECOND = 1e3
+"""A decoder is slower than these only if it has stalled."""
 
 Rescues = dict[tuple[VideoFile, Backend], str]
 """Why a backend failed on a file that a later one then decoded. An epoch's tasks share it."""
@@ -60,6 +65,8 @@ class Decoding(NamedTuple):
         """Try each of the file's backends that has not failed yet, on this part's own packets."""
         row, backends = self.rows[part.row], self.clips.router.routes[file].backends
         for backend in backends:
+            if _unread(failures):  # Another backend would read from the same storage.
+                break
             if (
                 backend in failures
                 or not self._still_takes(backend, file)
@@ -68,7 +75,7 @@ class Decoding(NamedTuple):
                 continue
             entry = backend.cut_rules(file.stream, part.crop.pixels).entry
             try:
-                with as_clip_error(row.clip), timing(report.seconds, "read"):
+                with as_clip_error(row.clip, storage_too=True), timing(report.seconds, "read"):
                     task = fetch_alone(part, file, self.clips.store.index_of(file), entry)
             except ClipError as unread:
                 failures[backend] = without_traceback(unread)
@@ -81,7 +88,7 @@ class Decoding(NamedTuple):
                     self.rescues[file, failed] = why.reason
             return
         if not self.stopping.is_set():
-            report.errors.setdefault(row, failures[backends[-1]])
+            report.errors.setdefault(row, _unread(failures) or failures[backends[-1]])
 
     def _attempt(
         self, backend: Backend, tasks: Sequence[DecodeTask], report: Report
@@ -91,7 +98,8 @@ class Decoding(NamedTuple):
         clip = self.rows[tasks[0].cut.parts[0].row].clip
         try:
             with (
-                as_clip_error(clip),
+                as_clip_error(clip, storage_too=True),
+                _decoding_step(tasks) as step,
                 timing(report.seconds, "decode"),
                 closing(backend.decode(tasks)) as decoded,
             ):
@@ -99,6 +107,7 @@ class Decoding(NamedTuple):
                     if self.stopping.is_set():
                         break
                     self.buffer.add(frames)
+                    step.note_progress()
         except ClipError as error:
             return without_traceback(error)
         except MemoryError as error:
@@ -115,3 +124,18 @@ class Decoding(NamedTuple):
         """A file may have left the backend since its batch was planned."""
         is_routed = backend in self.clips.router.routes[file].backends
         return is_routed and (file, backend) not in self.rescues
+
+
+def _unread(failures: Mapping[Backend, ClipError]) -> ClipError | None:
+    return next((error for error in failures.values() if isinstance(error, UnreadClipError)), None)
+
+
+def _decoding_step(tasks: Sequence[DecodeTask]) -> Step:
+    """A decoder may go through a long span, or a whole batch, before it gives any frame."""
+    allowance_s = 0.0
+    for cut in (task.cut for task in tasks):
+        pixels = cut.file.stream.height * cut.file.stream.width
+        packets = sum(span.stop - span.first for span in cut.spans)
+        allowance_s += packets * (1 / _PACKETS_A_SECOND + pixels / _PIXELS_A_SECOND)
+    paths = dict.fromkeys(str(task.cut.file.path) for task in tasks)
+    return Step("decoding", " or ".join(paths), allowance_s)

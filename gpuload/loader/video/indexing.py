@@ -11,7 +11,7 @@ import torch
 from gpuload._common.errors import BadVideoError
 from gpuload._common.messages import Message
 from gpuload.batch.transfer import DeviceTransfer
-from gpuload.clips.errors import ClipError, as_clip_error, message_of, reason_of
+from gpuload.clips.errors import ClipError, UnreadClipError, as_clip_error, message_of, reason_of
 from gpuload.decode.choices import make_backends
 from gpuload.decode.routing import Router
 from gpuload.fetch.packets import fetch
@@ -45,11 +45,13 @@ class IndexedClips:
         numbers_by_path: dict[Path, list[int]] = {}
         for number, clip in enumerate(clips):
             numbers_by_path.setdefault(clip.path, []).append(number)
-        with self.store.get_many(numbers_by_path, threads) as waits:
+        with self.store.get_many(numbers_by_path, threads, settings.runtime.timeout_s) as waits:
             for (path, numbers), wait in zip(numbers_by_path.items(), waits, strict=True):
                 try:
-                    with as_clip_error(clips[numbers[0]]):
+                    with as_clip_error(clips[numbers[0]], storage_too=True):
                         self._add(path, wait(), numbers)
+                except UnreadClipError:
+                    raise  # Skipping it would last for every epoch, and on this rank alone.
                 except ClipError as error:
                     self.errors |= {n: ClipError(clips[n], reason_of(error)) for n in numbers}
         self.router.share_memory()

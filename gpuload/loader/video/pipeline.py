@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -11,7 +12,7 @@ from gpuload._common.buffers import packet_buffers
 from gpuload.batch.assemble import RowFacts, assemble
 from gpuload.batch.batch import Batch
 from gpuload.batch.buffer import BatchBuffer
-from gpuload.clips.errors import ClipError
+from gpuload.clips.errors import ClipError, UnreadClipError
 from gpuload.decode.base import Backend
 from gpuload.fetch.read_ahead import ReadAhead, Wait
 from gpuload.fetch.types import Cut
@@ -24,6 +25,9 @@ from gpuload.loader.video.indexing import IndexedClips
 from gpuload.loader.video.planning import plan_batch
 from gpuload.plan.choosing import Pick
 from gpuload.plan.rows import Row
+
+_MOST_UNREAD_FILES = 10
+"""With more than this many in a row, it is the mount that has failed, and not a sector."""
 
 
 class StartedBatch(NamedTuple):
@@ -41,9 +45,10 @@ class VideoPipeline(Pipeline[StartedBatch]):
     def __init__(self, clips: IndexedClips, epoch: RankEpoch, stats: Stats) -> None:
         super().__init__(epoch.steps, clips.settings.runtime, stats)
         self._clips, self._settings, self._epoch = clips, clips.settings, epoch
-        self._read_ahead = ReadAhead(clips.settings.runtime.threads, self._workers.stopping)
+        self._read_ahead = ReadAhead(clips.settings.runtime.threads, self._workers.watch)
         self._rescues: Rescues = {}
         self._failures = 0
+        self._unread_in_a_row: set[Path] = set()
 
     def _start(self, picks: list[Pick]) -> StartedBatch:
         clips, stopping = self._clips, self._workers.stopping
@@ -103,7 +108,12 @@ class VideoPipeline(Pipeline[StartedBatch]):
             outcome = failed.get(planned, planned) if isinstance(planned, Row) else planned
             if isinstance(outcome, Row):
                 rows.append(outcome)
+                self._unread_in_a_row.clear()
                 continue
+            if isinstance(outcome, UnreadClipError):
+                self._unread_in_a_row.add(outcome.clip.path)
+                if len(self._unread_in_a_row) > _MOST_UNREAD_FILES:
+                    raise outcome
             errors.append(outcome)
             if pick.clip_number not in self._clips.errors:
                 new_errors.append(outcome)

@@ -23,7 +23,7 @@ def plan_batch(
         clip = clips.settings.clips[pick.clip_number]
         file = clips.files[clip.path]
         try:
-            with as_clip_error(clip):
+            with as_clip_error(clip, storage_too=True):
                 indexes[file] = indexes.get(file) or clips.store.index_of(file)
                 planned.append(clips.settings.planner.row(pick, clip, indexes[file], epoch))
         except ClipError as error:
