@@ -45,7 +45,7 @@ def integer(name: str, value: Any, *, minimum: int, optional: bool = False) -> N
 
 def path_length(name: str, path: object) -> None:
     """Refuse a file's contents in place of its path, which every later message would repeat."""
-    if isinstance(path, str | PurePath) and len(str(path)) > _LONGEST_PATH:
+    if isinstance(path, (str, PurePath)) and len(str(path)) > _LONGEST_PATH:
         require(False, name, path, f"at most {_LONGEST_PATH:,} characters long")
 
 
