@@ -1,7 +1,8 @@
 """decord: decodes the cut, as an in-memory MP4, on the CPU."""
 
 import ctypes
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
 from types import SimpleNamespace
 from typing import Any
 
@@ -10,8 +11,10 @@ from numpy.typing import NDArray
 
 from gpuload._common.errors import BackendError, BadVideoError, raise_if_out_of_memory
 from gpuload._common.messages import Message
-from gpuload.decode import mp4
+from gpuload.decode import decord_hevc, mp4
 from gpuload.decode.base import Bands, HostBackend
+from gpuload.decode.decord_damage import watcher_for
+from gpuload.decode.pyav import PyAVBackend
 from gpuload.fetch.types import CutRules, DecodeTask, RowPart
 from gpuload.index.bitstream import Entry
 from gpuload.index.types import MAX_FRAME_PIXELS, StreamInfo, VideoIndex
@@ -34,6 +37,7 @@ class DecordBackend(HostBackend[NDArray[np.uint8]]):
                 "for x86-64 Linux and Windows only)"
             ) from error
         self._decord = decord
+        self._watcher = watcher_for(decord.__version__)
 
     def refusal(self, index: VideoIndex, scaled_pixels: int) -> str | None:
         if reason := mp4.refusal(index):
@@ -58,14 +62,23 @@ class DecordBackend(HostBackend[NDArray[np.uint8]]):
         if y.scaled * x.scaled > MAX_FRAME_PIXELS:
             template = "decord would scale it to {x} x {y} before cropping. Use {backend='auto'}."
             raise BadVideoError(Message(template, x=x.scaled, y=y.scaled))
-        movie = mp4.wrap(task.cut.file.stream, task.runs)
+        stream, runs, is_suspect = task.cut.file.stream, task.runs, False
+        if stream.codec == "hevc":
+            is_suspect = decord_hevc.has_doubtful_header(stream, runs)
+            runs = decord_hevc.without_sei(stream, runs)
+        movie = mp4.wrap(stream, runs)
         try:
-            yield from self._read(movie, y.scaled, x.scaled)
+            is_suspect |= yield from self._read(movie, stream.codec, y.scaled, x.scaled)
         except (RuntimeError, self._decord.DECORDError, self._decord.DECORDLimitReachedError) as e:
             raise_if_out_of_memory(e)
             raise BadVideoError("a frame could not be decoded by decord. Replace the file.") from e
+        if is_suspect:  # PyAV can tell a damaged picture from a harmless remark, and raises at one.
+            deque(PyAVBackend().pictures(task), maxlen=0)
 
-    def _read(self, movie: mp4.Mp4, height: int, width: int) -> Iterator[NDArray[np.uint8]]:
+    def _read(
+        self, movie: mp4.Mp4, codec: str, height: int, width: int
+    ) -> Generator[NDArray[np.uint8], None, bool]:
+        """Yield the wanted pictures, and return whether the decoder may have met damage."""
         reader = self._decord.VideoReader(
             SimpleNamespace(read=lambda: movie.data.data),  # BytesIO would make one more copy.
             width=width,
@@ -74,6 +87,7 @@ class DecordBackend(HostBackend[NDArray[np.uint8]]):
             fault_tol=_NO_SUBSTITUTES,
         )
         try:
+            suspicion = self._watcher and self._watcher.watch(reader, codec)
             if len(reader) != len(movie.packets):
                 raise RuntimeError(f"decord counts {len(reader)} of {len(movie.packets)} frames")
             # decord numbers frames by counting them, so a lost one shows only as a missing last
@@ -88,6 +102,7 @@ class DecordBackend(HostBackend[NDArray[np.uint8]]):
                 position = number + 1
                 if number in wanted:
                     yield picture
+            return bool(suspicion and suspicion())
         finally:
             del reader  # A traceback would keep it, and its decoding thread, alive.
 
