@@ -50,7 +50,7 @@ class Workers:
     def submit(self, task: Callable[[], T]) -> Callable[[], T]:
         """Return a function, to be called once, that waits for the task's result or error."""
         if not self._threads:
-            return partial(self.call, task)
+            return task
         future: Future[T] = Future()
         self._queue.put((future, task))
         with self._lock:

@@ -76,6 +76,7 @@ class Column:
         self.dtype = self._sources[0].dtype.newbyteorder("=")
         self.bfloat16 = _is_bfloat16(listed[0])
         """NumPy lacks it, so the frames are read as int16."""
+        self.reads_files = any(isinstance(x, NpyFile | np.memmap) for x in self._sources)
         self.lengths = np.array(
             np.full(shape[0], shape[1]) if self._stacked else [x.shape[0] for x in self._sources],
             np.int64,

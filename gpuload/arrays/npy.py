@@ -37,7 +37,7 @@ class NpyFile:
             raise ValueError(
                 f"{path} is not a file. For a folder, give sorted(folder.glob('*.npy'))."
             )
-        with SourceFile(path) as file:
+        with SourceFile(path, self._fingerprint) as file:
             try:
                 header = _HEADER_READERS[npy_format.read_magic(file)](file)
             except (KeyError, SyntaxError, TokenError, TypeError, ValueError) as error:
@@ -75,7 +75,7 @@ class NpyFile:
 
     @contextmanager
     def _opened(self) -> Iterator[SourceFile]:
-        with SourceFile(self.path) as file:
+        with SourceFile(self.path, self._fingerprint) as file:
             if self._fortran:
                 self._require_unchanged(file)
             yield file

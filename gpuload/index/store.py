@@ -39,9 +39,15 @@ def default_directory() -> Path:
 class IndexStore:
     """Threads may share a store, and processes a directory. With none, indexes stay in memory."""
 
-    def __init__(self, directory: Path | None, max_frame_pixels: int = MAX_FRAME_PIXELS) -> None:
+    def __init__(
+        self,
+        directory: Path | None,
+        max_frame_pixels: int = MAX_FRAME_PIXELS,
+        timeout_s: float | None = None,
+    ) -> None:
         self._directory = directory and directory.expanduser().absolute()
         self._max_frame_pixels = max_frame_pixels
+        self._timeout_s = timeout_s
         self._lock = threading.Lock()
         self._recent: LRUCache[Path, VideoIndex] = LRUCache(_MEMORY_BYTES, _charge)
         self._unsaved: dict[Path, VideoIndex] = {}
@@ -54,19 +60,19 @@ class IndexStore:
         with self._lock:
             if index := self._unsaved.get(path) or self._recent.get(path):
                 return index
-        index, is_saved = call_watched(partial(self._load_or_build, path))
+        index, is_saved = call_watched(partial(self._load_or_build, path), self._timeout_s)
         self._remember(index, is_saved)
         return index
 
     @contextmanager
     def get_many(
-        self, paths: Collection[Path], threads: int, timeout_s: float | None = None
+        self, paths: Collection[Path], threads: int
     ) -> Iterator[Iterable[Callable[[], VideoIndex]]]:
         """Give, for each path in turn, a function that returns its index or raises its error.
 
         The threads work only a few files ahead. A long wait gets a progress bar.
         """
-        with Workers(max(threads, 1), Watch(timeout_s)) as workers:
+        with Workers(max(threads, 1), Watch(self._timeout_s)) as workers:
             waits = workers.run_ahead(self.get, (path.absolute() for path in paths))
             yield progress(waits, "Indexing", "file", total=len(paths), delay_s=2)
 

@@ -23,9 +23,16 @@ Result = TypeVar("Result")
 class Pipeline(ABC, Generic[Started]):
     """Gives batches in order, with ``prefetch`` more under way. It must be closed."""
 
-    def __init__(self, steps: Iterable[list[Pick]], runtime: RuntimeOptions, stats: Stats) -> None:
+    def __init__(
+        self,
+        steps: Iterable[list[Pick]],
+        runtime: RuntimeOptions,
+        stats: Stats,
+        *,
+        reads_files: bool = True,
+    ) -> None:
         self._stats = stats
-        self._works_ahead = runtime.threads > 0
+        self._waits_can_stall = reads_files and not runtime.threads
         self._workers = Workers(runtime.threads, Watch(runtime.timeout_s))
         # Planning reads indexes from disk. One thread does it, so that work is queued in order.
         self._planner = Workers(min(runtime.threads, 1), self._workers.watch)
@@ -46,7 +53,7 @@ class Pipeline(ABC, Generic[Started]):
         self._require_open()
         try:
             with waiting(self._stats, "plan"):
-                started = next(self._started)()
+                started = self._watched(next(self._started))
             return self._finish(started)
         except CancelledError:
             raise RuntimeError(_CLOSED) from None
@@ -62,11 +69,13 @@ class Pipeline(ABC, Generic[Started]):
         self._release()
 
     def _wait_for(self, waits: list[Callable[[], Result]]) -> list[Result]:
-        collect = partial(_results_of, waits)
-        # With no workers, the waits do the work. One passing thread does for all of them.
-        results = collect() if self._works_ahead else self._workers.call(collect)
+        results = self._watched(partial(_results_of, waits))
         self._require_open()  # Work that was stopped has left its frames blank.
         return results
+
+    def _watched(self, wait: Callable[[], Result]) -> Result:
+        """With no workers, a wait does the work itself, and so needs a thread to stall in."""
+        return self._workers.call(wait) if self._waits_can_stall else wait()
 
     def _require_open(self) -> None:
         if self._workers.stopping.is_set():

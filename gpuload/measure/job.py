@@ -2,11 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from gpuload._common.workers import call_watched
 from gpuload.clips import Clip
 from gpuload.clips.errors import as_clip_error
 from gpuload.decode.pyav import PyAVBackend
@@ -30,12 +28,11 @@ class Job:
     @classmethod
     def plan(cls, clips: Sequence[Clip], **options: Any) -> "Job":
         settings = settings_for(clips, **options)
-        store, planner = IndexStore(settings.index_dir), settings.planner
-        rows, indexes = [], {}
+        store = IndexStore(settings.index_dir, timeout_s=settings.runtime.timeout_s)
+        planner, rows, indexes = settings.planner, [], {}
         for number, clip in enumerate(settings.clips):
             with as_clip_error(clip):
-                get = partial(store.get, clip.path.absolute())
-                index = indexes[clip.path] = call_watched(get, settings.runtime.timeout_s)
+                index = indexes[clip.path] = store.get(clip.path.absolute())
                 planner.geometry.output_size(*index.stream.upright_size)
                 rows.append(planner.row(Pick(number, number), clip, index, epoch=0))
         return cls(options, rows, indexes)

@@ -46,14 +46,14 @@ class SourceFile(io.FileIO):
     so the block ends by raising that failure again, in place of whatever they made of it.
     """
 
-    def __init__(self, path: Path, lender: "SourceFile | None" = None) -> None:
-        self._path = path
+    def __init__(self, path: Path, fingerprint: tuple[int, int], handle: int | None = None) -> None:
+        """If the file must be opened again, it must still have that ``fingerprint``."""
+        self._path, self._fingerprint = path, fingerprint
         self._failure: Exception | None = None
-        if lender:
-            super().__init__(lender.fileno(), closefd=False)
-            self._opened: Version = lender._opened
+        if handle is None:
+            retried(path, super().__init__, os.fspath(path))
         else:
-            retried(path, self._open)
+            super().__init__(handle, closefd=False)
 
     def version(self) -> Version:
         return _version(self._retried(os.fstat, self.fileno()))
@@ -81,7 +81,7 @@ class SourceFile(io.FileIO):
 
     def borrowed(self) -> "SourceFile":
         """Return the same open file for a reader that will close it. This one then stays open."""
-        return SourceFile(self._path, lender=self)
+        return SourceFile(self._path, self._fingerprint, self.fileno())
 
     def read(self, size: int | None = -1, /) -> bytes:
         if self._failure:  # FFmpeg reads on, and PyAV would print each further error.
@@ -100,7 +100,8 @@ class SourceFile(io.FileIO):
 
     def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
         if whence == os.SEEK_END:  # Only this kind would ask the storage.
-            offset, whence = self._opened.size + offset, os.SEEK_SET
+            size = self._fingerprint[0] if self._failure else self.size()
+            offset, whence = size + offset, os.SEEK_SET
         return super().seek(offset, whence)
 
     def close(self) -> None:
@@ -127,14 +128,10 @@ class SourceFile(io.FileIO):
             self._failure = error
             raise
 
-    def _open(self) -> None:
-        super().__init__(os.fspath(self._path))
-        self._opened = _version(os.fstat(self.fileno()))
-
     def _open_again(self) -> None:
         """A handle stays stale, or cut off from its server, so a new one takes its number."""
         with io.FileIO(self._path) as fresh:
-            if _version(os.fstat(fresh.fileno())).fingerprint != self._opened.fingerprint:
+            if _version(os.fstat(fresh.fileno())).fingerprint != self._fingerprint:
                 reason = "the file was replaced while it was read. Make a new loader."
                 raise StorageError(errno.ESTALE, reason, os.fspath(self._path))
             fresh.seek(self.tell())
@@ -150,7 +147,7 @@ def open_source(path: Path) -> SourceFile:
         raise BadVideoError("is not a regular file. Save the video to disk first.")
     if not status.st_size:
         raise BadVideoError("the file is empty. Replace or remove it.")
-    return SourceFile(path)
+    return SourceFile(path, _version(status).fingerprint)
 
 
 def drop_from_cache(path: Path) -> bool:

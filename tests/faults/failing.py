@@ -10,6 +10,7 @@ import pytest
 from helpers.cli import refuse
 from PIL import Image
 
+from faults import ALWAYS
 from gpuload import ArrayLoader, ClipError, ClipSet, VideoLoader
 from gpuload._common.errors import StorageError
 from gpuload.index import storage
@@ -72,12 +73,14 @@ def spread(reads):
     return sorted({*range(min(reads, 8)), *range(0, reads, 25), *range(max(reads - 2, 0), reads)})
 
 
-def test_no_failed_read_passes_for_damage_or_for_the_end(fault, path, tmp_path, capfd):
-    fault.set("read", path, times=0)
+@pytest.mark.filterwarnings("ignore:.*its storage failed")  # Pillow only warns, of a TIFF's tags.
+@pytest.mark.parametrize("call", ["read", "stat"])
+def test_no_failure_passes_for_damage_or_for_the_end(fault, path, tmp_path, capfd, call):
+    fault.set(call, path, times=0)
     IndexStore(None).get(path)
     for after in spread(fault.seen):
-        # The storage is well again right after the last try, so a reader could carry on.
-        fault.set("read", path, errno.EIO, after=after, times=4)
+        # Reads work again right after the last try, so a reader could carry on.
+        fault.set(call, path, errno.EIO, after=after, times=4 if call == "read" else ALWAYS)
         with pytest.raises(StorageError, match=f"{path}: .*Input/output error.*Check the disk"):
             IndexStore(tmp_path / "indexes").get(path)
     assert not list(tmp_path.rglob("*.index"))

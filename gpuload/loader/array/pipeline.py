@@ -48,7 +48,9 @@ class ArrayPipeline(Pipeline[StartedBatch]):
     def __init__(
         self, arrays: IndexedArrays, epoch: RankEpoch, runtime: RuntimeOptions, stats: Stats
     ) -> None:
-        super().__init__(epoch.steps, runtime, stats)
+        columns = [arrays.data.features, *arrays.data.targets.values()]
+        reads_files = any(column.reads_files for column in columns)
+        super().__init__(epoch.steps, runtime, stats, reads_files=reads_files)
         self._arrays = arrays
 
     def _start(self, picks: list[Pick]) -> StartedBatch:

@@ -27,7 +27,9 @@ class IndexedClips:
 
     def __init__(self, settings: Settings, device: torch.device) -> None:
         self.settings, clips, threads = settings, settings.clips, settings.runtime.threads
-        self.store = IndexStore(settings.index_dir, settings.max_frame_pixels)
+        self.store = IndexStore(
+            settings.index_dir, settings.max_frame_pixels, settings.runtime.timeout_s
+        )
         backends = make_backends(
             settings.backend, device, fetch_trial, settings.max_decode_bytes, threads
         )
@@ -45,7 +47,7 @@ class IndexedClips:
         numbers_by_path: dict[Path, list[int]] = {}
         for number, clip in enumerate(clips):
             numbers_by_path.setdefault(clip.path, []).append(number)
-        with self.store.get_many(numbers_by_path, threads, settings.runtime.timeout_s) as waits:
+        with self.store.get_many(numbers_by_path, threads) as waits:
             for (path, numbers), wait in zip(numbers_by_path.items(), waits, strict=True):
                 try:
                     with as_clip_error(clips[numbers[0]], storage_too=True):
