@@ -49,15 +49,17 @@ class Workers:
 
     def submit(self, task: Callable[[], T]) -> Callable[[], T]:
         """Return a function, to be called once, that waits for the task's result or error."""
-        if not self._threads:
-            return task
+        return partial(self.watch.result, self.queue(task)) if self._threads else task
+
+    def queue(self, task: Callable[[], T]) -> Future[T]:
+        """Give a task to the threads, of which there must be some."""
         future: Future[T] = Future()
         self._queue.put((future, task))
         with self._lock:
             if len(self._started) < self._threads and not self.stopping.is_set():
                 _pools.add(self)
                 self._start(self._work)
-        return partial(self.watch.result, future)
+        return future
 
     def call(self, task: Callable[[], T]) -> T:
         """Run a task now, in a thread that ends with it, unless the caller is a worker itself.
