@@ -1,5 +1,6 @@
 """All that a loader does once it has its options, whatever it loads."""
 
+import os
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
@@ -7,6 +8,10 @@ from copy import deepcopy
 from functools import cached_property
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
+from gpuload.loader import forks
+from gpuload.loader.agreement.checking import start_check
+from gpuload.loader.agreement.reasons import Found
+from gpuload.loader.agreement.terms import Terms
 from gpuload.loader.pipeline import Pipeline
 from gpuload.loader.reports import Description, Stats, waiting
 from gpuload.loader.runtime import RuntimeOptions
@@ -25,12 +30,16 @@ class Loader(ABC, Generic[Opened]):
     """Lightning looks for this beside :attr:`sampler`."""
     _new_stats: ClassVar[type[Stats]] = Stats
 
-    def __init__(self, schedule: Schedule, runtime: RuntimeOptions) -> None:
+    def __init__(self, schedule: Schedule, runtime: RuntimeOptions, terms: Terms) -> None:
         self._schedule = schedule
         self._runtime = runtime
+        self._terms = terms
         self._stats = self._new_stats()
         self._opened: Opened | None = None
+        self._found: Found | None = None
         self._running: set[Pipeline[Any]] = set()
+        self._process = os.getpid()
+        self._worker_warning = forks.WorkerWarning()
 
     def __len__(self) -> int:
         """The number of batches that this rank takes, in every epoch."""
@@ -39,7 +48,8 @@ class Loader(ABC, Generic[Opened]):
 
     def __iter__(self) -> Iterator[Any]:
         """Return an iterator, which takes the next epoch at its first ``next()``."""
-        return self._run_epoch(self._prepare())
+        self._worker_warning.warn_once(type(self).__name__, self._terms.ranks)
+        return self._run_epoch(self._prepare(), os.getpid())
 
     @property
     def mean_batch_size(self) -> float:
@@ -77,6 +87,7 @@ class Loader(ABC, Generic[Opened]):
 
     def close(self) -> None:
         """Stop the threads of every unfinished iterator. A new loop may still be started."""
+        self._notice_fork()
         for pipeline in list(self._running):
             pipeline.close()
 
@@ -88,7 +99,8 @@ class Loader(ABC, Generic[Opened]):
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy, or the loader in another process, settles its own device, backends and rank."""
-        return self.__dict__ | {"_opened": None, "_running": set(), "_stats": self._new_stats()}
+        unsettled: dict[str, Any] = {"_opened": None, "_found": None, "_running": set()}
+        return self.__dict__ | unsettled | {"_stats": self._new_stats()}
 
     @abstractmethod
     def _identify(self) -> Identity:
@@ -97,6 +109,10 @@ class Loader(ABC, Generic[Opened]):
     @abstractmethod
     def _open(self) -> Opened:
         """Check the files, and settle the device and the schedule."""
+
+    @abstractmethod
+    def _findings(self, opened: Opened) -> Found:
+        """Say what was found in the files, which every rank must find alike."""
 
     @abstractmethod
     def _describe(self, opened: Opened, plan: EpochPlan) -> Description:
@@ -114,23 +130,37 @@ class Loader(ABC, Generic[Opened]):
         return self._identify()
 
     def _prepare(self) -> Opened:
+        self._notice_fork()
         if self._opened is None:
             self._opened = self._open()
+            self._found = self._findings(self._opened)
         self._schedule.require_same_ranks()
         return self._opened
 
-    def _run_epoch(self, opened: Opened) -> Iterator[Any]:
+    def _notice_fork(self) -> None:
+        """Threads that were at work in the parent may have left any of their locks held."""
+        if self._process != os.getpid():
+            self._process = os.getpid()
+            if self._running:
+                forks.leave_untouched(self._running)
+                self._opened, self._running = None, set()
+
+    def _run_epoch(self, opened: Opened, process: int) -> Iterator[Any]:
+        forks.require_same_process(process)
         schedule, stats = self._schedule, self._stats
+        assert self._found is not None, "The loader must be prepared first."
         with waiting(stats, "plan"):
             self._check_plan(opened, schedule.next_plan())
             position, epoch = schedule.begin()
+            agreement = start_check(self._terms, self._found, position)
         pipeline = self._pipeline(opened, epoch)
         self._running.add(pipeline)
         try:
             while position.delivered < schedule.steps:
                 batch: Any = pipeline.take()
-                if position.delivered + 1 == schedule.steps:
+                if is_last := position.delivered + 1 == schedule.steps:
                     pipeline.close()  # Trainers stop at len(), and never exhaust an iterator.
+                agreement.before_batch(is_last)
                 stats.batches += 1
                 stats.clips += int(batch.lengths.count_nonzero())
                 stats.frames += int(batch.lengths.sum())
@@ -144,7 +174,12 @@ class Loader(ABC, Generic[Opened]):
                 finally:
                     stats.working_s += time.perf_counter() - start
                 del batch
+                forks.require_same_process(process)
         finally:
-            pipeline.close()
-            self._running.discard(pipeline)
+            if process == os.getpid():
+                pipeline.close()
+                self._running.discard(pipeline)
+            else:
+                forks.leave_untouched(pipeline)
+        agreement.at_end()
         schedule.finish(position)

@@ -44,10 +44,10 @@ def identify(options: Mapping[str, Any], clips: Sequence[Clip]) -> Identity:
     summary = {
         "number": len(clips),
         "paths": _paths_digest([clip.path for clip in clips]),
-        "spans": _digest([spans.tobytes()]),
-        "labels": _digest([labels.encode()]),
+        "spans": digest([spans.tobytes()]),
+        "labels": digest([labels.encode()]),
     }
-    return Identity(json.loads(json.dumps(options, default=_plain)), summary)
+    return Identity(plain_options(options), summary)
 
 
 def identify_arrays(options: Mapping[str, Any], data: Dataset) -> Identity:
@@ -58,10 +58,10 @@ def identify_arrays(options: Mapping[str, Any], data: Dataset) -> Identity:
     summary = {
         "number": len(data.features.lengths),
         "paths": _paths_digest([path for column in columns for path in column.paths]),
-        "shapes": _digest([frame_shapes, *_int64_bytes(data.features.lengths)]),
-        "labels": _digest(x.astype(x.dtype.newbyteorder("<")).tobytes() for x in tables),
+        "shapes": digest([frame_shapes, *_int64_bytes(data.features.lengths)]),
+        "labels": digest(x.astype(x.dtype.newbyteorder("<")).tobytes() for x in tables),
     }
-    return Identity(json.loads(json.dumps(options, default=_plain)), summary, "arrays")
+    return Identity(plain_options(options), summary, "arrays")
 
 
 def _paths_digest(listed: Sequence[Path]) -> str:
@@ -74,18 +74,24 @@ def _paths_digest(listed: Sequence[Path]) -> str:
         path: os.fsencode(full[len(root) :].replace(os.sep, "/").lstrip("/"))
         for path, full in paths.items()
     }
-    return _digest(names[path] + b"\0" for path in listed)
+    return digest(names[path] + b"\0" for path in listed)
+
+
+def plain_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return them as JSON values."""
+    plain: dict[str, Any] = json.loads(json.dumps(options, default=_plain))
+    return plain
 
 
 def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
-def _digest(parts: Iterable[bytes]) -> str:
-    digest = hashlib.sha256()
+def digest(parts: Iterable[bytes]) -> str:
+    hashed = hashlib.sha256()
     for part in parts:
-        digest.update(part)
-    return digest.hexdigest()[:16]
+        hashed.update(part)
+    return hashed.hexdigest()[:16]
 
 
 def _int64_bytes(*arrays: Integers) -> Iterator[bytes]:
@@ -99,8 +105,8 @@ def layout(plan: EpochPlan, extents: Integers) -> Layout:
     return {
         "steps": plan.steps.shape[0],
         "world_size": plan.steps.shape[1],
-        "extents": _digest(_int64_bytes(extents)),
-        "plan": _digest(_int64_bytes(plan.batches.order, plan.batches.edges, plan.steps)),
+        "extents": digest(_int64_bytes(extents)),
+        "plan": digest(_int64_bytes(plan.batches.order, plan.batches.edges, plan.steps)),
     }
 
 

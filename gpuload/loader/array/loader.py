@@ -4,19 +4,24 @@ import math
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import torch
 
 from gpuload._common import checks
+from gpuload._common.wording import counted
 from gpuload.arrays.column import Arrays
 from gpuload.arrays.dataset import Dataset, Inputs
 from gpuload.arrays.windows import ArrayWindows
 from gpuload.batch import ArrayBatch
 from gpuload.clips.windows import Tail, WindowRule
 from gpuload.loader import state
+from gpuload.loader.agreement import lines
+from gpuload.loader.agreement.listings import Listing
+from gpuload.loader.agreement.reasons import Found
+from gpuload.loader.agreement.terms import Terms
 from gpuload.loader.array.pipeline import ArrayPipeline, IndexedArrays
 from gpuload.loader.base import Loader
 from gpuload.loader.ranks import parse_ranks
@@ -112,7 +117,10 @@ class ArrayLoader(Loader[IndexedArrays]):
             "dtype": dtype,
         }
         self._options |= asdict(batching) | {"seed": seed}
-        super().__init__(Schedule(batching, seed, parse_ranks(rank, world_size)), runtime)
+        ranks, features = parse_ranks(rank, world_size), self._inputs.features
+        amount = counted(len(features), "array") if isinstance(features, list) else "one stack"
+        terms = Terms(self._options, amount, partial(lines.given_arrays, self._inputs), ranks)
+        super().__init__(Schedule(batching, seed, ranks), runtime, terms)
 
     @cached_property
     def _data(self) -> Dataset:
@@ -151,6 +159,9 @@ class ArrayLoader(Loader[IndexedArrays]):
                 f"as {features.name(int(short[0]))}, as they are shorter than one window.",
                 stacklevel=5,
             )
+
+    def _findings(self, opened: IndexedArrays) -> Found:
+        return Found(Listing(partial(lines.found_arrays, opened.data)), opened.data.features.name)
 
     def _describe(self, opened: IndexedArrays, plan: EpochPlan) -> Description:
         features = opened.data.features

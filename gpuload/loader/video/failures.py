@@ -35,7 +35,7 @@ class FailurePolicy:
         self._clips = self._known = 0
 
     def before_epochs(self, errors: Sequence[ClipError], clips: int) -> None:
-        """Raise or warn for the clips that indexing has ruled out. Every rank finds the same."""
+        """Raise or warn for the clips that indexing has ruled out."""
         self._clips, self._known = clips, len(errors)
         self._handle(errors, len(errors), self._allowed())
 

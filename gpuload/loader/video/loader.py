@@ -3,12 +3,14 @@
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 import torch
 
 from gpuload._common import checks
+from gpuload._common.wording import counted
 from gpuload.batch import Batch
 from gpuload.batch.pixels import PixelFormat
 from gpuload.clips import Clip
@@ -18,6 +20,10 @@ from gpuload.decode.choices import BackendName, parse_backend
 from gpuload.index.store import default_directory
 from gpuload.index.types import MAX_FRAME_PIXELS
 from gpuload.loader import state
+from gpuload.loader.agreement import lines
+from gpuload.loader.agreement.listings import Listing
+from gpuload.loader.agreement.reasons import Found
+from gpuload.loader.agreement.terms import Terms
 from gpuload.loader.base import Loader
 from gpuload.loader.ranks import parse_ranks
 from gpuload.loader.reports import Description, waiting
@@ -148,7 +154,8 @@ class VideoLoader(Loader[IndexedClips]):
         checks.integer("max_frame_pixels", max_frame_pixels, minimum=1)
         checks.integer("max_batch_bytes", max_batch_bytes, minimum=1)
         checks.integer("max_decode_bytes", max_decode_bytes, minimum=1)
-        schedule = Schedule(batching, seed, parse_ranks(rank, world_size))
+        ranks = parse_ranks(rank, world_size)
+        schedule = Schedule(batching, seed, ranks)
         self._settings = Settings(
             clips=clips if isinstance(clips, ClipSet) else ClipSet(clips),
             batching=batching,
@@ -166,7 +173,10 @@ class VideoLoader(Loader[IndexedClips]):
         )
         if not self._settings.clips:
             raise ValueError("clips is empty. Give at least one clip or path.")
-        super().__init__(schedule, self._settings.runtime)
+        given = partial(lines.given_clips, self._settings.clips)
+        amount = counted(len(self._settings.clips), "clip")
+        terms = Terms(self._fixed_options(), amount, given, ranks)
+        super().__init__(schedule, self._settings.runtime, terms)
 
     def _open(self) -> IndexedClips:
         with waiting(self._stats, "index"):
@@ -179,6 +189,11 @@ class VideoLoader(Loader[IndexedClips]):
         clips.announce()
         return clips
 
+    def _findings(self, opened: IndexedClips) -> Found:
+        clips = self._settings.clips
+        listing = Listing(partial(lines.found_clips, opened.extents))
+        return Found(listing, lambda number: f"clip {number} ({clips[number].path})")
+
     def _describe(self, opened: IndexedClips, plan: EpochPlan) -> Description:
         return describe(opened, plan)
 
@@ -189,15 +204,19 @@ class VideoLoader(Loader[IndexedClips]):
         return VideoPipeline(opened, epoch, self._stats)
 
     def _identify(self) -> state.Identity:
+        return state.identify(self._fixed_options(), self._settings.clips)
+
+    def _fixed_options(self) -> dict[str, Any]:
+        """Return those that must be the same on every rank, and when a state is restored."""
         planner = self._settings.planner
-        parts = (planner.sampling, planner.geometry, self._settings.pixels, self._schedule.batching)
+        parts = (planner.sampling, planner.geometry, self._settings.pixels, self._settings.batching)
         options = {
             field.name: getattr(part, field.name) for part in parts for field in fields(part)
         }
         if isinstance(size := options["size"], Sequence) and size[0] == size[1]:
             options["size"] = size[0]
         del options["budget"]  # It follows from frame_budget.
-        return state.identify(options | {"seed": planner.seed}, self._settings.clips)
+        return options | {"seed": planner.seed}
 
 
 def settings_for(clips: Iterable[Clip], **options: Any) -> Settings:
