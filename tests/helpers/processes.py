@@ -3,10 +3,12 @@
 import multiprocessing
 import os
 import signal
+import threading
 from contextlib import suppress
 from datetime import timedelta
 
 from torch import distributed
+from tqdm import tqdm
 
 PATIENCE_S = 60
 """This only tells a hang from no hang."""
@@ -66,6 +68,7 @@ def _as_rank(port, attempt, rank, world_size, function, arguments):
 
 def _report(sender, function, arguments):
     os.setpgid(0, 0)
+    tqdm.set_lock(threading.RLock())  # Its own is a semaphore, which a killed process would leak.
     os.environ |= {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
     try:
         outcome = function(*arguments)
