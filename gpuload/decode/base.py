@@ -65,6 +65,10 @@ class Backend(ABC):
         """Say why this file might come out wrong here, or return ``None``. Nothing is changed."""
         return None
 
+    def drawback(self, index: VideoIndex) -> str | None:
+        """Say why this file would cost far more here than it need, so that ``auto`` passes on."""
+        return None
+
     def admit(self, index: VideoIndex) -> Refusal | None:
         """Get ready for a file that is not refused. That may still show it to be unfit."""
         return None

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuload._common.buffers import Bytes, packet_buffers
+from gpuload.fetch.spans import MOST_HELD_BYTES
 from gpuload.fetch.types import PacketRun
 from gpuload.index.types import StreamInfo, VideoIndex
 
@@ -43,6 +44,15 @@ def refusal(index: VideoIndex) -> str | None:
         return "it has open GOPs or intra refresh"
     if index.has_silent_packets:
         return "it has packets that show no frame"
+    return None
+
+
+def drawback(index: VideoIndex) -> str | None:
+    """Say why this file's cuts would be far larger as MP4s than as bare packets."""
+    if index.has_unflagged_keyframes:
+        return "its closed GOPs are long, and have plain I pictures to start from"
+    if np.add.reduceat(index.sizes, index.keyframes, dtype=np.int64).max() > MOST_HELD_BYTES:
+        return f"it has a GOP of more than {MOST_HELD_BYTES >> 20} MiB"
     return None
 
 

@@ -21,20 +21,21 @@ class PyAVBackend(HostBackend[av.VideoFrame]):
         return CutRules(Entry.OPEN, sharing="always")
 
     def pictures(self, task: DecodeTask) -> Iterator[av.VideoFrame]:
-        decoder = new_decoder(task.cut.file.stream)
+        stream = task.cut.file.stream
+        decoder = new_decoder(stream)
         for run in task.runs:
-            yield from _wanted_frames(decoder, run)
+            yield from _wanted_frames(decoded_frames(decoder, stream, run), run)
             decoder.flush_buffers()
 
     def cropper(self, part: RowPart) -> Scaler:
         return Scaler(part.crop, len(part.frames))
 
 
-def _wanted_frames(decoder: av.VideoCodecContext, run: PacketRun) -> Iterator[av.VideoFrame]:
+def _wanted_frames(frames: Iterator[av.VideoFrame], run: PacketRun) -> Iterator[av.VideoFrame]:
     wanted = iter(run.wanted)
     due, previous = next(wanted, None), -1
     earliest = min(run.order[0], run.wanted[0])
-    for frame in decoded_frames(decoder, run):
+    for frame in frames:
         if (picture := frame.pts) is None or picture < earliest:
             continue  # It is a leading picture, whose references were left out on purpose.
         if frame.is_corrupt:
@@ -49,10 +50,14 @@ def _wanted_frames(decoder: av.VideoCodecContext, run: PacketRun) -> Iterator[av
         raise BadVideoError("a frame could not be decoded. Replace the file.")
 
 
-def decoded_frames(decoder: av.VideoCodecContext, run: PacketRun) -> Iterator[av.VideoFrame]:
-    # All are made first, as Python is several times slower once a decoder has filled the caches.
-    packets = [
-        numbered_packet(data, picture, keyframe=picture in run.keyframes)
-        for data, picture in zip(run.packets, run.order, strict=True)
-    ]
-    return chain.from_iterable(map(decoder.decode, [*packets, None]))
+def decoded_frames(
+    decoder: av.VideoCodecContext, stream: StreamInfo, run: PacketRun
+) -> Iterator[av.VideoFrame]:
+    for piece in run.pieces():
+        # All are made first, as Python is several times slower once a decoder fills the caches.
+        packets = [
+            numbered_packet(stream, picture, data, picture in piece.keyframes)
+            for data, picture in zip(piece.packets, piece.order, strict=True)
+        ]
+        yield from chain.from_iterable(map(decoder.decode, packets))
+    yield from decoder.decode(None)

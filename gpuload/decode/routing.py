@@ -127,7 +127,10 @@ class Router:
         if backend.uses_gpu and self._has_left_gpu:
             return Refusal(backend.name, "out of memory")
         try:
-            if cause := backend.refusal(index, scaled_pixels):
+            cause = backend.refusal(index, scaled_pixels)
+            if not cause and self._option == "auto":
+                cause = backend.drawback(index)
+            if cause:
                 cause = "it is a still picture" if index.stream.still else cause
                 return Refusal(backend.name, "unfit file", cause)
             return backend.admit(index) or backend

@@ -14,8 +14,8 @@ from gpuload._common import pattern
 from gpuload.decode.pyav import PyAVBackend
 from gpuload.decode.reasons import Refusal
 from gpuload.fetch.types import DecodeTask, RowPart
-from gpuload.index.bitstream import length_size
 from gpuload.index.types import StreamInfo
+from gpuload.index.units import length_size
 from gpuload.plan.geometry import AxisCrop, StoredCrop
 
 NO_ENGINE = (

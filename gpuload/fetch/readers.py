@@ -15,6 +15,9 @@ from gpuload.index.container import demux, open_video
 from gpuload.index.types import MISSING, VideoIndex
 from gpuload.sources.files import CHANGED, SourceFile, open_source
 
+_SOUGHT_BY_POSITION = ("flv", "mpegts", "mpeg", "h264", "hevc", "m4v", "mpegvideo")
+"""A seek by time would read these from their start, or be misled if their clock starts again."""
+
 
 class PacketReader(Protocol):
     def read(self, first: int, stop: int) -> list[Block]:
@@ -86,13 +89,16 @@ class _DemuxingReader:
     def _seek(self, first: int) -> None:
         """Move to packet ``first`` or before. Some containers land late, so try further back."""
         nth, step = int(self._index.keyframes.searchsorted(first, side="right")) - 1, 1
-        while nth > 0 and (timestamp := int(self._index.keyframe_timestamps[nth])) != MISSING:
+        while nth > 0:
+            position = int(self._index.positions[self._index.keyframes[nth]])
+            timestamp = int(self._index.keyframe_timestamps[nth])
             try:
-                if self._container.format.name == "flv":  # A seek by time reads it from its start.
-                    position = int(self._index.positions[self._index.keyframes[nth]])
+                if self._container.format.name in _SOUGHT_BY_POSITION and position >= 0:
                     self._container.seek(position, unsupported_byte_offset=True)
-                else:
+                elif timestamp != MISSING:
                     self._container.seek(timestamp, stream=self._stream)
+                else:
+                    break
             except av.FFmpegError:
                 break
             if self._find_place() and self._next <= first:
@@ -101,13 +107,12 @@ class _DemuxingReader:
         self._reopen()
 
     def _find_place(self) -> bool:
-        packets = demux(self._container, self._stream)
+        packets, keyframes = demux(self._container, self._stream), self._index.keyframes
+        positions, sizes = self._index.positions[keyframes], self._index.sizes[keyframes]
         for packet in packets:
-            if packet.pos is None or not packet.is_keyframe:
+            if packet.pos is None:
                 continue
-            keyframes = self._index.keyframes
-            same = self._index.positions[keyframes] == packet.pos
-            (found,) = np.nonzero(same & (self._index.sizes[keyframes] == packet.size))
+            (found,) = np.nonzero((positions == packet.pos) & (sizes == packet.size))
             if len(found) == 1:
                 self._packets = chain([packet], packets)
                 self._next = int(keyframes[found[0]])

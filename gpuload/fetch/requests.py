@@ -3,14 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 from gpuload.fetch.cuts import divide, sharing_groups, whole_cut
+from gpuload.fetch.spans import MOST_HELD_BYTES, pieces_of
 from gpuload.fetch.types import Cut, CutRules, Request, RowPart, Span
 from gpuload.index.bitstream import Entry
 from gpuload.index.types import VideoFile, VideoIndex
 
 SEEK_WORTH_BYTES = 2 << 20
 """A gap of unwanted data is read through up to this size, which takes about one hard-disk seek."""
-_MOST_READ_BYTES = 32 << 20
-"""This bounds the packets in memory. A longer clip takes several reads, with no seek between."""
 
 
 def plan_requests(
@@ -26,7 +25,7 @@ def requests_for(cuts: Sequence[Cut], index: VideoIndex, entry: Entry) -> list[R
     """Give successive cuts one request for as long as they fit in one read."""
     bundles = [[cuts[0]]]
     for cut in cuts[1:]:
-        if _size(index, bundles[-1][0].spans[0].first, cut.spans[-1].stop) > _MOST_READ_BYTES:
+        if _size(index, bundles[-1][0].spans[0].first, cut.spans[-1].stop) > MOST_HELD_BYTES:
             bundles.append([])
         bundles[-1].append(cut)
     packets = sum(span.stop - span.first for cut in cuts for span in cut.spans)
@@ -43,11 +42,15 @@ def _reads_for(spans: Sequence[Span], next_first: int, index: VideoIndex) -> lis
     """``next_first`` is the packet at which the following request starts, or 0 if there is none."""
     reads: list[range] = []
     for span, following in zip(spans, [*(s.first for s in spans[1:]), next_first], strict=True):
+        first_piece, *later = pieces_of(index, span)
+        if later:  # They are read as they are decoded.
+            reads.append(first_piece)
+            continue
         # A small gap after a span is read with it, so that the disk need not seek.
         is_near = _size(index, span.stop, following) <= SEEK_WORTH_BYTES
         stop = max(span.stop, following) if is_near else span.stop
         touches = bool(reads) and span.first <= reads[-1].stop
-        if touches and _size(index, reads[-1].start, span.stop) <= _MOST_READ_BYTES:
+        if touches and _size(index, reads[-1].start, span.stop) <= MOST_HELD_BYTES:
             reads[-1] = range(reads[-1].start, max(reads[-1].stop, stop))
         else:
             reads.append(range(span.first, stop))

@@ -7,6 +7,10 @@ import numpy as np
 from gpuload.fetch.types import Span
 from gpuload.index.types import SILENT, Integers, VideoIndex
 
+MOST_HELD_BYTES = 32 << 20
+"""This bounds the packets in memory. A longer clip takes several reads, with no seek between."""
+_PIECE_BYTES = 8 << 20
+
 
 def starting_keyframes(index: VideoIndex, packets: Integers) -> Integers:
     """Return, for each packet, the flagged keyframe that decoding must start from."""
@@ -31,3 +35,15 @@ def spans_of(index: VideoIndex, frames: Integers) -> list[Span]:
     pictures = index.order[packets].tolist()
     edges = pairwise([0, *breaks.tolist(), len(frames)])
     return [Span(int(firsts[a]), int(stops[b - 1]), pictures[a:b]) for a, b in edges]
+
+
+def pieces_of(index: VideoIndex, span: Span) -> list[range]:
+    """Return the span's packets as one range, or as several if it is too long to hold."""
+    sizes = index.sizes[span.first : span.stop]
+    if sizes.sum() <= MOST_HELD_BYTES:
+        return [range(span.first, span.stop)]
+    # A packet with no picture stays with the next.
+    may_end = np.flatnonzero(index.order[span.first : span.stop - 1] != SILENT)
+    filled = sizes.cumsum()[may_end] // _PIECE_BYTES
+    stops = span.first + may_end[np.diff(filled, prepend=0) > 0] + 1
+    return [range(a, b) for a, b in pairwise([span.first, *stops.tolist(), span.stop])]

@@ -1,6 +1,7 @@
 """The plain data that passes from the plan, through fetching, to a decoder."""
 
 import sys
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -86,6 +87,24 @@ class PacketRun(NamedTuple):
     """The values of ``order`` that the container flags as keyframes."""
     set_ups: list[int]
     """The places in ``packets`` of all that may change the decoder's settings."""
+    rest: "Callable[[], Iterator[PacketRun]] | None" = None
+    """A run that is too long to hold has only its first packets here. This reads the others."""
+
+    def pieces(self) -> "Iterator[PacketRun]":
+        """Yield this, and then the rest of the run, a piece at a time. They share ``wanted``."""
+        yield self
+        if self.rest:
+            yield from self.rest()
+
+    def whole(self) -> "PacketRun":
+        """Return the run with all its packets, however much memory that takes."""
+        whole = PacketRun([], [], self.wanted, set(), [])
+        for piece in self.pieces():
+            whole.set_ups.extend(len(whole.packets) + place for place in piece.set_ups)
+            whole.packets.extend(piece.packets)
+            whole.order.extend(piece.order)
+            whole.keyframes.update(piece.keyframes)
+        return whole
 
 
 class DecodeTask(NamedTuple):

@@ -1,10 +1,12 @@
-"""What AV1's sequence headers say about its pictures."""
+"""What AV1's headers say about its pictures."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 from gpuload.index.bits import Bits
 
 _SEQUENCE_HEADER = 1
+_FRAME_HEADERS = (3, 6)
 _CHOSEN_BY_EACH_FRAME = 2
 
 
@@ -15,6 +17,19 @@ def picture_settings(data: memoryview) -> set[tuple[int, ...]]:
     """
     headers = (body for kind, body in _units(data) if kind == _SEQUENCE_HEADER)
     return {_read(Bits(header)) for header in headers}
+
+
+def opening_keyframe(data: memoryview) -> Literal["shown", "hidden"] | None:
+    """Return the kind of keyframe that a packet begins with, if it does."""
+    for kind, body in _units(data):
+        if body and kind == _SEQUENCE_HEADER and body[0] & 8:  # Its frames are still pictures.
+            return "shown"
+        if body and kind in _FRAME_HEADERS:
+            # The fields are show_existing_frame, frame_type and show_frame.
+            if body[0] >> 5:
+                return None
+            return "shown" if body[0] & 16 else "hidden"
+    return None
 
 
 def _units(data: memoryview) -> Iterator[tuple[int, memoryview]]:

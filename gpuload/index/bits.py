@@ -15,10 +15,8 @@ class Bits:
 
     def unsigned(self) -> int:
         """Read an exponential Golomb code."""
-        zeros = 0
-        while not self.take(1):
-            zeros += 1
-        return (1 << zeros) - 1 + self.take(zeros)
+        zeros = self._left - (self._bits & (1 << self._left) - 1).bit_length()
+        return self.take(2 * zeros + 1) - 1
 
     def signed(self) -> int:
         code = self.unsigned()

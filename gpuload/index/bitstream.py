@@ -1,34 +1,48 @@
 """What a packet's own headers say about the pictures that it needs and that need it."""
 
-import re
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterable, Iterator
 from enum import IntEnum
 from functools import cache, partial
 from typing import NamedTuple
 
 from gpuload._common.errors import BadVideoError
-from gpuload.index.types import StreamInfo
+from gpuload.index import av1
+from gpuload.index.bits import Bits
+from gpuload.index.types import NumberedPacket, StreamInfo
+from gpuload.index.units import (
+    MPEG_CODECS,
+    NAL_CODECS,
+    is_parameter_set,
+    is_slice,
+    length_size,
+    nal_units,
+    unescaped,
+)
 
-_START_CODE = re.compile(b"\x00\x00\x01")
-_LENGTH_AND_HEADER = struct.Struct(">I2s")
-_ZEROS = bytes(8)
-_OVERWRITTEN = "a packet is damaged (part of it is overwritten). Replace the file."
+PARSED_CODECS = (*NAL_CODECS, *MPEG_CODECS, "vp8", "vp9", "av1")
 
-NEVER_WRITE_ZEROS = ("h264", "hevc")
+NEVER_WRITE_ZEROS = NAL_CODECS
 """Their encoders break up any run of three zeros in a picture."""
 
 MPEG4_PLACEHOLDER_BYTES = 24
 """An MPEG-4 packet this small may be a "not coded" placeholder, with no picture of its own."""
+
+_LENGTH_AND_HEADER = struct.Struct(">I3s")
+_ZEROS = bytes(8)
+_OVERWRITTEN = "a packet is damaged (part of it is overwritten). Replace the file."
+_H264_B, _H264_I = 1, 2
 
 
 class Entry(IntEnum):
     """Whether decoding can start at a picture."""
 
     NONE = 0
-    OPEN = 1
+    INTRA = 1
+    """It refers to no other picture, but nothing says that later ones do not refer past it."""
+    OPEN = 2
     """Exact for this picture and those shown after it: a CRA, or an intra recovery point."""
-    CLEAN = 2
+    CLEAN = 3
     """Nothing refers back across it: an IDR picture."""
 
 
@@ -38,84 +52,57 @@ class Picture(NamedTuple):
     """No picture of its own temporal layer or below needs anything in this packet."""
     layer: int = 0
     may_set_up: bool = True
-    """It may hold a sequence header, which can change the decoder's settings."""
+    """It may hold a header that changes the decoder's settings."""
+    is_b: bool = False
+    """It is a B picture, and so may be shown before one that is stored before it."""
+    is_shown: bool = True
+    """Otherwise the packet holds only headers or markers, or a picture for others to refer to."""
 
 
 _UnitReader = Callable[[list[memoryview]], Picture]
 
 
 def read_picture(stream: StreamInfo, data: memoryview) -> Picture:
-    """Read a packet's headers. For codecs not known here, the container's flags are trusted."""
+    """Read a packet's headers. Outside ``PARSED_CODECS``, the index's keyframes are trusted."""
     return picture_reader(stream)(data)
 
 
 def picture_reader(stream: StreamInfo) -> Callable[[memoryview], Picture]:
     """Return :func:`read_picture` for one stream, which is quicker for many packets."""
-    if stream.codec in ("h264", "hevc"):
+    if stream.codec in NAL_CODECS:
         return partial(_read_units, _h264 if stream.codec == "h264" else _hevc, length_size(stream))
-    if stream.codec == "vp9":
-        return lambda data: _vp9(data[0])
-    if stream.codec in ("mpeg1video", "mpeg2video"):
-        return lambda data: _mpeg2(nal_units(data, 0))
-    if stream.codec == "mpeg4":
-        return lambda data: _mpeg4(nal_units(data, 0))
-    return lambda _: Picture(Entry.CLEAN)
+    if stream.codec in MPEG_CODECS:
+        read = _mpeg4 if stream.codec == "mpeg4" else _mpeg2
+        return lambda data: read(nal_units(data, 0))
+    return {"vp8": _vp8, "vp9": _vp9, "av1": _av1}.get(stream.codec, lambda _: Picture(Entry.CLEAN))
 
 
-def entry_of(stream: StreamInfo, keyframe: bytes) -> Entry:
-    """What a flagged keyframe really is. Damage is left for the clips that need the packet."""
-    try:
-        return read_picture(stream, memoryview(keyframe)).entry
-    except BadVideoError:
-        return Entry.CLEAN
-
-
-def length_size(stream: StreamInfo) -> int:
-    """The bytes in each H.264 or HEVC unit's length, or 0 if start codes divide the units."""
-    record, at = stream.extradata, 4 if stream.codec == "h264" else 21
-    if len(record) <= max(at, 6) or record.startswith((b"\0\0\1", b"\0\0\0\1")):
-        return 0
-    return (record[at] & 3) + 1
-
-
-def nal_units(data: memoryview, size_bytes: int) -> list[memoryview]:
-    """Return the non-empty units of a packet. ``size_bytes=0`` splits at start codes."""
-    if not size_bytes:
-        starts = [match.end() for match in _START_CODE.finditer(data)]
-        ends = [start - 3 for start in starts[1:]] + [len(data)]
-        return [data[a:b] for a, b in zip(starts, ends, strict=False) if b > a]
-    units, position, end = [], 0, len(data)
-    while position + size_bytes < end:
-        size = int.from_bytes(data[position : position + size_bytes])
-        if not size and position and not any(data[position:]):
-            break  # The rest is padding.
-        position += size_bytes
-        if not 0 < size <= end - position:
-            raise BadVideoError("a packet is damaged (bad NAL unit length). Replace the file.")
-        units.append(data[position : position + size])
-        position += size
-    return units
+def join_to_pictures(
+    stream: StreamInfo, packets: Iterable[NumberedPacket], unshown: Container[int]
+) -> Iterator[NumberedPacket]:
+    """Put each packet of mere headers or markers before the next, as a decoder fails on it."""
+    has_hidden_pictures, waiting = stream.codec in ("vp8", "vp9"), b""
+    for packet in packets:
+        if packet.number in unshown and not has_hidden_pictures:
+            waiting += packet.data
+        else:
+            yield packet._replace(data=memoryview(waiting + packet.data)) if waiting else packet
+            waiting = b""
 
 
 def check_for_holes(stream: StreamInfo, data: memoryview) -> None:
     """Refuse zeros within an H.264 or HEVC picture, which a decoder might only patch up."""
     for unit in nal_units(data, length_size(stream)):
-        is_slice = unit[0] & 31 in (1, 5) if stream.codec == "h264" else unit[0] >> 1 & 63 < 32
-        if is_slice and _ZEROS in unit.tobytes().rstrip(b"\0"):
+        if is_slice(stream.codec, unit) and _ZEROS in unit.tobytes().rstrip(b"\0"):
             raise BadVideoError(_OVERWRITTEN)
 
 
-def is_sequence_header(codec: str, unit: bytes | memoryview) -> bool:
-    """Whether a unit of H.264 or HEVC is a sequence parameter set."""
-    return unit[0] & 31 == 7 if codec == "h264" else unit[0] >> 1 & 63 == 33
-
-
 def _read_units(read: _UnitReader, size_bytes: int, data: memoryview) -> Picture:
-    """Most packets are one unit, whose first two bytes say all that is needed."""
+    """Most packets are one unit, whose first three bytes say all that is needed."""
     if size_bytes == 4 and len(data) >= _LENGTH_AND_HEADER.size:
         size, header = _LENGTH_AND_HEADER.unpack_from(data)
         if size == len(data) - 4:
-            return _read_lone_unit(read, header)
+            return _read_lone_unit(read, header[:2] if read is _h264 else header)
     return read(nal_units(data, size_bytes))
 
 
@@ -125,28 +112,33 @@ def _read_lone_unit(read: _UnitReader, header: bytes) -> Picture:
 
 
 def _h264(units: list[memoryview]) -> Picture:
-    slices, recovery_point, needed, sets_up = [], False, False, False
+    slices, messages, needed, sets_up = [], [], False, False
     for unit in units:
         header = unit[0]
         kind = header & 31
-        if kind in (1, 5):
+        if kind in (1, 2, 5):
             if header & 128:  # No encoder sets this bit.
                 raise BadVideoError(_OVERWRITTEN)
             slices.append(unit)
             needed |= kind == 5 or bool(header & 0x60)  # These bits are nal_ref_idc.
         elif kind == 6:
-            recovery_point |= _has_recovery_point(unit)
+            messages.append(unit)
         elif kind not in (9, 12):  # Anything but delimiters and filler may matter later.
             needed = True
-            sets_up |= is_sequence_header("h264", unit)
-    if slices and slices[0][0] & 31 == 5:
+            sets_up |= is_parameter_set("h264", unit)
+    if not slices:
+        return Picture(Entry.NONE, may_set_up=sets_up, is_shown=False)
+    if slices[0][0] & 31 == 5:
         return Picture(Entry.CLEAN, may_set_up=sets_up)
-    entry = Entry.OPEN if recovery_point and _starts_intra(slices) else Entry.NONE
-    return Picture(entry, disposable=bool(slices) and not needed, may_set_up=sets_up)
+    entry = Entry.NONE
+    if _starts_intra(slices):
+        entry = Entry.OPEN if any(map(_has_recovery_point, messages)) else Entry.INTRA
+    is_b = _h264_slice_start(slices[0])[1] == _H264_B
+    return Picture(entry, disposable=not needed, may_set_up=sets_up, is_b=is_b)
 
 
 def _has_recovery_point(sei: memoryview) -> bool:
-    payload = bytes(sei[1:]).replace(b"\0\0\3", b"\0\0")
+    payload = unescaped(sei[1:])
     position = 0
     while position + 2 < len(payload):
         fields = []
@@ -165,56 +157,77 @@ def _has_recovery_point(sei: memoryview) -> bool:
 def _starts_intra(slices: list[memoryview]) -> bool:
     """Whether every slice of the first frame or field is an I slice."""
     for number, unit in enumerate(slices):
-        bits = f"{int.from_bytes(bytes(unit[1:9]).ljust(8, bytes(1))):064b}"
-        first_macroblock, bits = _exp_golomb(bits)
+        first_macroblock, kind = _h264_slice_start(unit)
         if number and not first_macroblock:
             break  # The second field, which may be predicted from the first.
-        if _exp_golomb(bits)[0] not in (2, 7):
+        if kind != _H264_I:
             return False
-    return bool(slices)
+    return True
 
 
-def _exp_golomb(bits: str) -> tuple[int, str]:
-    zeros = bits.find("1")
-    if zeros < 0:
-        return -1, ""
-    return int(bits[zeros : 2 * zeros + 1], 2) - 1, bits[2 * zeros + 1 :]
+def _h264_slice_start(unit: memoryview) -> tuple[int, int]:
+    """Return a slice's first macroblock and its type, or -1 for both if it is too short."""
+    bits = Bits(unit[1:9])
+    try:
+        return bits.unsigned(), bits.unsigned() % 5
+    except EOFError:
+        return -1, -1
 
 
 def _hevc(units: list[memoryview]) -> Picture:
-    kinds, layer = [], 0
+    kinds, slices, layer = [], [], 0
     for unit in units:
         kind = unit[0] >> 1 & 63
         if kind not in (35, 38, 39, 40):  # Delimiters, filler and SEI.
             kinds.append(kind)
-        if kind < 32 and len(unit) > 1:
+        if kind < 32 and len(unit) > 2:
             if unit[0] & 128:  # No encoder sets this bit.
                 raise BadVideoError(_OVERWRITTEN)
+            slices.append(unit)
             layer = max(layer, (unit[1] & 7) - 1)
-    sets_up = any(is_sequence_header("hevc", unit) for unit in units)
+    sets_up = any(is_parameter_set("hevc", unit) for unit in units)
+    if not slices:
+        return Picture(Entry.NONE, may_set_up=sets_up, is_shown=False)
     if any(kind in (19, 20) for kind in kinds):
         return Picture(Entry.CLEAN, may_set_up=sets_up)
     if any(16 <= kind <= 21 for kind in kinds):
         return Picture(Entry.OPEN, may_set_up=sets_up)
     # The even types up to 14 are the sub-layer non-reference pictures.
-    disposable = bool(kinds) and all(kind <= 14 and kind % 2 == 0 for kind in kinds)
-    return Picture(Entry.NONE, disposable, layer, sets_up)
+    disposable = all(kind <= 14 and kind % 2 == 0 for kind in kinds)
+    is_b = slices[0][2] >> 5 == 0b111  # The first slice, with parameter set 0, is of type 0.
+    return Picture(Entry.NONE, disposable, layer, sets_up, is_b)
 
 
-def _vp9(first_byte: int) -> Picture:
-    # After the marker and profile come show_existing_frame and frame_type, both 0 on a keyframe.
-    shift = 1 if first_byte & 0x30 == 0x30 else 2
-    return Picture(Entry.NONE if first_byte >> shift & 3 else Entry.CLEAN)
+def _vp8(data: memoryview) -> Picture:
+    return Picture(Entry.NONE if data[0] & 1 else Entry.CLEAN, is_shown=bool(data[0] & 16))
+
+
+def _vp9(data: memoryview) -> Picture:
+    # After the marker and profile come show_existing_frame, frame_type and show_frame.
+    fields = data[0] >> (0 if data[0] & 0x30 == 0x30 else 1)
+    has_several_frames = data[-1] >> 5 == 0b110
+    is_shown = bool(fields & 0b101) or has_several_frames
+    return Picture(Entry.NONE if fields & 0b110 else Entry.CLEAN, is_shown=is_shown)
+
+
+def _av1(data: memoryview) -> Picture:
+    # Only a keyframe that is shown at once replaces all the pictures that the decoder keeps.
+    entries = {"shown": Entry.CLEAN, "hidden": Entry.INTRA, None: Entry.NONE}
+    return Picture(entries[av1.opening_keyframe(data)])
 
 
 def _mpeg2(units: list[memoryview]) -> Picture:
     types = [unit[2] >> 3 & 7 for unit in units if unit[0] == 0 and len(unit) > 2]
     entry = Entry.OPEN if types[:1] == [1] else Entry.NONE
-    return Picture(entry, disposable=set(types) == {3})  # Nothing refers to a B picture.
+    is_b = set(types) == {3}  # Nothing refers to a B picture.
+    return Picture(entry, disposable=is_b, is_b=is_b, is_shown=bool(types))
 
 
 def _mpeg4(units: list[memoryview]) -> Picture:
     # Xvid stores a B picture in the packet before its own, and flags placeholders as keyframes.
+    # So even a packet with no picture in it may give one.
     first = next((unit for unit in units if unit[0] == 0xB6), b"")
-    intra = len(first) > MPEG4_PLACEHOLDER_BYTES and first[1] >> 6 == 0
-    return Picture(Entry.OPEN if intra else Entry.NONE)
+    is_intra = len(first) > MPEG4_PLACEHOLDER_BYTES and first[1] >> 6 == 0
+    return Picture(
+        Entry.OPEN if is_intra else Entry.NONE, is_b=len(first) > 1 and first[1] >> 6 == 2
+    )

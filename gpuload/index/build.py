@@ -1,34 +1,37 @@
-"""Indexing one file."""
+"""Indexing one file. What its container claims is checked against its packets."""
 
-import struct
-from itertools import dropwhile
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import av
 import numpy as np
-from av.container import InputContainer
-from av.video.reformatter import ColorRange
 
-from gpuload._common.errors import BadVideoError
-from gpuload.index.bitstream import Entry, entry_of
-from gpuload.index.container import check_frame_size, demux, open_video
+from gpuload.index.bitstream import Entry, join_to_pictures
+from gpuload.index.container import check_frame_size, demux, is_first_video, open_video
+from gpuload.index.format_1 import was_misread
+from gpuload.index.keyframes import choose_keyframes
+from gpuload.index.mp4_samples import sample_packets
 from gpuload.index.mp4_tables import read_tables
-from gpuload.index.proxies import read_tag
+from gpuload.index.opening import Opening, read_opening
+from gpuload.index.preambles import preamble_at
 from gpuload.index.scan import scan_packets
+from gpuload.index.sequence import may_reorder
 from gpuload.index.stills import index_still
-from gpuload.index.timeline import Clock, build_timeline
+from gpuload.index.survey import Survey
+from gpuload.index.timeline import Clock, Evidence, build_timeline
+from gpuload.index.trials import true_keyframes
 from gpuload.index.types import (
     MAX_FRAME_PIXELS,
     MISSING,
     SILENT,
-    Orientation,
+    NumberedPacket,
     PacketTable,
-    StreamInfo,
     VideoIndex,
 )
-from gpuload.sources.files import SourceFile, open_source
-
-_SAMPLED_KEYFRAMES = 4
+from gpuload.sources.files import open_source
 
 
 def build_index(path: Path, max_frame_pixels: int = MAX_FRAME_PIXELS) -> VideoIndex:
@@ -40,47 +43,51 @@ def build_index(path: Path, max_frame_pixels: int = MAX_FRAME_PIXELS) -> VideoIn
             check_frame_size(still.stream.height, still.stream.width, max_frame_pixels)
             return still
         with open_video(path) as (container, stream):
-            head, first = _decode_first_frame(container, stream, max_frame_pixels)
-            info = _stream_info(stream, first)
+            opening = read_opening(container, stream, max_frame_pixels)
+            is_first = is_first_video(stream)
             frame_s = 1 / _frame_rate(stream)
-            clock = Clock(container.format.name, float(stream.time_base or 0), frame_s, first.pts)
-            table = read_tables(file, stream, head) if clock.format.startswith("mov") else None
-        direct = table is not None
-        if table is None:
+            clock = Clock(container.format.name, float(stream.time_base or 0), frame_s)
+            is_mp4 = clock.format.startswith("mov")
+            listed = read_tables(file, stream, opening.head) if is_mp4 else None
+        if listed is None:
             with open_video(path) as (container, stream):
-                table, entries = scan_packets(file, container, stream, info)
-            direct = clock.format.startswith("mov") and _stored_as_they_are(info, table)
+                table, survey = scan_packets(file, container, stream, opening)
         else:
-            entries = _sample_entries(file, info, table.before_damage())
+            table = listed.starting_at(opening.start)
+            survey = sample_packets(file, opening.stream, table)
 
-    table = table.before_damage()
-    if not table.keyframe.any():
-        reason = table.damage.reason if table.damage else "has no keyframe"
-        raise BadVideoError(f"{reason}. Replace or remove the file.")
-    timeline = build_timeline(path, info, table, clock)
-    keyframes = np.flatnonzero(table.keyframe)
-    # Intra refresh flags pictures that are not whole. The first keyframe is the last resort.
-    partial = [number for number, entry in entries.items() if entry is Entry.NONE]
-    usable = ~np.isin(keyframes, partial) & (timeline.order[keyframes] != SILENT)
-    usable[0] = True
-    keyframes = keyframes[usable]
-    earliest = np.minimum.reduceat(
-        np.where(timeline.order == SILENT, len(timeline.order), timeline.order), keyframes
-    )
-    has_leading_pictures = bool((earliest < timeline.order[keyframes]).any())
+    table = _without_closing_markers(table, survey)
+    packets_before = partial(_packets_before, path, opening, survey)
+    flagged, entries = np.flatnonzero(table.keyframe), dict(survey.entries)
+    if has_false_flags := survey.has_false_flags():
+        true = true_keyframes(opening.stream, packets_before(len(table.sizes)))
+        entries = dict.fromkeys(flagged.tolist(), Entry.NONE) | dict.fromkeys(true, Entry.CLEAN)
+    evidence = Evidence(opening, table, clock, survey, packets_before)
+    timeline = build_timeline(evidence)
+    entries = {number: entry for number, entry in entries.items() if number < len(table.sizes)}
+    keyframes = choose_keyframes(flagged, entries, timeline.order)
+    is_in_order = timeline.follows_stamps and bool((np.diff(timeline.frame_packets) > 0).all())
+    saw_no_b_picture = listed is not None and survey.first_b_picture is None
     return VideoIndex(
         path=path,
         fingerprint=fingerprint,
-        stream=info,
+        stream=opening.stream,
         positions=table.positions,
         sizes=table.sizes,
-        direct=direct,
-        has_silent_packets=bool((timeline.order[keyframes[0] :] == SILENT).any()),
-        keyframes=keyframes,
-        keyframe_timestamps=np.where(table.dts == MISSING, table.pts, table.dts)[keyframes],
-        closed_gops=set(entries.values()) == {Entry.CLEAN} and not has_leading_pictures,
+        direct=table.direct,
+        order=timeline.order,
+        has_silent_packets=bool((timeline.order[opening.start :] == SILENT).any()),
+        keyframes=keyframes.numbers,
+        keyframe_timestamps=np.where(table.dts == MISSING, table.pts, table.dts)[keyframes.numbers],
+        closed_gops=keyframes.closed_gops,
+        frame_packets=timeline.frame_packets,
+        times_s=timeline.times_s,
+        duration_s=timeline.duration_s,
         damage=table.damage.reason if table.damage else None,
-        **timeline._asdict(),
+        preambles=survey.headers.preambles,
+        has_unflagged_keyframes=keyframes.has_unflagged,
+        assumes_no_b_pictures=is_in_order and saw_no_b_picture and may_reorder(opening.stream),
+        misread_by_format_1=has_false_flags or not is_first or was_misread(evidence, timeline),
     )
 
 
@@ -93,82 +100,29 @@ def _frame_rate(stream: av.VideoStream) -> float:
     return float(stream.average_rate or 25)
 
 
-def _stored_as_they_are(info: StreamInfo, table: PacketTable) -> bool:
-    """Whether an MP4's packets are its samples, in the order of the file."""
-    ends = table.positions + table.sizes
-    in_order = table.positions[0] >= 0 and (table.positions[1:] >= ends[:-1]).all()
-    return info.codec in ("h264", "hevc", "av1") and bool(in_order)
+def _without_closing_markers(table: PacketTable, survey: Survey) -> PacketTable:
+    """Leave out the last packets if they have no picture. The last frame lasts until them."""
+    count, unshown = len(table.sizes), set(survey.unshown)
+    while count - 1 in unshown:
+        count -= 1
+    if count == len(table.sizes):
+        return table
+    last_dts, marker_dts = table.dts[count - 1 : count + 1].tolist()
+    duration = 0 if MISSING in (last_dts, marker_dts) else marker_dts - last_dts
+    return replace(table.before(count), last_duration=duration)
 
 
-def _decode_first_frame(
-    container: InputContainer, stream: av.VideoStream, max_frame_pixels: int
-) -> "tuple[list[av.Packet[av.VideoStream]], av.VideoFrame]":
-    """Return the packets that it took, and the frame: only that has the true size and rotation."""
-    context = stream.codec_context
-    check_frame_size(context.height, context.width, max_frame_pixels)
-    context.thread_count = 1
-    context.options = {}
-    head = []
-    frames: list[av.VideoFrame] = []
-    for packet in dropwhile(lambda p: not p.is_keyframe, demux(container, stream)):
-        head.append(packet)
-        if frames := packet.decode():
-            break
-    frames = frames or context.decode(None)
-    if not frames:
-        raise BadVideoError("has no frame that can be decoded. Replace or remove the file.")
-    check_frame_size(frames[0].height, frames[0].width, max_frame_pixels)
-    return head, frames[0]
+def _packets_before(
+    path: Path, opening: Opening, survey: Survey, stop: int
+) -> Iterator[NumberedPacket]:
+    """Read the file again, and yield what a decoder takes from the opening's start on."""
 
+    def as_stored() -> Iterator[NumberedPacket]:
+        preambles = survey.headers.preambles
+        with open_video(path) as (container, stream):
+            for number, packet in islice(enumerate(demux(container, stream)), opening.start, stop):
+                is_keyframe = packet.is_keyframe or number == opening.start
+                preamble = preamble_at(preambles, number) if is_keyframe else b""
+                yield NumberedPacket(number, preamble + bytes(packet), is_keyframe)
 
-def _stream_info(stream: av.VideoStream, frame: av.VideoFrame) -> StreamInfo:
-    context = stream.codec_context
-    if frame.colorspace == 8 or frame.colorspace > 9:  # YCgCo, constant luminance, ICtCp and so on.
-        raise BadVideoError(
-            f"its colour matrix (number {frame.colorspace}) is not supported. "
-            "Re-encode it as BT.709."
-        )
-    try:
-        tag = context.codec_tag
-    except UnicodeDecodeError:
-        tag = ""
-    return StreamInfo(
-        codec=context.codec.canonical_name,
-        decoder=context.codec.name,
-        tag=tag,
-        extradata=context.extradata or b"",
-        width=frame.width,
-        height=frame.height,
-        pixel_format=frame.format.name,
-        bits_per_coded_sample=context.bits_per_coded_sample,
-        reorder_depth=context.reorder_depth,
-        colorspace=frame.colorspace,
-        full_range=frame.color_range == ColorRange.JPEG,
-        transfer=frame.color_trc,
-        interlaced=frame.interlaced_frame,
-        orientation=_orientation(frame),
-        proxy_fps=read_tag(stream.container.metadata.get("comment", "")),
-    )
-
-
-def _orientation(frame: av.VideoFrame) -> Orientation:
-    matrix = frame.side_data.get("DISPLAYMATRIX")
-    if matrix is None:
-        return Orientation()
-    # A stored point (x, y) is shown at (a x + c y, b x + d y).
-    a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
-    if max(abs(b), abs(c)) * 100 <= abs(a):
-        return Orientation(flip_y=d < 0, flip_x=a < 0)
-    if max(abs(a), abs(d)) * 100 <= abs(b):
-        return Orientation(transpose=True, flip_y=b < 0, flip_x=c < 0)
-    raise BadVideoError(f"is shown rotated by {frame.rotation} degrees. Re-encode it upright.")
-
-
-def _sample_entries(file: SourceFile, info: StreamInfo, table: PacketTable) -> dict[int, Entry]:
-    """Read a few keyframes spread over the file. Reading all would cost a seek for each."""
-    keyframes = np.flatnonzero(table.keyframe)
-    spread = np.linspace(0, len(keyframes) - 1, min(_SAMPLED_KEYFRAMES, len(keyframes)), dtype=int)
-    return {
-        number: entry_of(info, file.read_at(table.positions[number], table.sizes[number]))
-        for number in keyframes[spread].tolist()
-    }
+    return join_to_pictures(opening.stream, as_stored(), set(survey.unshown))

@@ -5,12 +5,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import av
-from av.container import InputContainer
+from av.container import Container, InputContainer
 from av.stream import Disposition
 
 from gpuload._common.errors import BadVideoError
 from gpuload.index.types import MAX_FRAME_PIXELS
 from gpuload.sources.files import open_source
+
+_ENCRYPTED = "is encrypted, as for copy protection. Use a copy that is not."
 
 _TEXT_FORMATS = ("tty", "bin", "xbin", "adf", "idf")
 """FFmpeg draws these as a terminal would, and takes any file for one if its suffix fits."""
@@ -26,7 +28,7 @@ def check_frame_size(height: int, width: int, max_frame_pixels: int) -> None:
 
 @contextmanager
 def open_video(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
-    """Open the first video stream that is not cover art."""
+    """Open the video stream that a player would show."""
     # FFmpeg gets a file object and no protocols, so no name or playlist can point it elsewhere.
     options = {"protocol_whitelist": "none"}
     with (
@@ -42,14 +44,19 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
     ):
         if container.format.name in _TEXT_FORMATS:
             raise BadVideoError("is not a video. Remove it from the clips.")
-        streams = [
-            s for s in container.streams.video if not s.disposition & Disposition.attached_pic
-        ]
-        if not streams:
+        if not (streams := _videos(container)):
             raise BadVideoError("has no video stream. Remove it from the clips.")
-        if streams[0].codec_context is None:
+        stream = min(streams, key=_unlikeliness)
+        if "enc_key_id" in stream.metadata:
+            raise BadVideoError(_ENCRYPTED)
+        if stream.codec_context is None:
             raise BadVideoError("PyAV has no decoder for its codec. Re-encode it as H.264.")
-        yield container, streams[0]
+        yield container, stream
+
+
+def _unlikeliness(stream: av.VideoStream) -> tuple[bool, bool]:
+    """A lone picture, or a track that is switched off, is a preview. Of equals, the first wins."""
+    return stream.frames == 1, not stream.disposition & Disposition.default
 
 
 def demux(
@@ -58,3 +65,17 @@ def demux(
     """Yield the stream's packets, without the empty ones that only flush a decoder."""
     with suppress(IndexError):  # PyAV raises it after the last packet if a stream began late.
         yield from (packet for packet in container.demux(stream) if packet.size)
+
+
+def require_clear(packet: "av.Packet[av.VideoStream]") -> None:
+    """A decoder would turn an encrypted packet into noise, and might not fail."""
+    if packet.has_sidedata("encryption_info"):
+        raise BadVideoError(_ENCRYPTED)
+
+
+def is_first_video(stream: av.VideoStream) -> bool:
+    return stream.index == _videos(stream.container)[0].index
+
+
+def _videos(container: Container) -> list[av.VideoStream]:
+    return [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]

@@ -1,15 +1,11 @@
 """Noticing that a container has lost packets. FFmpeg passes over most such losses in silence."""
 
-from collections.abc import Iterable
-from contextlib import suppress
-
 import av
 import numpy as np
 from av.container import InputContainer
 
-from gpuload.index.decoders import new_decoder, numbered_packet
 from gpuload.index.framing import first_break
-from gpuload.index.types import Damage, PacketTable, StreamInfo
+from gpuload.index.types import Damage, PacketTable
 from gpuload.sources.files import SourceFile
 
 STATES_NO_LENGTH = ("mpegts", "mpeg", "h264", "hevc", "m4v", "mpegvideo")
@@ -38,17 +34,3 @@ def find_damage(
     ):
         found.append(Damage(len(table.sizes), f"truncated at byte {size:,}"))
     return min(found, key=lambda damage: damage.packet, default=None)
-
-
-def ends_whole(info: StreamInfo, last_gop: Iterable[bytes]) -> bool:
-    """Whether the last picture decodes. With no stated length, only that can show a cut."""
-    decoder = new_decoder(info)
-    *others, last = (numbered_packet(data, n, keyframe=not n) for n, data in enumerate(last_gop))
-    for packet in others:
-        with suppress(av.InvalidDataError):  # Leading pictures lack their references.
-            decoder.decode(packet)
-    try:
-        frames = decoder.decode(last) + decoder.decode(None)
-    except av.InvalidDataError:
-        return False
-    return not any(frame.is_corrupt and frame.pts == len(others) for frame in frames)

@@ -11,6 +11,7 @@ from typing import BinaryIO, cast
 
 import av
 import numpy as np
+from av.packet import PacketSideData, packet_sidedata_type_from_literal
 from av.video.reformatter import ColorRange
 from PIL import ExifTags, Image, UnidentifiedImageError
 
@@ -47,14 +48,19 @@ def new_decoder(stream: StreamInfo) -> av.VideoCodecContext:
 
 
 def numbered_packet(
-    data: bytes | memoryview, number: int, *, keyframe: bool
+    stream: StreamInfo, number: int, data: bytes | memoryview, is_keyframe: bool
 ) -> "av.Packet[av.VideoStream]":
     """Make a packet whose picture will leave the decoder with ``pts == number``."""
     # Made from a size, it has the padding that FFmpeg requires.
     packet = cast("av.Packet[av.VideoStream]", av.Packet(len(data)))
     packet.update(cast(bytes, data))
     packet.pts = number
-    packet.is_keyframe = keyframe  # Some decoders, such as PNG's, have only this to go by.
+    packet.is_keyframe = is_keyframe  # Some decoders, such as PNG's, have only this to go by.
+    if is_keyframe and stream.palette:
+        kind = packet_sidedata_type_from_literal("palette")
+        palette = PacketSideData(kind, len(stream.palette))  # type: ignore[call-arg]
+        palette.update(stream.palette)
+        packet.set_sidedata(palette)
     return packet
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from gpuload.sources.files import SourceFile
 
 _HEAD_BYTES = 16
+_PADDING = b"\0\xff\t\n\r\x1a" + bytes(range(32, 127))
 
 _SEGMENT, _CLUSTER = 0x18538067, 0x1F43B675
 _MATROSKA_ELEMENTS = {
@@ -34,6 +35,27 @@ def first_break(file: SourceFile, format_name: str) -> Break | None:
     """``format_name`` is FFmpeg's. For a container that is not known here, nothing is found."""
     check = _CHECKS.get(format_name.partition(",")[0])
     return check(file, file.size()) if check else None
+
+
+def is_padding(file: SourceFile, position: int) -> bool:
+    """Whether only zeros, filler or plain text lie from here on, as tools add after a whole file.
+
+    Zeros that begin before this place may have overwritten the end of the last packet.
+    """
+    if not any(file.read_at(max(position - 8, 0), 8)):
+        return False
+    while data := file.read_at(position, 1 << 20):
+        if data.translate(None, _PADDING):
+            return False
+        position += len(data)
+    return True
+
+
+def _unless_padding(file: SourceFile, found: Break | None, stated_size: float = 0) -> Break | None:
+    """The chain of headers may stop where the file has ended, by its own account if it has one."""
+    if found and stated_size <= found.position < file.size() and is_padding(file, found.position):
+        return None
+    return found
 
 
 def _walk(
@@ -73,18 +95,21 @@ def _matroska(file: SourceFile, size: int) -> Break | None:
 
     start = step(file.read_at(0, _HEAD_BYTES).ljust(_HEAD_BYTES, b"\0")) or 0
     kind, header, body = _element(file.read_at(start, _HEAD_BYTES).ljust(_HEAD_BYTES, b"\0"))
-    return _walk(
-        file, start, start + header + body if kind == _SEGMENT and body else size, size, step
-    )
+    if kind == _SEGMENT and body:
+        return _walk(file, start, start + header + body, size, step)
+    return _unless_padding(file, _walk(file, start, size, size, step))
 
 
 def _flv(file: SourceFile, size: int) -> Break | None:
     def step(head: bytes) -> int | None:  # The size of the tag before, and then a tag.
         return 15 + int.from_bytes(head[5:8]) if head[4] & 31 in (8, 9, 15, 18) else None
 
-    stated = file.read_at(0, 2048).partition(b"\0\x08filesize\0")[2][:8].ljust(8, b"\0")
+    field = file.read_at(0, 2048).partition(b"\0\x08filesize\0")[2][:8].ljust(8, b"\0")
+    (stated,) = struct.unpack(">d", field)
     walked = _walk(file, int.from_bytes(file.read_at(5, 4)), size - 4, size, step)
-    return walked or (Break(size, clean=True) if size < struct.unpack(">d", stated)[0] else None)
+    if walked and _unless_padding(file, walked._replace(position=walked.position + 4), stated):
+        return walked
+    return Break(size, clean=True) if size < stated else None
 
 
 def _mp4(file: SourceFile, size: int) -> Break | None:
@@ -96,7 +121,7 @@ def _mp4(file: SourceFile, size: int) -> Break | None:
         length = int.from_bytes(head[8:]) if length == 1 else length
         return length if length >= 8 and _is_name(name) else None
 
-    found = _walk(file, 0, size, size, step)
+    found = _unless_padding(file, _walk(file, 0, size, size, step))
     # Without fragments, the tables list every packet, and cameras put all sorts after the boxes.
     if found is None or b"moof" not in names:
         return None
@@ -110,19 +135,24 @@ def _transport_stream(file: SourceFile, size: int) -> Break | None:
         start = next((n for n in range(unit) if set(head[n::unit]) == {0x47}), None)
         if start is None:
             continue
+        before_mark = 4 if unit == 192 else 0
         for position in range(start, size, unit << 12):
             marks = np.frombuffer(file.read_at(position, unit << 12), np.uint8)[::unit]
             if len(wrong := np.flatnonzero(marks != 0x47)):
-                return Break(position + int(wrong[0]) * unit, clean=False)
-        # A 192-byte packet has 4 bytes before its mark.
-        return Break(size, clean=False) if (size - start + 4 * (unit == 192)) % unit else None
+                end = position + int(wrong[0]) * unit
+                return None if is_padding(file, end - before_mark) else Break(end, clean=False)
+        rest = (size - start + before_mark) % unit
+        is_cut = file.read_at(size - rest + before_mark, 1) == b"\x47"
+        is_whole = not rest or (not is_cut and is_padding(file, size - rest))
+        return None if is_whole else Break(size, clean=False)
     return None
 
 
 def _program_stream(file: SourceFile, size: int) -> Break | None:
     def step(head: bytes) -> int | None:
         if not head.startswith(b"\0\0\1"):
-            return None if any(head[:3]) else 1  # Video CDs have zeros between packs.
+            zeros = len(head) - len(head.lstrip(b"\0"))
+            return zeros - 2 if zeros > 2 else None  # Video CDs have zeros between packs.
         if head[3] == 0xBA:  # A pack header, of MPEG-2 or MPEG-1.
             return 14 + (head[13] & 7) if head[4] & 0x40 else 12
         return 4 if head[3] == 0xB9 else 6 + int.from_bytes(head[4:6])
@@ -130,7 +160,7 @@ def _program_stream(file: SourceFile, size: int) -> Break | None:
     start = file.read_at(0, 4096).find(b"\0\0\1\xba")
     if start < 0 or file.read_at(0, 4) == b"RIFF":
         return None
-    found = _walk(file, start, size, size, step)
+    found = _unless_padding(file, _walk(file, start, size, size, step))
     return found and found._replace(clean=False)  # A picture runs on through many packets.
 
 
@@ -141,8 +171,9 @@ def _avi(file: SourceFile, size: int) -> Break | None:
         length = int.from_bytes(head[4:8], "little")
         return 8 + length + length % 2 if _is_name(head[:4]) else None
 
-    stated = int.from_bytes(file.read_at(4, 4), "little")
-    return _walk(file, 0, size if stated == 0xFFFFFFFF else max(size, 8 + stated), size, step)
+    length = int.from_bytes(file.read_at(4, 4), "little")
+    stated = 0 if length == 0xFFFFFFFF else 8 + length
+    return _unless_padding(file, _walk(file, 0, max(size, stated), size, step), stated)
 
 
 def _asf(file: SourceFile, size: int) -> Break | None:
@@ -153,7 +184,11 @@ def _asf(file: SourceFile, size: int) -> Break | None:
 
 
 def _gif(file: SourceFile, size: int) -> Break | None:
-    has_trailer = b"\0;" in file.read_at(max(size - 256, 0), 256)
+    start = max(size - (1 << 16), 0)
+    place = file.read_at(start, size - start).rfind(b"\0;")
+    has_trailer = place >= 0 and (
+        start + place >= size - 256 or is_padding(file, start + place + 2)
+    )
     return None if has_trailer else Break(size, clean=False)
 
 

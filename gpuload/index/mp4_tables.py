@@ -5,6 +5,7 @@ offsets from decoding time to display time, so those are read from the ``ctts`` 
 """
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import av
 import numpy as np
@@ -15,8 +16,16 @@ from gpuload.sources.files import SourceFile
 _Span = tuple[int, int]
 
 
+class Demuxed(NamedTuple):
+    """What FFmpeg says of a packet."""
+
+    pos: int | None
+    size: int
+    pts: int | None
+
+
 def read_tables(
-    file: SourceFile, stream: av.VideoStream, head: "Sequence[av.Packet[av.VideoStream]]"
+    file: SourceFile, stream: av.VideoStream, head: Sequence[Demuxed]
 ) -> PacketTable | None:
     """Return the table, or ``None`` if only a packet scan can be trusted.
 
@@ -25,6 +34,8 @@ def read_tables(
     boxes = _sample_table(file, stream.id)
     if b"stts" not in boxes or _words(file, boxes.get(b"stsd", (0, 0)))[1:2].tolist() != [1]:
         return None  # Several sample descriptions mean several decoder configurations.
+    if file.read_at(boxes[b"stsd"][0] + 12, 4) == b"encv":
+        return None  # It is encrypted, although perhaps not at its start.
     durations = _runs(file, boxes[b"stts"])
     count = len(stream.index_entries)
     if durations[:, 0].sum() != count or count < len(head):
@@ -40,7 +51,7 @@ def read_tables(
     pts = dts + np.repeat(offsets[:, 1], offsets[:, 0])
     pts += head[0].pts - pts[0]
     for number, packet in enumerate(head):
-        if (packet.pos, packet.size, packet.pts) != (positions[number], sizes[number], pts[number]):
+        if packet != (positions[number], sizes[number], pts[number]):
             return None
     missing = np.flatnonzero(positions + sizes > file.size())
     reason = f"truncated: it has {count - len(missing):,} of a stated {count:,} frames"
@@ -53,6 +64,7 @@ def read_tables(
         discard=flags & 2 != 0,
         last_duration=int(durations[-1, 1]),
         damage=Damage(int(missing[0]), reason) if len(missing) else None,
+        direct=True,
     )
 
 

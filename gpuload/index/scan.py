@@ -2,38 +2,51 @@
 
 from array import array
 from dataclasses import replace
+from typing import Literal
 
 import av
 import numpy as np
 from av.container import InputContainer
 
 from gpuload._common.errors import BadVideoError
-from gpuload.index.bitstream import Entry, entry_of
-from gpuload.index.container import demux
-from gpuload.index.damage import STATES_NO_LENGTH, ends_whole, find_damage
-from gpuload.index.types import MISSING, Damage, PacketTable, StreamInfo
+from gpuload.index.container import demux, require_clear
+from gpuload.index.damage import STATES_NO_LENGTH, find_damage
+from gpuload.index.framing import is_padding
+from gpuload.index.opening import Opening
+from gpuload.index.placement import Placement
+from gpuload.index.survey import Survey
+from gpuload.index.trials import ends_whole
+from gpuload.index.types import MISSING, Damage, NumberedPacket, PacketTable, StreamInfo
 from gpuload.sources.files import SourceFile
 
 _COLUMNS = 6
 _LONGEST_CHECKED_GOP = 600
 _FLAG_LEAD = 2
 """In a transport stream, the flag for lost data comes up to this many packets before the loss."""
+_OGG_STREAM_STARTS = (b"\x80theora", b"OVP80")
 
 
 def scan_packets(
-    file: SourceFile, container: InputContainer, stream: av.VideoStream, info: StreamInfo
-) -> tuple[PacketTable, dict[int, Entry]]:
-    """Return the table, and what kind of entry point each flagged keyframe really is."""
-    scan = _Scan(info, container.format.name)
+    file: SourceFile, container: InputContainer, stream: av.VideoStream, opening: Opening
+) -> tuple[PacketTable, Survey]:
+    """Return the table up to any damage, and what the packets themselves say."""
+    scan = _Scan(opening.stream, container.format.name)
+    placement = Placement(file, container.format.name)
+    end = None
     try:
-        for packet in demux(container, stream):
+        for number, packet in enumerate(demux(container, stream)):
             if not scan.add(packet):
                 break
+            if not packet.is_corrupt:
+                placement.check(number, packet)
+            end = None if packet.pos is None else packet.pos + packet.size
         else:
             scan.finish()
     except av.InvalidDataError:
-        scan.damage = scan.damage or Damage(len(scan), "truncated or damaged")
-    if not scan.rows:
+        # The demuxer of multipart Motion JPEG fails on the line that closes a whole file.
+        if container.format.name != "mpjpeg" or end is None or not is_padding(file, end):
+            scan.damage = scan.damage or Damage(len(scan), "truncated or damaged")
+    if len(scan) <= opening.start:
         raise BadVideoError("its first packet is damaged. Replace or remove the file.")
     positions, pts, dts, sizes, keyframe, discard = np.array(scan.rows).reshape(-1, _COLUMNS).T
     table = PacketTable(
@@ -46,18 +59,22 @@ def scan_packets(
         scan.last_duration,
         scan.damage,
     )
-    return replace(table, damage=find_damage(file, container, stream, table)), scan.entries
+    table = replace(table, damage=find_damage(file, container, stream, table))
+    table = table.starting_at(opening.start)
+    if (own_positions := placement.positions(table)) is not None:
+        table = replace(table, positions=own_positions, direct=True)
+    return table, scan.survey
 
 
 class _Scan:
     def __init__(self, info: StreamInfo, format_name: str) -> None:
         self.rows = array("q")
-        self.entries: dict[int, Entry] = {}
+        self.survey = Survey(info)
         self.last_duration = 0
         self.damage: Damage | None = None
         self._info = info
         self._format = format_name
-        self._gop: list[bytes] = []
+        self._gop: list[NumberedPacket] = []
         self._shown_to = MISSING
 
     def __len__(self) -> int:
@@ -73,13 +90,13 @@ class _Scan:
         if self.damage and len(self) >= self.damage.packet + lead:
             return False
 
-        _require_one_configuration(packet, self._info)
-        if packet.is_keyframe:
-            self.entries[len(self)] = entry_of(self._info, bytes(packet))
+        require_clear(packet)
+        self._follow_settings(packet)
+        self.survey.add(len(self), memoryview(packet), is_flagged=packet.is_keyframe)
         if packet.is_keyframe or len(self._gop) == _LONGEST_CHECKED_GOP:
             self._gop = []
         if self._format in STATES_NO_LENGTH and (self._gop or packet.is_keyframe):
-            self._gop.append(bytes(packet))
+            self._gop.append(NumberedPacket(len(self), bytes(packet), packet.is_keyframe))
         known = (MISSING if x is None else x for x in (packet.pos, packet.pts, packet.dts))
         self.rows.extend((*known, packet.size, packet.is_keyframe, packet.is_discard))
         self.last_duration = packet.duration or 0
@@ -98,14 +115,28 @@ class _Scan:
             packet.is_keyframe and no_gap and bool(self._gop) and ends_whole(self._info, self._gop)
         )
 
+    def _follow_settings(self, packet: "av.Packet[av.VideoStream]") -> None:
+        """Raise for a change that a decoder could not be told of through the packets."""
+        if self._format == "ogg" and bytes(memoryview(packet)[:8]).startswith(_OGG_STREAM_STARTS):
+            raise BadVideoError(
+                "it is a chain of several Ogg streams, which is not supported. "
+                "Split it into them, or re-encode it as H.264."
+            )
+        if packet.has_sidedata("palette") and _side_data(packet, "palette") != self._info.palette:
+            raise BadVideoError(
+                "its palette changes along the way, which is not supported. Re-encode it as H.264."
+            )
+        if packet.has_sidedata("new_extradata"):
+            extradata = _side_data(packet, "new_extradata")
+            is_followed = self.survey.headers.take_extradata(extradata) and packet.is_keyframe
+            if not is_followed and extradata != self._info.extradata:
+                raise BadVideoError(
+                    "its container gives the decoder new settings along the way, "
+                    "which is not supported. Re-encode it as H.264."
+                )
 
-def _require_one_configuration(packet: "av.Packet[av.VideoStream]", info: StreamInfo) -> None:
-    reconfigured = (
-        packet.has_sidedata("new_extradata")
-        and bytes(packet.get_sidedata("new_extradata")) != info.extradata
-    )
-    if reconfigured or packet.has_sidedata("palette"):
-        raise BadVideoError(
-            "its container gives the decoder new settings or a palette along the way, "
-            "which is not supported. Re-encode it as H.264."
-        )
+
+def _side_data(
+    packet: "av.Packet[av.VideoStream]", kind: Literal["palette", "new_extradata"]
+) -> bytes:
+    return bytes(packet.get_sidedata(kind))

@@ -3,12 +3,11 @@
 from functools import lru_cache
 from typing import NamedTuple
 
+from gpuload.index import h264
 from gpuload.index.bits import Bits
-from gpuload.index.bitstream import is_sequence_header, length_size, nal_units
 from gpuload.index.types import StreamInfo
+from gpuload.index.units import is_sequence_header, length_size, nal_units, unescaped
 
-_BROKEN_UP_ZEROS = b"\0\0\3"
-_H264_HIGH_PROFILES = (44, 83, 86, 100, 110, 118, 122, 128, 134, 135, 138, 139, 244)
 _H264_BUFFER_BLOCKS = {42: 34_816, 50: 110_400, 52: 184_320, 255: 696_320}
 """Up to each level, the most macroblocks of earlier pictures that a decoder must keep."""
 _MOST_KEPT_PICTURES = 16
@@ -60,65 +59,41 @@ def sequence_header(stream: StreamInfo) -> SequenceHeader | None:
     read = _h264 if stream.codec == "h264" else _hevc
     units = [unit for unit in parameter_sets(stream) if is_sequence_header(stream.codec, unit)]
     try:
-        headers = {read(Bits(unit.replace(_BROKEN_UP_ZEROS, bytes(2)))) for unit in units}
+        headers = {read(unit) for unit in units}
     except EOFError:
         return None
     return headers.pop() if len(headers) == 1 else None
 
 
-def _h264(bits: Bits) -> SequenceHeader:
-    bits.take(8)  # The unit's header.
-    profile, constraints, level = bits.take(8), bits.take(8), bits.take(8)
-    bits.unsigned()  # The set's number.
-    if profile in _H264_HIGH_PROFILES:
-        _skip_h264_sample_format(bits)
-    bits.unsigned()  # The width of frame numbers.
-    _skip_h264_picture_order(bits)
-    references = bits.unsigned()
-    bits.take(1)  # Whether frame numbers may have gaps.
-    columns, rows = bits.unsigned() + 1, bits.unsigned() + 1
-    progressive = bool(bits.take(1))
-    if not progressive:
-        rows *= 2
-        bits.take(1)  # Whether each macroblock chooses between frames and fields.
-    bits.take(1)  # How direct prediction is inferred.
-    left, _, top, _ = (bits.unsigned() for _ in range(4)) if bits.take(1) else (0, 0, 0, 0)
-    blocks = next(blocks for most, blocks in _H264_BUFFER_BLOCKS.items() if level <= most)
-    kept = min(max(blocks // (rows * columns), references), _MOST_KEPT_PICTURES)
-    buffering = profile, constraints, level, references
-    return SequenceHeader(
-        (16 * rows, 16 * columns), not (left or top), progressive, kept, buffering
-    )
+def may_reorder(stream: StreamInfo) -> bool:
+    """Whether its headers allow pictures to be shown in another order than they are stored in."""
+    if stream.codec != "h264" or stream.reorder_depth:
+        return bool(stream.reorder_depth)
+    # Here the depth may be only FFmpeg's guess, from the first few pictures.
+    units = (unit for unit in parameter_sets(stream) if is_sequence_header("h264", unit))
+    try:
+        return any(own.order_bits or own.has_order_offsets for own in map(h264.sequence_set, units))
+    except EOFError:
+        return True
 
 
-def _skip_h264_sample_format(bits: Bits) -> None:
-    is_444 = bits.unsigned() == 3
-    bits.take(is_444)  # Whether the planes are coded apart.
-    bits.unsigned()  # The depth of luma.
-    bits.unsigned()  # The depth of chroma.
-    bits.take(1)  # Whether it may be lossless.
-    scaling_lists = (12 if is_444 else 8) if bits.take(1) else 0
-    for number in range(scaling_lists):
-        length, scale = (16 if number < 6 else 64) if bits.take(1) else 0, 8
-        for _ in range(length):
-            scale = (scale + bits.signed()) % 256
-            if not scale:
-                break
+def hevc_sequence_number(unit: bytes) -> int:
+    bits = Bits(unescaped(unit))
+    _read_hevc_level(bits)
+    return bits.unsigned()
 
 
-def _skip_h264_picture_order(bits: Bits) -> None:
-    kind = bits.unsigned()
-    if kind == 0:
-        bits.unsigned()
-    elif kind == 1:  # A flag, two offsets, and a cycle of more offsets.
-        bits.take(1)
-        bits.signed()
-        bits.signed()
-        for _ in range(bits.unsigned()):
-            bits.signed()
+def _h264(unit: bytes) -> SequenceHeader:
+    own = h264.sequence_set(unit)
+    blocks = next(blocks for most, blocks in _H264_BUFFER_BLOCKS.items() if own.level <= most)
+    kept = min(max(blocks // (own.rows * own.columns), own.references), _MOST_KEPT_PICTURES)
+    buffering = own.profile, own.constraints, own.level, own.references
+    size = 16 * own.rows, 16 * own.columns
+    return SequenceHeader(size, own.starts_at_corner, own.progressive, kept, buffering)
 
 
-def _hevc(bits: Bits) -> SequenceHeader:
+def _read_hevc_level(bits: Bits) -> tuple[int, int]:
+    """Return the level, and how many temporal layers lie below the top one."""
     bits.take(20)  # The unit's header, and the number of its video parameter set.
     lower_layers = bits.take(3)
     bits.take(1 + 88)  # The nesting flag, and the profile.
@@ -126,6 +101,12 @@ def _hevc(bits: Bits) -> SequenceHeader:
     present = [(bits.take(1), bits.take(1)) for _ in range(8 if lower_layers else 0)]
     for has_profile, has_level in present[:lower_layers]:
         bits.take(88 * has_profile + 8 * has_level)
+    return level, lower_layers
+
+
+def _hevc(unit: bytes) -> SequenceHeader:
+    bits = Bits(unescaped(unit))
+    level, lower_layers = _read_hevc_level(bits)
     bits.unsigned()  # The set's number.
     bits.take(bits.unsigned() == 3)  # The chroma format, and whether its planes are coded apart.
     width, height = bits.unsigned(), bits.unsigned()

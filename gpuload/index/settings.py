@@ -2,8 +2,8 @@
 
 from gpuload.index import av1
 from gpuload.index.bits import Bits
-from gpuload.index.bitstream import is_sequence_header, length_size, nal_units
 from gpuload.index.types import StreamInfo
+from gpuload.index.units import is_sequence_header, length_size, nal_units
 
 _AV1_RECORD_BYTES = 4
 _MPEG2_SEQUENCE_HEADER = 0xB3

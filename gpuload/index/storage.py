@@ -1,8 +1,11 @@
 """An index as bytes.
 
-Format 1: the 8 bytes of ``_MAGIC``; the format version, the CRC-32 of all that follows the
+It has the 8 bytes of ``_MAGIC``; the format version, the CRC-32 of all that follows the
 prefix, and the header's length, each a little-endian uint32; a JSON header, padded with spaces
 to end on a multiple of 8 bytes; and then the arrays of ``_ARRAYS``, in that order.
+
+Format 1 had this layout and fewer fields. It gave wrong answers for some files, so an index in it
+is never used, and is built again from its video.
 """
 
 import json
@@ -14,14 +17,24 @@ from typing import Any
 
 import numpy as np
 
-from gpuload.index.types import Orientation, StreamInfo, VideoIndex
+from gpuload.index.types import Orientation, Preamble, StreamInfo, VideoIndex
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 BYTES_A_PACKET = 28
 
 _MAGIC = b"gpuloadX"
 _PREFIX = struct.Struct("<8s3I")
-_SCALARS = ("direct", "has_silent_packets", "closed_gops", "duration_s", "damage")
+_SCALARS = (
+    "direct",
+    "has_silent_packets",
+    "closed_gops",
+    "duration_s",
+    "damage",
+    "has_unflagged_keyframes",
+    "assumes_no_b_pictures",
+    "misread_by_format_1",
+)
+_STREAM_BYTES = ("extradata", "palette")
 _ARRAYS = {
     "positions": "<i8",
     "keyframes": "<i8",
@@ -41,7 +54,11 @@ def to_bytes(index: VideoIndex, changed_ns: int) -> bytes:
     """``changed_ns`` is the video's status change time, which no tool can set back."""
     fields = {name: getattr(index, name) for name in _SCALARS}
     fields["identity"] = [*index.fingerprint, changed_ns]
-    fields["stream"] = asdict(index.stream) | {"extradata": index.stream.extradata.hex()}
+    fields["stream"] = asdict(index.stream) | {
+        name: getattr(index.stream, name).hex() for name in _STREAM_BYTES
+    }
+    fields["preambles"] = [[first, data.hex()] for first, data in index.preambles]
+    fields["damaged_packets"] = index.damaged_packets
     fields["lengths"] = {name: len(getattr(index, name)) for name in _ARRAYS}
     header = json.dumps(fields).encode()
     header += b" " * (-(_PREFIX.size + len(header)) % 8)
@@ -51,7 +68,10 @@ def to_bytes(index: VideoIndex, changed_ns: int) -> bytes:
 
 
 def from_bytes(data: bytes, path: Path) -> tuple[VideoIndex, int] | None:
-    """Return the index of the video at ``path`` and its ``changed_ns``, or ``None`` if damaged."""
+    """Return the index of the video at ``path`` and its ``changed_ns``.
+
+    Return ``None`` if the bytes are damaged, or in an older format.
+    """
     if len(data) < _PREFIX.size:
         return None
     magic, version, checksum, header_size = _PREFIX.unpack_from(data)
@@ -59,6 +79,8 @@ def from_bytes(data: bytes, path: Path) -> tuple[VideoIndex, int] | None:
         return None
     if version > FORMAT_VERSION:
         raise NewerFormatError(f"it has format {version}, and this gpuload reads {FORMAT_VERSION}")
+    if version < FORMAT_VERSION:
+        return None
     offset = _PREFIX.size + header_size
     try:
         fields = json.loads(data[_PREFIX.size : offset])
@@ -67,7 +89,11 @@ def from_bytes(data: bytes, path: Path) -> tuple[VideoIndex, int] | None:
             values[name] = np.frombuffer(data, kind, fields["lengths"][name], offset)
             offset += values[name].nbytes
         stream = fields["stream"]
-        stream["extradata"] = bytes.fromhex(stream["extradata"])
+        stream |= {name: bytes.fromhex(stream[name]) for name in _STREAM_BYTES}
+        values["preambles"] = tuple(
+            Preamble(n, bytes.fromhex(own)) for n, own in fields["preambles"]
+        )
+        values["damaged_packets"] = tuple(fields["damaged_packets"])
         stream["orientation"] = Orientation(*stream["orientation"])
         size, modified_ns, changed_ns = fields["identity"]
         return VideoIndex(path, (size, modified_ns), StreamInfo(**stream), **values), changed_ns

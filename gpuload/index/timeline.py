@@ -1,22 +1,22 @@
 """Which packets give the frames that a player shows, in what order, and when."""
 
-from collections.abc import Iterator
-from itertools import islice
-from pathlib import Path
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpuload._common.errors import BadVideoError
-from gpuload.index.bitstream import MPEG4_PLACEHOLDER_BYTES
-from gpuload.index.container import demux, open_video
-from gpuload.index.decoders import new_decoder, numbered_packet
-from gpuload.index.types import MISSING, SILENT, Integers, PacketTable, StreamInfo
+from gpuload.index import times
+from gpuload.index.bitstream import MPEG4_PLACEHOLDER_BYTES, PARSED_CODECS, Entry
+from gpuload.index.opening import Opening
+from gpuload.index.sequence import may_reorder
+from gpuload.index.survey import Survey
+from gpuload.index.trials import decoded_order
+from gpuload.index.types import MISSING, SILENT, Integers, NumberedPacket, PacketTable
 
 _TRIAL_PACKETS = 32
 _DEEPEST_REORDER = 16
-_GUESSED_WITHIN_FRAMES = 2.5
+_NO_DISPLAY_TIMES = ("avi", "asf")
 
 
 class Clock(NamedTuple):
@@ -25,123 +25,128 @@ class Clock(NamedTuple):
     format: str
     tick_s: float
     frame_s: float
-    first_pts: int | None
-    """Of the first picture that the decoder gives."""
+
+
+class Evidence(NamedTuple):
+    """All that is known of a stream, and a way to read it again."""
+
+    opening: Opening
+    table: PacketTable
+    clock: Clock
+    survey: Survey
+    packets_before: Callable[[int], Iterator[NumberedPacket]]
+    """Yields what a decoder takes, from the opening's start up to this packet."""
+
+    @property
+    def stamps(self) -> Integers:
+        return self.table.dts if self.clock.format in _NO_DISPLAY_TIMES else self.table.pts
 
 
 class Timeline(NamedTuple):
-    """The fields of ``VideoIndex`` with the same names."""
+    """The first four are the fields of ``VideoIndex`` with the same names."""
 
     order: Integers
     frame_packets: Integers
-    times_s: NDArray[np.float64]
+    times_s: times.Seconds
     duration_s: float
+    follows_stamps: bool
+    """The timestamps gave the frames' order, and so no decoder had to."""
 
 
-def build_timeline(path: Path, info: StreamInfo, table: PacketTable, clock: Clock) -> Timeline:
-    start = int(table.keyframe.argmax())  # Nothing before the first keyframe can be decoded.
-    stamps = table.dts if clock.format == "avi" else table.pts  # AVI has no display times.
-    timed = _fully_stamped(table, clock, stamps, start)
-    by_stamps = timed and _timestamps_give_order(path, info, table, clock, stamps, start)
+def build_timeline(evidence: Evidence) -> Timeline:
+    opening, table, clock, survey, packets_before = evidence
+    stamps = evidence.stamps
+    pictures = np.setdiff1d(np.arange(opening.start, len(stamps)), survey.unshown)
+    by_stamps = _fully_stamped(evidence, pictures) and _stamps_give_order(evidence, pictures)
+    releasers: list[int] = []
     if by_stamps:
-        pictures = start + np.argsort(stamps[start:], kind="stable")
-        shown = pictures[~table.discard[pictures]]
-        if clock.format != "avi" and clock.first_pts is not None:
-            # A file that starts in an open GOP has leading pictures that cannot be decoded.
-            shown = shown[stamps[shown] >= min(clock.first_pts, stamps[start])]
+        pictures = pictures[np.argsort(stamps[pictures], kind="stable")]
+        shown = pictures[stamps[pictures] >= _first_stamp(evidence)]
     else:
-        pictures = np.fromiter(_decoded_order(path, info, start, len(stamps)), np.int64)
-        shown = pictures[~table.discard[pictures]]
+        decoded = list(decoded_order(opening.stream, packets_before(len(stamps))))
+        shown = pictures = np.array([picture for picture, _ in decoded], np.int64)
+        releasers = [releaser for _, releaser in decoded if releaser is not None]
+    shown = shown[~table.discard[shown]]
     if not len(shown):
         raise BadVideoError("has no frames. Replace or remove the file.")
 
-    if timed:
+    last_s = max(table.last_duration, 0) * clock.tick_s or clock.frame_s
+    if not _fully_stamped(evidence, shown):
+        may_slip, last_s = clock.format == "mpeg", clock.frame_s
+        times_s = times.between_stamps(table, shown, clock.tick_s, last_s, may_slip=may_slip)
+    elif clock.format in _NO_DISPLAY_TIMES and not by_stamps:
+        times_s = times.as_they_come_out(stamps[releasers], clock.tick_s, len(shown), last_s)
+    else:
         ticks = np.sort(stamps[shown])
         times_s = (ticks - ticks[0]) * clock.tick_s
-        last_s = max(table.last_duration, 0) * clock.tick_s or clock.frame_s
-    else:
-        times_s, last_s = _estimated_times(table, clock, shown), clock.frame_s
     if table.damage:
         last_s = float(np.median(np.diff(times_s))) if len(shown) > 1 else clock.frame_s
-        reordered = bool(info.reorder_depth or (np.diff(shown) < 0).any())
+        reordered = bool(opening.stream.reorder_depth or (np.diff(shown) < 0).any())
         if by_stamps:
             sure = _unbroken(times_s, min(last_s, clock.frame_s)) if reordered else len(shown)
         else:
-            sure = len(shown) - max(info.reorder_depth, reordered)
+            sure = len(shown) - max(opening.stream.reorder_depth, reordered)
         shown, times_s = shown[: max(sure, 1)], times_s[: max(sure, 1)]
     order = np.full(len(table.sizes), SILENT, np.int32)
     order[pictures] = np.arange(len(pictures))
-    return Timeline(order, shown.astype(np.int32), times_s, float(times_s[-1] + last_s))
+    return Timeline(order, shown.astype(np.int32), times_s, float(times_s[-1] + last_s), by_stamps)
 
 
-def _fully_stamped(table: PacketTable, clock: Clock, stamps: Integers, start: int) -> bool:
-    """Whether every picture has a timestamp of its own, on a clock that never starts again."""
-    if clock.format == "mpeg":  # Program streams stamp few pictures, and FFmpeg guesses the rest.
+def _fully_stamped(evidence: Evidence, pictures: Integers) -> bool:
+    """Whether each of these has a timestamp of its own, on a clock that never starts again."""
+    table, format_name, stamps = evidence.table, evidence.clock.format, evidence.stamps[pictures]
+    if format_name == "mpeg":  # Program streams stamp few pictures, and FFmpeg guesses the rest.
         return False
     # Matroska stores no decoding times, and FFmpeg's guesses at them can go backwards.
-    rising = table.pts[table.keyframe] if clock.format.startswith("matroska") else table.dts
-    stamps = stamps[start:]
+    rising = table.pts[table.keyframe] if format_name.startswith("matroska") else table.dts
     return bool(
         (stamps != MISSING).all()
         and (np.diff(rising[rising != MISSING]) >= 0).all()
-        and (len(stamps) == 1 or np.ptp(stamps))
+        and (len(stamps) <= 1 or np.ptp(stamps))
     )
 
 
-def _estimated_times(table: PacketTable, clock: Clock, shown: Integers) -> NDArray[np.float64]:
-    """Count frames at the stated rate, unless the timestamps that there are say otherwise."""
-    counted_s = np.arange(len(shown), dtype=np.float64) * clock.frame_s
-    stamped = table.pts[shown] != MISSING
-    for anchors in (stamped, stamped & table.keyframe[shown]):
-        stamps_s = table.pts[shown[anchors]] * clock.tick_s
-        if len(stamps_s) > 1 and (np.diff(stamps_s) > 0).all():
-            drift_s = stamps_s - counted_s[anchors]
-            if np.ptp(drift_s) > _GUESSED_WITHIN_FRAMES * clock.frame_s:
-                counted_s += np.interp(counted_s, counted_s[anchors], drift_s - drift_s[0])
-            break
-    return counted_s
+def _first_stamp(evidence: Evidence) -> int:
+    """A file that starts in an open GOP or an intra refresh has pictures that cannot be decoded."""
+    opening = evidence.opening
+    if evidence.clock.format in _NO_DISPLAY_TIMES or opening.first_pts is None:
+        return MISSING
+    if not _starts_at_entry(evidence):
+        return opening.first_pts
+    return min(opening.first_pts, int(evidence.stamps[opening.start]))
 
 
-def _unbroken(times_s: NDArray[np.float64], step_s: float) -> int:
+def _starts_at_entry(evidence: Evidence) -> bool:
+    return evidence.survey.entries.get(evidence.opening.start, Entry.CLEAN) >= Entry.OPEN
+
+
+def _unbroken(times_s: times.Seconds, step_s: float) -> int:
     """How many frames come before the first gap that a lost B picture may have left."""
     first = max(len(times_s) - 1 - _DEEPEST_REORDER, 0)
     gaps = np.flatnonzero(np.diff(times_s[first:]) > 1.5 * step_s)
     return first + int(gaps[0]) + 1 if len(gaps) else len(times_s)
 
 
-def _timestamps_give_order(
-    path: Path, info: StreamInfo, table: PacketTable, clock: Clock, stamps: Integers, start: int
-) -> bool:
-    """Whether each packet gives one picture, and sorting by timestamp gives their order."""
-    stamps = stamps[start:]
+def _stamps_give_order(evidence: Evidence, pictures: Integers) -> bool:
+    """Whether each of these packets gives one picture, and their timestamps give the order."""
+    stream, stamps = evidence.opening.stream, evidence.stamps[pictures]
     if (np.diff(np.sort(stamps)) == 0).any():
         return False
-    if info.codec == "mpeg4" and table.sizes.min() <= MPEG4_PLACEHOLDER_BYTES:
+    if stream.codec == "mpeg4" and evidence.table.sizes.min() <= MPEG4_PLACEHOLDER_BYTES:
         return False
-    if clock.format == "avi" and info.reorder_depth:
+    if evidence.clock.format in _NO_DISPLAY_TIMES and (
+        stream.reorder_depth or not _starts_at_entry(evidence)
+    ):
         return False
-    if info.interlaced or (info.reorder_depth and (np.diff(stamps) > 0).all()):
-        # Packets may be single fields, or stamped in decoding order by a careless muxer.
-        trial = list(_decoded_order(path, info, start, start + len(stamps[:_TRIAL_PACKETS])))
-        return np.array_equal(trial, start + np.argsort(stamps[:_TRIAL_PACKETS]))
+
+    # A careless muxer stamps pictures in decoding order. A trial clears only what it reaches.
+    tried, first_b = pictures[:_TRIAL_PACKETS], evidence.survey.first_b_picture
+    is_doubted = bool((np.diff(stamps) > 0).all()) and may_reorder(stream)
+    if is_doubted and (stream.codec not in PARSED_CODECS or (first_b or 0) > tried[-1]):
+        return False
+    # The packets of interlaced video may be single fields.
+    if stream.interlaced or (is_doubted and (stream.reorder_depth or first_b is not None)):
+        trial = decoded_order(stream, evidence.packets_before(tried[-1] + 1))
+        expected = tried[np.argsort(stamps[:_TRIAL_PACKETS])]
+        return np.array_equal([picture for picture, _ in trial], expected)
     return True
-
-
-def _decoded_order(path: Path, info: StreamInfo, start: int, stop: int) -> Iterator[int]:
-    """Decode packets ``[start, stop)``, and yield the packet number of each picture."""
-    decoder = new_decoder(info)
-    decoder.options = {"skip_loop_filter": "all"}  # Only the order matters here, not damage.
-    with open_video(path) as (container, stream):
-        for number, packet in islice(enumerate(demux(container, stream)), start, stop):
-            for frame in decoder.decode(
-                numbered_packet(bytes(packet), number, keyframe=packet.is_keyframe)
-            ):
-                yield _number_of(frame.pts)
-    for frame in decoder.decode(None):
-        yield _number_of(frame.pts)
-
-
-def _number_of(pts: int | None) -> int:
-    if pts is None:
-        raise BadVideoError("its pictures cannot be matched to packets. Re-encode it as H.264.")
-    return pts

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuload._common.errors import BadVideoError
+
 Integers = NDArray[np.signedinteger]
 
 MISSING = np.iinfo(np.int64).min
@@ -54,6 +56,8 @@ class StreamInfo:
     orientation: Orientation
     proxy_fps: float | None = None
     """In a proxy, the most frames a second that it holds."""
+    palette: bytes = b""
+    """The colours of a picture with a palette, where the container holds them."""
 
     @property
     def still(self) -> bool:
@@ -76,6 +80,19 @@ class StreamInfo:
         return stored[::-1] if self.orientation.transpose else stored
 
 
+class NumberedPacket(NamedTuple):
+    number: int
+    data: bytes | memoryview
+    is_keyframe: bool
+
+
+class Preamble(NamedTuple):
+    """Headers that a decoder needs before each keyframe, from this packet to the next preamble."""
+
+    first_packet: int
+    data: bytes
+
+
 class Damage(NamedTuple):
     """Packets from this number on are lost, or may follow some that are."""
 
@@ -96,11 +113,21 @@ class PacketTable:
     """Hidden by an edit list: decoded where needed, never shown."""
     last_duration: int
     damage: Damage | None
+    direct: bool = False
+    """Each packet is exactly the bytes at its position."""
 
-    def before_damage(self) -> "PacketTable":
-        good = slice(self.damage.packet if self.damage else None)
+    def starting_at(self, start: int) -> "PacketTable":
+        """Make ``start`` the first keyframe, and leave out the packets that damage has spoilt."""
+        if self.damage and self.damage.packet <= start:
+            raise BadVideoError(f"{self.damage.reason}. Replace or remove the file.")
+        keyframe = self.keyframe.copy()
+        keyframe[:start], keyframe[start] = False, True
+        table = replace(self, keyframe=keyframe)
+        return table.before(self.damage.packet) if self.damage else table
+
+    def before(self, packet: int) -> "PacketTable":
         columns = ("positions", "sizes", "pts", "dts", "keyframe", "discard")
-        return replace(self, **{name: getattr(self, name)[good] for name in columns})
+        return replace(self, **{name: getattr(self, name)[:packet] for name in columns})
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -134,7 +161,7 @@ class VideoIndex:
     has_silent_packets: bool
 
     keyframes: Integers
-    """Packets flagged as places to start. The cut checks each one that it uses."""
+    """Packets that may be places to start. Fetching checks each one that it uses."""
     keyframe_timestamps: Integers
     closed_gops: bool
     """No sign was found of a picture that refers back across a keyframe."""
@@ -144,6 +171,14 @@ class VideoIndex:
     duration_s: float
     damage: str | None
     """Why the video stops at ``duration_s``, if it should have gone on."""
+
+    preambles: tuple[Preamble, ...] = ()
+    has_unflagged_keyframes: bool = False
+    """Some are plain I pictures, in long stretches where the container flags no keyframe."""
+    assumes_no_b_pictures: bool = False
+    """Its timestamps only rise, and the packets that were looked at gave no reason to doubt it."""
+    damaged_packets: tuple[int, ...] = ()
+    """Those in which a decode of the whole file has found damage, if there has been one."""
     misread_by_format_1: bool = False
     """An index of format 1 may have given other frames, times or pixels, and so may its proxy."""
 

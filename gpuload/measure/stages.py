@@ -39,7 +39,7 @@ def decode_all(task: DecodeTask) -> Iterator[av.VideoFrame]:
     """This is the floor: every packet of the cut is decoded, and nothing is converted."""
     decoder = new_decoder(task.cut.file.stream)
     for run in task.runs:
-        yield from decoded_frames(decoder, run)
+        yield from decoded_frames(decoder, task.cut.file.stream, run)
         decoder.flush_buffers()
 
 
@@ -55,7 +55,8 @@ def _costs(job: Job, device: torch.device) -> Costs:
         with as_clip_error(clip):
             with timing(seconds, "disk"):
                 tasks = fetch(request, job.indexes[clip.path]).tasks.values()
-            packets += sum(len(run.packets) for task in tasks for run in task.runs)
+                pieces = (piece for task in tasks for run in task.runs for piece in run.pieces())
+                packets += sum(len(piece.packets) for piece in pieces)
             with timing(seconds, "both"):
                 for task in tasks:
                     _decode_and_resize(task, seconds)

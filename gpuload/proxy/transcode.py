@@ -20,11 +20,13 @@ from gpuload.clips import Clip
 from gpuload.clips.errors import as_clip_error
 from gpuload.decode.pyav import PyAVBackend
 from gpuload.fetch.cuts import divide, whole_cut
+from gpuload.fetch.entries import can_start
+from gpuload.fetch.held import HeldPackets
 from gpuload.fetch.packets import fetch
 from gpuload.fetch.readers import open_reader
 from gpuload.fetch.requests import requests_for
 from gpuload.fetch.types import CutRules, DecodeTask, RowPart
-from gpuload.index.bitstream import Entry, entry_of
+from gpuload.index.bitstream import Entry
 from gpuload.index.proxies import write_tag
 from gpuload.index.types import Integers, VideoFile, VideoIndex
 from gpuload.plan.geometry import AxisCrop, Crop
@@ -122,12 +124,12 @@ def transcode(
 
 def _has_entries(index: VideoIndex) -> bool:
     """Whether decoding can start at its keyframes, as with intra refresh it cannot."""
-    if index.closed_gops:
+    if index.closed_gops and not index.has_unflagged_keyframes:
         return True
     middle = int(index.keyframes[len(index.keyframes) // 2])
     with open_reader(index) as reader:
-        (block,) = reader.read(middle, middle + 1)
-    return entry_of(index.stream, bytes(block.packets()[0])) > Entry.NONE
+        packets = HeldPackets(reader, index.stream, stopping=None)
+        return can_start(middle, len(index.sizes), Entry.OPEN, index, packets)
 
 
 def _decode(

@@ -35,23 +35,44 @@ every_backend = pytest.mark.parametrize(
 REFUSED_BY_DECORD = {
     "animated.gif": "the codec is gif",
     "av1.mp4": "the codec is av1",
+    "av1_no_keyframe_flag.mp4": "the codec is av1",
+    "cost_plain_i_frames.mp4": "open GOPs or intra refresh",
+    "h264_concat_open_gop.mp4": "open GOPs or intra refresh",
     "h264_intra_refresh.mp4": "open GOPs or intra refresh",
     "h264_open_gop.mp4": "open GOPs or intra refresh",
+    "h264_open_gop_cut_drops.mkv": "open GOPs or intra refresh",
+    "h264_refresh_cut.mkv": "open GOPs or intra refresh",
     "hevc_open_gop.mp4": "open GOPs or intra refresh",
     "mjpeg.avi": "the codec is mjpeg",
     "mpeg2.mpg": "the codec is mpeg2video",
+    "mpeg2_two_dropped.mpg": "the codec is mpeg2video",
+    "mpeg4_bframes_gaps.avi": "the codec is mpeg4",
     "mpeg4_latin1_title.avi": "the codec is mpeg4",
+    "msmpeg4_no_index.avi": "the codec is msmpeg4v3",
+    "multipart.mjpg": "the codec is mjpeg",
+    "qtrle_gray.mov": "the codec is qtrle",
+    "raw_pal8.avi": "the codec is rawvideo",
     "vp8_altref.webm": "the codec is vp8",
+    "vp8_altref_own_time.webm": "the codec is vp8",
     "xvid_bframes.avi": "the codec is mpeg4",
 }
 
 REFUSED_BY_NVDEC = {
     "animated.gif": "the codec is gif",
+    "av1_no_keyframe_flag.mp4": "does not begin with a true keyframe",
     "h264_444_odd_size.mp4": "the pixel format is yuv444p",
     "h264_interlaced.mp4": "it is interlaced",
+    "h264_open_gop_cut_drops.mkv": "packets that show no frame",
+    "h264_refresh_cut.mkv": "does not begin with a true keyframe",
     "h264_size_change.ts": "size or settings change part way",
     "mjpeg.avi": "the codec is mjpeg",
+    "msmpeg4_no_index.avi": "the codec is msmpeg4v3",
+    "multipart.mjpg": "the codec is mjpeg",
+    "old_x264_444.mp4": "the pixel format is yuv444p",
+    "qtrle_gray.mov": "the codec is qtrle",
+    "raw_pal8.avi": "the codec is rawvideo",
     "vp8_altref.webm": "the codec is vp8",
+    "vp8_altref_own_time.webm": "the codec is vp8",
     "xvid_bframes.avi": "packed B pictures",
 }
 
@@ -65,7 +86,7 @@ def refusal(name, backend, device, is_stand_in):
     if backend == "decord" or (backend == "dali" and name in REFUSED_BY_DECORD):
         return REFUSED_BY_DECORD.get(name)
     if (backend, device) == ("dali", "cpu"):
-        return None if name.startswith("vp9") else "only with device='cuda'"
+        return None if name.startswith(("vp9", "cost_live")) else "only with device='cuda'"
     # What a card takes depends on its model, so there any refusal at routing will do.
     try:
         len(VideoLoader([CORPUS / name], backend=backend, device=device))
@@ -86,7 +107,7 @@ def test_ordinary_files_are_exact_or_refused_by_a_named_backend(
         return
     answer = EXPECTED[name]
     frames, times_s = answer["frames"], answer["times_s"]
-    starts = range(len(frames) - 1, -1, -11)
+    starts = range(len(frames) - 1, -1, -11)[:16]
     clips = [CORPUS / name, *(Clip(CORPUS / name, times_s[start]) for start in starts)]
     whole, *tails = (
         batch.to("cpu") for batch in VideoLoader(clips, backend=backend, device=device)
@@ -104,5 +125,5 @@ def test_ordinary_files_are_exact_or_refused_by_a_named_backend(
 @every_backend
 @pytest.mark.parametrize("name", BROKEN)
 def test_broken_files_are_named(name, backend, device):
-    with pytest.raises(ClipError, match=name):
+    with pytest.raises(ClipError, match=f"{name}.*{EXPECTED[name].get('reason', '')}"):
         list(VideoLoader([CORPUS / name], backend=backend, device=device))

@@ -122,7 +122,7 @@ def test_a_clip_is_one_read_however_many_threads_share_it(
 @pytest.mark.parametrize("codec", ["h264", "h264-open"])
 def test_a_long_clip_is_read_in_bounded_parts_with_no_seek(barcodes, reads, monkeypatch, codec):
     most = int(build_index(barcodes(codec)).sizes.sum()) // 2
-    monkeypatch.setattr(requests, "_MOST_READ_BYTES", most)
+    monkeypatch.setattr(requests, "MOST_HELD_BYTES", most)
     monkeypatch.setattr(cuts, "_CUT_PACKETS", 1)
     shown, ranges = load([barcodes(codec)], reads, fps=FPS / 2, backend="pyav", num_workers=0)
     assert shown == [list(range(0, 60, 2))]

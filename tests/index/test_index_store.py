@@ -1,11 +1,13 @@
 """Indexes on disk."""
 
+import json
 import os
 import shutil
 import struct
 import subprocess
 import sys
 import tracemalloc
+import zlib
 from dataclasses import fields
 from pathlib import Path
 
@@ -48,7 +50,16 @@ def assert_same(a, b):
             np.testing.assert_equal(getattr(a, field.name), getattr(b, field.name))
 
 
-@pytest.mark.parametrize("name", ["h264_rotate90.mp4", "raw.h264", "broken_truncated.mkv"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "h264_rotate90.mp4",
+        "raw.h264",
+        "broken_truncated.mkv",
+        "h264_headers_once.mp4",
+        "qtrle_gray.mov",
+    ],
+)
 def test_an_index_comes_back_whole(name):
     index = build_index(CORPUS / name)
     back, changed_ns = storage.from_bytes(storage.to_bytes(index, 7), index.path)
@@ -56,10 +67,30 @@ def test_an_index_comes_back_whole(name):
     assert_same(back, index)
 
 
-def test_format_1_still_opens():
-    path = CORPUS / "h264_rotate90.mp4"
-    index, _ = storage.from_bytes((STORED / "format-1.index").read_bytes(), path)
+def test_format_2_still_opens():
+    path = CORPUS / "h264_headers_once.mp4"
+    index, _ = storage.from_bytes((STORED / "format-2.index").read_bytes(), path)
     assert_same(index, build_index(path))
+
+
+def test_an_index_of_format_1_is_built_again_unnoticed(tmp_path, builds):
+    video = Path(shutil.copy(CORPUS / "h264_rotate90.mp4", tmp_path))
+    first_frames(video, tmp_path)
+    (kept,) = tmp_path.glob("*/*.index")
+    new = kept.read_bytes()
+
+    # The stored sample is made to describe this very copy, so that only its format is against it.
+    old = (STORED / "format-1.index").read_bytes()
+    header_end = 20 + int.from_bytes(old[16:20], "little")
+    status = video.stat()
+    identity = {"identity": [status.st_size, status.st_mtime_ns, status.st_ctime_ns]}
+    header = json.dumps(json.loads(old[20:header_end]) | identity).encode()
+    body = header + old[header_end:]
+    kept.write_bytes(old[:12] + struct.pack("<2I", zlib.crc32(body), len(header)) + body)
+
+    assert first_frames(video, tmp_path) == [0, 1, 2]
+    assert builds == [video, video]
+    assert kept.read_bytes() == new
 
 
 def test_a_second_run_indexes_nothing(video, tmp_path, builds, monkeypatch):
@@ -91,7 +122,7 @@ def test_a_change_is_noticed_even_with_the_same_size_and_date(tmp_path):
 
 
 def test_any_damaged_byte_is_noticed():
-    data = (STORED / "format-1.index").read_bytes()
+    data = (STORED / "format-2.index").read_bytes()
     for position in [*range(8), *range(12, len(data))]:
         changed = data[:position] + bytes([data[position] ^ 1]) + data[position + 1 :]
         assert storage.from_bytes(changed, Path()) is None

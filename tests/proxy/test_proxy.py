@@ -2,6 +2,7 @@
 
 import tracemalloc
 
+import av
 import numpy as np
 import pytest
 import torch
@@ -82,7 +83,8 @@ def test_dali_and_decord_take_it_whatever_the_source(tmp_path):
 ORDINARY = sorted(
     path.name
     for path in CORPUS.iterdir()
-    if not path.name.startswith("broken") and path.suffix not in (".json", ".md")
+    if not path.name.startswith(("broken", "cost", "theora_chained"))
+    and path.suffix not in (".json", ".md")
 )
 
 
@@ -150,9 +152,10 @@ def test_a_long_gop_is_never_in_memory_whole(tmp_path, monkeypatch):
 def test_a_source_with_intra_refresh_is_decoded_once(tmp_path, monkeypatch):
     options = {"x264-params": "intra-refresh=1:keyint=10:bframes=0:scenecut=0"}
     source, sent = record(tmp_path / "a.mp4", options=options, rate=20), []
-    assert len(build_index(source).keyframes) > 2
+    with av.open(str(source)) as container:
+        assert sum(packet.is_keyframe for packet in container.demux()) > 2
     decode = pyav.decoded_frames
-    monkeypatch.setattr(pyav, "decoded_frames", lambda d, r: sent.extend(r.order) or decode(d, r))
+    monkeypatch.setattr(pyav, "decoded_frames", lambda *a: sent.extend(a[-1].order) or decode(*a))
     monkeypatch.setattr(transcode, "_CUT_BYTES", 1)
     cached = ClipSet([source]).cache(tmp_path / "cache", fps=5)
     assert sent == list(range(57))

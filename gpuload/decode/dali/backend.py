@@ -71,6 +71,9 @@ class DaliBackend(Backend):
             return f"its frames are too large for max_decode_bytes={self.max_bytes:,}"
         return None
 
+    def drawback(self, index: VideoIndex) -> str | None:
+        return mp4.drawback(index)
+
     def admit(self, index: VideoIndex) -> Refusal | None:
         stream = index.stream
         if self.uses_gpu:

@@ -73,11 +73,12 @@ def release_unused_memory() -> None:
 def sample_inputs(task: DecodeTask, color: Correction) -> Inputs:
     """Return one task's value for each of the graph's sources."""
     (part,), stream = task.cut.parts, task.cut.file.stream
-    if any(changes_settings(stream, run.packets[n]) for run in task.runs for n in run.set_ups):
+    runs = [run.whole() for run in task.runs]
+    if any(changes_settings(stream, run.packets[n]) for run in runs for n in run.set_ups):
         # The GPU's decoder is set up once for a sample, and would give wrong pixels.
         raise BadVideoError("its size or settings change part way, which DALI cannot follow.")
     stated = replace(uncropped(stream), full_range=stream.full_range or color.claims_full_range)
-    runs = [uncropped_run(stream, run) for run in task.runs]
+    runs = [uncropped_run(stream, run) for run in runs]
     crop, movie = part.crop, mp4.wrap(stated, runs, bookend=True)
     frames = np.union1d(movie.wanted, [0, len(movie.packets) - 1])
     wanted = frames.searchsorted(movie.wanted)

@@ -15,13 +15,12 @@ import torch
 from av.bitstream import BitStreamFilterContext
 
 from gpuload.fetch.types import PacketRun
-from gpuload.index.bitstream import is_sequence_header, length_size, nal_units
 from gpuload.index.sequence import parameter_sets, sequence_header
 from gpuload.index.types import StreamInfo
+from gpuload.index.units import START_CODE, is_sequence_header, length_size, nal_units, packet_of
 
 _Size = tuple[int, int]
 
-_START_CODE = b"\0\0\0\1"
 _NO_CROP = "h264_metadata=crop_left=0:crop_right=0:crop_top=0:crop_bottom=0"
 _BLOCKS = (8, 16, 32, 64)
 """The coded size of HEVC or VP9 is the shown one rounded up to a multiple of one of these."""
@@ -76,9 +75,7 @@ def uncropped_run(stream: StreamInfo, run: PacketRun) -> PacketRun:
             _without_crop(unit) if is_sequence_header("h264", unit) else unit
             for unit in map(bytes, nal_units(packets[place], size_bytes))
         ]
-        start_code = b"" if size_bytes else _START_CODE
-        framed = [start_code + _with_length(unit, size_bytes) for unit in units]
-        packets[place] = memoryview(b"".join(framed))
+        packets[place] = memoryview(packet_of(units, size_bytes))
     return run._replace(packets=packets)
 
 
@@ -88,5 +85,5 @@ def _with_length(unit: bytes, size_bytes: int) -> bytes:
 
 @lru_cache(maxsize=256)
 def _without_crop(header: bytes) -> bytes:
-    (rewritten,) = BitStreamFilterContext(_NO_CROP, "h264").filter(av.Packet(_START_CODE + header))
+    (rewritten,) = BitStreamFilterContext(_NO_CROP, "h264").filter(av.Packet(START_CODE + header))
     return bytes(nal_units(memoryview(bytes(rewritten)), 0)[0])

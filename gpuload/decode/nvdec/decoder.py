@@ -18,6 +18,7 @@ from gpuload.decode.nvdec.packets import bare_packets
 from gpuload.fetch.types import PacketRun
 from gpuload.index.types import StreamInfo
 
+_MOST_LEADING_PICTURES = 1024
 _LOST = "NVDEC lost a frame, or gave one out of order. The file may be damaged."
 
 
@@ -58,8 +59,7 @@ class Decoder:
         each within :meth:`on_stream`. It is known by its timestamp, so the loss of one is noticed.
         """
         # No timestamp is used twice, as the library remembers those that it was told to discard.
-        offset = self._next_timestamp - min(run.order)
-        self._next_timestamp = max(run.order) + offset + 1
+        offset = self._next_timestamp - (run.order[0] - _MOST_LEADING_PICTURES)
         due = iter(run.wanted)
         for packet in self._packets(stream, run, offset):
             for timestamp, pixels in self._decode(packet):
@@ -89,6 +89,7 @@ class Decoder:
             packet.bsl_data = ctypes.cast(ctypes.c_char_p(data), ctypes.c_void_p).value
             packet.bsl = len(data)
             packet.pts = picture + offset
+            self._next_timestamp = max(self._next_timestamp, picture + offset + 1)
             packet.discardable = picture not in wanted
             yield packet
         yield self._library.PacketData()  # An empty one brings out the pictures that are left.

@@ -1,0 +1,40 @@
+"""Checking, on the packets themselves, that decoding can start where the index says it may."""
+
+from gpuload.fetch.held import HeldPackets
+from gpuload.fetch.types import Span
+from gpuload.index.bitstream import Entry, read_picture
+from gpuload.index.preambles import preamble_at
+from gpuload.index.references import needs_nothing_earlier
+from gpuload.index.types import VideoIndex
+
+_DEEPEST_REORDER = 16
+
+
+def from_true_entries(
+    spans: list[Span], entry: Entry, index: VideoIndex, packets: HeldPackets
+) -> list[Span]:
+    """Start each span further back for as long as its keyframe is less than an ``entry``.
+
+    If that reaches into the span before, the two become one, so that no packet is decoded twice.
+    """
+    mended: list[Span] = []
+    for first, stop, wanted in spans:
+        while first > index.keyframes[0] and not can_start(first, stop, entry, index, packets):
+            first = int(index.keyframes[index.keyframes.searchsorted(first) - 1])
+            if mended and first < mended[-1].stop:
+                previous = mended.pop()
+                first, wanted = previous.first, previous.wanted + wanted
+        mended.append(Span(first, stop, wanted))
+    return mended
+
+
+def can_start(first: int, stop: int, entry: Entry, index: VideoIndex, packets: HeldPackets) -> bool:
+    """Whether packets ``[first, stop)`` need none before them, for a backend with this entry."""
+    keyframe = packets.look_at(first)
+    found = read_picture(index.stream, keyframe).entry
+    if (found, entry, index.stream.codec) != (Entry.INTRA, Entry.OPEN, "h264"):
+        return found >= entry
+    if index.order[max(first - _DEEPEST_REORDER, 0) : first + 1].max() > index.order[first]:
+        return False
+    pictures = ((int(index.order[n]), packets.look_at(n)) for n in range(first, stop))
+    return needs_nothing_earlier(index.stream, preamble_at(index.preambles, first), pictures)

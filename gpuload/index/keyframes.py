@@ -1,0 +1,44 @@
+"""Choosing the packets at which decoding may start."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuload.index.bitstream import Entry
+from gpuload.index.types import SILENT, Integers
+
+LONG_GOP_PACKETS = 300
+"""This is more than encoders allow by default, so the container may have left out some flags."""
+
+
+class Keyframes(NamedTuple):
+    numbers: Integers
+    closed_gops: bool
+    has_unflagged: bool
+
+
+def choose_keyframes(flagged: Integers, entries: dict[int, Entry], order: Integers) -> Keyframes:
+    """``entries`` says what some packets really are. The first flagged one is the last resort."""
+    start = int(flagged[0])
+    entries = {number: entry for number, entry in entries.items() if number >= start}
+    kinds = {entries[number] for number in entries.keys() & flagged.tolist()}
+    # Intra refresh flags pictures that are not whole, and a file with no index flags them all.
+    false = [number for number, entry in entries.items() if entry is Entry.NONE]
+    clean = [number for number, entry in entries.items() if entry is Entry.CLEAN]
+    sure = np.setdiff1d(np.union1d(flagged, np.array(clean, np.int64)), false)
+    sure = np.union1d([start], sure[order[sure] != SILENT])
+    earliest = np.minimum.reduceat(np.where(order == SILENT, len(order), order), sure)
+    has_leading_pictures = bool((earliest < order[sure]).any())
+
+    # A change of scene gives many a file an odd I picture. These matter only in a long GOP.
+    others = np.setdiff1d(np.array(list(entries), np.int64), [*false, *sure])
+    others = others[in_long_gops(others, sure, len(order)) & (order[others] != SILENT)]
+    closed_gops = kinds == {Entry.CLEAN} and not has_leading_pictures
+    return Keyframes(np.union1d(sure, others), closed_gops, has_unflagged=bool(len(others)))
+
+
+def in_long_gops(packets: Integers, keyframes: Integers, count: int) -> np.ndarray:
+    """Return which of these packets lie in a long GOP, of a stream of ``count`` packets."""
+    lengths = np.diff(keyframes, append=count)
+    is_long: np.ndarray = lengths[keyframes.searchsorted(packets, "right") - 1] > LONG_GOP_PACKETS
+    return is_long
