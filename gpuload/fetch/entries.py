@@ -19,7 +19,10 @@ def from_true_entries(
     """
     mended: list[Span] = []
     for first, stop, wanted in spans:
-        while first > index.keyframes[0] and not can_start(first, stop, entry, index, packets):
+        while first > index.keyframes[0]:
+            # A picture that is shown before its keyframe may refer to the GOP before.
+            if index.order[first] <= wanted[0] and can_start(first, stop, entry, index, packets):
+                break
             first = int(index.keyframes[index.keyframes.searchsorted(first) - 1])
             if mended and first < mended[-1].stop:
                 previous = mended.pop()

@@ -13,6 +13,9 @@ import numpy as np
 from gpuload.sources.files import SourceFile
 
 _HEAD_BYTES = 16
+_LONGEST_PACK = 4096
+_ZEROS_IN_A_PACKET = 8
+"""A whole packet seldom ends in so many."""
 _PADDING = b"\0\xff\t\n\r\x1a" + bytes(range(32, 127))
 
 _SEGMENT, _CLUSTER = 0x18538067, 0x1F43B675
@@ -42,7 +45,7 @@ def is_padding(file: SourceFile, position: int) -> bool:
 
     Zeros that begin before this place may have overwritten the end of the last packet.
     """
-    if not any(file.read_at(max(position - 8, 0), 8)):
+    if not any(file.read_at(max(position - _ZEROS_IN_A_PACKET, 0), _ZEROS_IN_A_PACKET)):
         return False
     while data := file.read_at(position, 1 << 20):
         if data.translate(None, _PADDING):
@@ -151,8 +154,7 @@ def _transport_stream(file: SourceFile, size: int) -> Break | None:
 def _program_stream(file: SourceFile, size: int) -> Break | None:
     def step(head: bytes) -> int | None:
         if not head.startswith(b"\0\0\1"):
-            zeros = len(head) - len(head.lstrip(b"\0"))
-            return zeros - 2 if zeros > 2 else None  # Video CDs have zeros between packs.
+            return None if any(head[:3]) else 1  # Video CDs have zeros between packs.
         if head[3] == 0xBA:  # A pack header, of MPEG-2 or MPEG-1.
             return 14 + (head[13] & 7) if head[4] & 0x40 else 12
         return 4 if head[3] == 0xB9 else 6 + int.from_bytes(head[4:6])
@@ -160,8 +162,18 @@ def _program_stream(file: SourceFile, size: int) -> Break | None:
     start = file.read_at(0, 4096).find(b"\0\0\1\xba")
     if start < 0 or file.read_at(0, 4) == b"RIFF":
         return None
-    found = _unless_padding(file, _walk(file, start, size, size, step))
+    end, limit = size, size
+    if (zeros_start := _start_of_last_zeros(file)) < size - _LONGEST_PACK:
+        end, limit = zeros_start, zeros_start + _ZEROS_IN_A_PACKET
+    found = _unless_padding(file, _walk(file, start, end, limit, step))
     return found and found._replace(clean=False)  # A picture runs on through many packets.
+
+
+def _start_of_last_zeros(file: SourceFile) -> int:
+    for start in reversed(range(0, file.size(), 1 << 16)):
+        if data := file.read_at(start, 1 << 16).rstrip(b"\0"):
+            return start + len(data)
+    return 0
 
 
 def _avi(file: SourceFile, size: int) -> Break | None:

@@ -23,10 +23,10 @@ def copy(source, target, *, first_keyframe=0, bitstream_filter=None, to_pipe=Fal
         av.open(sink, "w", container_options=muxer) as output,
     ):
         original = container.streams.video[0]
-        stream = output.add_stream_from_template(original, opaque=True)
+        stream = output.add_stream_from_template(original)
         if target.suffix == ".avi":
             stream.time_base = 1 / Fraction(original.guessed_rate)
-        rewriter = BitStreamFilterContext(bitstream_filter or "null", original, stream)
+        rewriter = BitStreamFilterContext(bitstream_filter or "null", original)
         packets = [packet for packet in container.demux(original) if packet.size]
         keyframes = [number for number, packet in enumerate(packets) if packet.is_keyframe]
         packets = packets[keyframes[min(first_keyframe, len(keyframes) - 1)] :]
