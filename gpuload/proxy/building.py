@@ -5,8 +5,9 @@ import shutil
 import threading
 import warnings
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import as_completed
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -134,8 +135,9 @@ class Builder(NamedTuple):
         self, tasks: list[_Task], sources: Mapping[str, Clip], found: Survey, title: str
     ) -> None:
         # Each file has a thread to encode it. With few files, each keeps more decoders busy.
-        encoders, lock = ThreadPoolExecutor(self.threads), threading.Lock()
-        decoders, ahead = Workers(self.threads), self.threads // min(len(tasks), self.threads)
+        encoders, lock = Workers(self.threads), threading.Lock()
+        decoders = Workers(self.threads, encoders.watch)
+        ahead = self.threads // min(len(tasks), self.threads)
         bar = progress(tasks, title, "frame", total=sum(task.frames for task in tasks))
 
         def make(task: _Task) -> None:
@@ -144,8 +146,8 @@ class Builder(NamedTuple):
             try:
                 with as_clip_error(clip):
                     index = self.store.index_of(task.file)
-                with replacing(target, scratch=self.directory / SCRATCH) as partial:
-                    transcode(clip, index, partial, self.recipe, decoders, ahead, bar.update)
+                with replacing(target, scratch=self.directory / SCRATCH) as unfinished:
+                    transcode(clip, index, unfinished, self.recipe, decoders, ahead, bar.update)
                     with as_clip_error(clip):
                         if Stamp.of(clip.path, record.stamp).content != record.stamp.content:
                             raise BadVideoError(CHANGED)
@@ -162,10 +164,9 @@ class Builder(NamedTuple):
 
         try:
             longest_first = sorted(tasks, key=lambda task: -task.frames)
-            for done in as_completed(encoders.submit(make, task) for task in longest_first):
+            for done in as_completed(encoders.queue(partial(make, task)) for task in longest_first):
                 done.result()
         finally:
-            decoders.stopping.set()
-            encoders.shutdown(cancel_futures=True)
+            encoders.stop()
             decoders.stop()
             bar.close()

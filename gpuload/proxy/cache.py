@@ -6,6 +6,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import get_args
 
@@ -16,7 +17,7 @@ from gpuload._common.atomic import write_atomically
 from gpuload._common.messages import Message
 from gpuload._common.partials import clear_scratch
 from gpuload._common.wording import counted, examples
-from gpuload._common.workers import usable_cores
+from gpuload._common.workers import call_watched, usable_cores
 from gpuload.clips import Clip
 from gpuload.clips.errors import ClipError, OnError, message_of, raise_together
 from gpuload.clips.manifest import FORMAT, manifest_bytes
@@ -53,7 +54,7 @@ def build_cache(
     sources = {key: Clip(path) for path, key in keys.items()}
     _require_apart(sources, directory)
 
-    found = survey(sources, Catalogue(directory), recipe, on_error)
+    found = call_watched(partial(survey, sources, Catalogue(directory), recipe, on_error))
     # The other ranks only wait, so this one takes every core.
     threads = usable_cores() if num_workers is None else max(num_workers, 1)
     store = IndexStore(default_directory())
@@ -63,7 +64,7 @@ def build_cache(
         with _locked(directory, say):
             clear_scratch(directory / SCRATCH)
             catalogue = Catalogue(directory)
-            found = survey(sources, catalogue, recipe, on_error, found)
+            found = call_watched(partial(survey, sources, catalogue, recipe, on_error, found))
             _warn_of_other_settings(found, directory)
             catalogue.add(found.moved)
             builder = Builder(directory, catalogue, store, recipe, threads, say)

@@ -74,10 +74,12 @@ def test_failed_tries_are_no_progress(fault, paths, monkeypatch):
 def test_a_stalled_array_is_named(fault, tmp_path, workers):
     np.save(tmp_path / "a.npy", np.zeros((4, 3)))
     loader = ArrayLoader([tmp_path / "a.npy"], timeout_s=SHORT_S, num_workers=workers)
-    len(loader)
-    fault.set("read", "a.npy", stalls=True)
-    with times_out("a.npy"):
-        list(loader)
+    for use in (len, list):
+        fault.set("read", "a.npy", stalls=True)
+        with times_out("a.npy"):
+            use(loader)
+        fault.clear()
+        assert delivered(loader) == [0]
 
 
 def test_a_stalled_decoder_is_named(paths, monkeypatch):
@@ -151,16 +153,25 @@ def test_one_ctrl_c_gets_through(fault, paths, workers):
         assert delivered(loader) == [0, 1, 2]
 
 
-def test_one_ctrl_c_stops_a_cache(fault, paths, tmp_path):
+@pytest.mark.parametrize("opens", range(5))
+def test_one_ctrl_c_stops_a_cache(fault, paths, tmp_path, opens):
+    """A source is opened for its stamp, twice for its index, and twice to be fetched."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
     clips = ClipSet(paths[1:2])
-    clips.windows(length_s=1)
-    fault.set("read", "b.ts", after=4, stalls=True)  # The first four are for its stamp.
+    fault.set("open", paths[1], after=opens, stalls=True)
     interrupt_when_struck(fault)
     with pytest.raises(KeyboardInterrupt):
         clips.cache(tmp_path / "cache", short_side=16)
     fault.clear()
     assert len(clips.cache(tmp_path / "cache", short_side=16)) == 1
+
+
+def test_one_ctrl_c_stops_a_cache_whose_encoder_has_stalled(fault, paths, tmp_path):
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    fault.set("open", tmp_path / "cache/.partial/", stalls=True)
+    interrupt_when_struck(fault)
+    with pytest.raises(KeyboardInterrupt):
+        ClipSet(paths[:1]).cache(tmp_path / "cache", short_side=16)
 
 
 @pytest.mark.parametrize("command", ["inspect", "preview", "train"])

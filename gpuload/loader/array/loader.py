@@ -12,6 +12,7 @@ import torch
 
 from gpuload._common import checks
 from gpuload._common.wording import counted
+from gpuload._common.workers import call_watched
 from gpuload.arrays.column import Arrays
 from gpuload.arrays.dataset import Dataset, Inputs
 from gpuload.arrays.windows import ArrayWindows
@@ -124,7 +125,7 @@ class ArrayLoader(Loader[IndexedArrays]):
 
     @cached_property
     def _data(self) -> Dataset:
-        return Dataset(self._inputs)
+        return call_watched(partial(Dataset, self._inputs), self._runtime.timeout_s)
 
     def _identify(self) -> state.Identity:
         return state.identify_arrays(self._options, self._data)
