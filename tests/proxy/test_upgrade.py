@@ -1,14 +1,17 @@
 """A proxy of an older index format is checked once, and never served if it may be wrong."""
 
 import errno
+import json
 import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from helpers.paths import CORPUS, STORED
+from helpers.videos import numbers
 
-from gpuload import ClipError, ClipSet
+from gpuload import ClipError, ClipSet, VideoLoader
 from gpuload._common.errors import BadVideoError
 from gpuload.index import storage, store
 
@@ -99,3 +102,28 @@ def test_a_read_only_cache_gives_only_the_proxies_that_are_right(indexed, monkey
     with pytest.warns(UserWarning, match="read-only"):
         assert cache(on_error="skip", manifest="other.json") == ["right.mp4"]
     assert (proxies(), Path("cache/proxies.jsonl").read_bytes()) == before
+
+
+def test_what_the_first_release_misread_is_made_again(tmp_path, reads):
+    """That release made the stored cache from three files of the corpus, and got two wrong."""
+    folder = Path(shutil.copytree(STORED / "format-1.misread-cache", tmp_path / "cache"))
+    names = ["h264_bt709.mp4", "mpeg4_bframes_gaps.avi", "qtrle_gray.mov"]
+    for name in names:
+        os.utime(shutil.copy(CORPUS / name, tmp_path), (1_700_000_000,) * 2)  # As they were then.
+    answers = json.loads((CORPUS / "expected.json").read_text(encoding="utf-8"))
+
+    def are_right(clips):
+        return [
+            numbers(batch) == [answers[name]["frames"]]
+            and batch.times_s[0].tolist() == pytest.approx(answers[name]["times_s"], abs=1e-3)
+            for name, batch in zip(names, VideoLoader(clips, device="cpu"), strict=True)
+        ]
+
+    assert are_right(ClipSet.from_file(folder / "clips.json")) == [True, False, False]
+    kept = (folder / names[0]).stat().st_mtime_ns
+    sources = ClipSet(tmp_path / name for name in names)
+    cached = sources.cache(folder, short_side=96, fps=30)
+    assert are_right(ClipSet.from_file(folder / "clips.json")) == [True, True, True]
+    assert (folder / names[0]).stat().st_mtime_ns == kept
+    reads.clear()
+    assert (sources.cache(folder, short_side=96, fps=30), reads) == (cached, [])
