@@ -6,9 +6,9 @@ from functools import partial
 import av
 
 from gpuload.fetch.types import PacketRun
-from gpuload.index.bitstream import length_size, nal_units
 from gpuload.index.decoders import new_decoder, numbered_packet
 from gpuload.index.types import StreamInfo
+from gpuload.index.units import length_size, nal_units
 
 _TRAILING = 1
 _INTER_PICTURES = range(10)
@@ -40,7 +40,7 @@ def has_doubtful_header(stream: StreamInfo, runs: list[PacketRun]) -> bool:
     decoder = new_decoder(stream)
     decoder.skip_frame = "NONKEY"  # It reads a picture's header before it skips the picture.
     try:
-        decoder.decode(numbered_packet(framed, 0, keyframe=False))
+        decoder.decode(numbered_packet(stream, 0, framed, is_keyframe=False))
     except av.FFmpegError:
         return True
     return False

@@ -2,8 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -35,11 +34,11 @@ class RowPart:
     slots: Integers
     """The number of the frame in each slot. It may repeat, but never goes back."""
     crop: StoredCrop
+    frames: Integers = field(init=False)
+    """The frames of the slots, each once."""
 
-    @cached_property
-    def frames(self) -> Integers:
-        """Those frames, each once."""
-        return np.unique(self.slots)
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "frames", np.unique(self.slots))
 
 
 class Span(NamedTuple):

@@ -2,12 +2,10 @@
 
 import mmap
 import os
-import threading
 import warnings
 
 from torch.utils.data import IterableDataset, get_worker_info
 
-from gpuload.fetch.types import RowPart
 from gpuload.loader.ranks import Ranks
 
 _MARK_BYTES, _MARKS = 8, 512
@@ -29,16 +27,6 @@ def require_same_process(process: int) -> None:
 def leave_untouched(work: object) -> None:
     """Keep what a parent's threads were using. To stop or free it would wait for them for ever."""
     _parents_work.append(work)
-
-
-def _free_shared_lock() -> None:
-    """Python 3.11 has one lock for a cached property of all objects. Decoding threads take this."""
-    if (frames := vars(RowPart).get("frames")) and hasattr(frames, "lock"):
-        frames.lock = threading.RLock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_free_shared_lock)
 
 
 class WorkerWarning:

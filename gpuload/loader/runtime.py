@@ -10,6 +10,7 @@ import torch
 
 from gpuload._common import checks
 from gpuload._common.messages import Message
+from gpuload._common.quoting import brief
 from gpuload._common.workers import default_threads
 
 
@@ -43,7 +44,7 @@ def parse_device(device: torch.device | str | int | None) -> torch.device | None
         return None if device is None else torch.device(device)
     except (RuntimeError, TypeError) as error:
         raise ValueError(
-            f"device must be 'cpu', 'cuda', 'cuda:1', another torch device or None, got {device!r}."
+            f"device must be 'cpu', 'cuda', 'cuda:1', another torch device or None, got {brief(device)}."
         ) from error
 
 

@@ -32,7 +32,7 @@ def test_no_error_repeats_a_huge_argument(call, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "clips.csv").write_text("path,label\na.mp4,hop\n")
     lengths = {}
-    for name in signature(call).parameters.keys() - {"device"}:
+    for name in signature(call).parameters:
         for number, value in enumerate(HUGE):
             try:
                 call(**CALLS[call] | {name: value})

@@ -6,9 +6,9 @@ import pytest
 import torch
 from helpers.cli import refuse, run, succeed
 from helpers.paths import CORPUS
-from helpers.videos import remux, ruin
+from helpers.videos import numbers, remux, ruin
 
-from gpuload import Clip, ClipSet, VideoLoader
+from gpuload import Clip, ClipError, ClipSet, VideoLoader
 
 
 def report(*arguments):
@@ -88,6 +88,24 @@ def test_decoding_finds_what_indexing_cannot(barcodes, tmp_path):
     assert report(tmp_path)["ok"]
     (bad,) = report(tmp_path, "--decode")["broken"]
     assert bad["path"] == str(tmp_path / "bad.mp4")
+
+
+def test_every_backend_refuses_the_damage_that_decoding_has_found(case, tmp_path, monkeypatch):
+    def ruin_two(number, packet):
+        return ruin(19, packet) if number in (13, 49) else None
+
+    monkeypatch.setenv("GPULOAD_INDEX_DIR", str(tmp_path / "indexes"))
+    path = remux(case.video(), tmp_path / "a.mp4", ruin_two)
+    assert not report(path, "--decode")["ok"]
+    for start_s in (2.1, 5.7):
+        with pytest.raises(ClipError, match="`gpuload inspect --decode` found it damaged at"):
+            case.batch([Clip(path, start_s, start_s + 0.1)])
+    good = case.batch([Clip(path, 0, 1.3), Clip(path, 2.4, 4.8)])
+    assert numbers(good) == [list(range(13)), list(range(24, 48))]
+    assert not report(path, "--decode")["ok"]
+
+    shutil.copy(case.video(), path)
+    assert numbers(case.batch([path])) == [list(range(60))]
 
 
 @pytest.mark.parametrize(("dtype", "prefetch"), [("uint8", 2), ("float16", 0), ("float32", 5)])

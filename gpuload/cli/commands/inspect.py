@@ -31,7 +31,9 @@ def _bytes(text: str) -> int:
 @click.option(
     "--memory", type=_bytes, metavar="SIZE", default="1GB", help="Find the frame_budget for this."
 )
-@click.option("--decode", is_flag=True, help="Also decode every frame, to find more damage.")
+@click.option(
+    "--decode", is_flag=True, help="Also decode every frame, to find damage and record it."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print the whole report as JSON.")
 @loading_options(
     *("fps", "num_frames", "short_side", "size", "dtype"),

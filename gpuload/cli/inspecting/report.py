@@ -1,6 +1,5 @@
 """What ``gpuload inspect`` finds out, as the JSON values that docs/commands.md describes."""
 
-import warnings
 from bisect import bisect_right
 from collections import Counter
 from pathlib import Path
@@ -9,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from gpuload._common.progress import progress
+from gpuload.cli.inspecting.damage import decode_and_record
 from gpuload.clips import Clip
 from gpuload.clips.errors import ClipError, as_clip_error
 from gpuload.clipset import ClipSet
 from gpuload.labels.classes import class_counts
 from gpuload.labels.heads import by_head, head_name
-from gpuload.loader import VideoLoader
 from gpuload.loader.runtime import settle_device
 from gpuload.loader.video.describe import held_bytes
 from gpuload.loader.video.indexing import IndexedClips
@@ -31,12 +30,11 @@ def make_report(
     clips: ClipSet, loading: dict[str, Any], *, memory_bytes: int, decode: bool
 ) -> dict[str, Any]:
     settings = settings_for(clips, **loading)
-    threads = settings.runtime.threads
     # A loader does the same, but here no number of failures stops it.
     indexed = IndexedClips(settings, settle_device(settings.runtime.device))
     durations_s, broken = _read_indexes(indexed)
     if decode:
-        broken |= _decode([path for path in indexed.files if path not in broken], threads)
+        broken |= decode_and_record(indexed.files, broken, indexed.store, settings.runtime)
     failed = {n: error.reason for n, error in sorted(indexed.errors.items())}
     unread = {clips[n].path: why for n, why in failed.items() if clips[n].path not in durations_s}
     missing = dict.fromkeys(path for path in unread if not exists(path))
@@ -91,27 +89,6 @@ def _read_indexes(indexed: IndexedClips) -> tuple[dict[Path, float], dict[Path, 
         if index.damage:
             damage[path] = f"{index.damage}. Only its first {index.duration_s:.3f} s can be read."
     return durations_s, damage
-
-
-def _decode(paths: list[Path], threads: int) -> dict[Path, str]:
-    """Decode whole files with PyAV, which notices the most damage."""
-    if not paths:
-        return {}
-    loader = VideoLoader(
-        paths,
-        size=8,
-        crop="stretch",
-        max_frames=2**31,
-        backend="pyav",
-        device="cpu",
-        num_workers=threads,
-        prefetch=2 * threads,
-        on_error="skip",
-        max_error_share=1,
-    )
-    with loader, warnings.catch_warnings(action="ignore"):
-        batches = progress(loader, "Decoding", "file")
-        return {error.clip.path: error.reason for batch in batches for error in batch.errors}
 
 
 def _classes(clips: ClipSet) -> dict[str, list[dict[str, Any]]]:
