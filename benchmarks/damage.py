@@ -2,16 +2,21 @@
 
 Real footage is encoded with each codec. A trial overwrites 1 to 8 bytes of one packet with random
 ones, and loads the whole file. The result is compared with the same backend's for the clean file.
+With --cost, decord is timed on the clean file instead, with and without its checks.
 """
 
 import logging
 import random
+import statistics
+import time
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import distribution
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import av
 import click
@@ -20,20 +25,26 @@ import torch
 
 import gpuload
 from gpuload._common.encode import write_video
+from gpuload.decode import decord_hevc
 from gpuload.decode.choices import BackendName
+from gpuload.decode.decord_damage import Watcher
 
 _X264 = {"crf": "23", "g": "24"}
+_X265 = "keyint=24:open-gop=0:log-level=none:frame-threads=1"
 CODECS = {
     "h264": ("libx264", _X264),
     "h264-cavlc": ("libx264", _X264 | {"profile": "baseline"}),
-    "hevc": ("libx265", {"x265-params": "keyint=24:open-gop=0:log-level=none:frame-threads=1"}),
+    "hevc": ("libx265", {"x265-params": _X265}),
+    "hevc-no-wpp": ("libx265", {"x265-params": f"{_X265}:wpp=0"}),
     "vp9": ("libvpx-vp9", {"g": "24", "crf": "32", "b": "0", "cpu-used": "4"}),
     "mpeg4": ("mpeg4", {"g": "24", "bf": "2", "b": "800k"}),
 }
 BACKENDS: tuple[BackendName, ...] = ("pyav", "decord", "auto")
 VERDICTS = ("refused", "unnoticed", "harmless")
 
-_FRAMES = 48
+_RATES_HEADING = "Codec", "Backend", "Refused", "Wrong, unnoticed", "Harmless", "Of PyAV's refusals"
+_COST_HEADING = "Codec", "Frames in the clip", "Added CPU time"
+_FRAMES, _FPS = 48, 25
 _MOST_BYTES = 8
 _HEADER_BYTES = 8
 """So much of each packet is spared, as the framing is checked before any backend sees it."""
@@ -45,7 +56,7 @@ def encode(codec: str, path: Path) -> Path:
     with av.open(str(footage)) as container:
         frames = islice(container.decode(video=0), _FRAMES)
         pictures = (np.asarray(frame.to_ndarray(format="rgb24"), np.uint8) for frame in frames)
-        write_video(path, pictures, fps=25, encoder=encoder, options=options)
+        write_video(path, pictures, fps=_FPS, encoder=encoder, options=options)
     return path
 
 
@@ -84,7 +95,7 @@ def judge(video: torch.Tensor | None, right: torch.Tensor) -> str:
     return "harmless" if torch.equal(video, right) else "unnoticed"
 
 
-def table_rows(codec: str, clean: Path, trials: int, seed: int) -> Iterator[str]:
+def rate_rows(codec: str, clean: Path, trials: int, seed: int) -> Iterator[str]:
     loaded = {backend: load(clean, backend) for backend in BACKENDS}
     rights = {backend: video for backend, video in loaded.items() if video is not None}
     verdicts = [
@@ -99,19 +110,51 @@ def table_rows(codec: str, clean: Path, trials: int, seed: int) -> Iterator[str]
         yield f"| {' | '.join(cells)} | {shared} of {len(pyav_refused)} |"
 
 
+def cost_rows(codec: str, clean: Path, trials: int) -> Iterator[str]:
+    """Time pairs of epochs, so that a busy machine slows both alike."""
+    for frames in (8, _FRAMES):
+        clip = gpuload.Clip(clean, 0, frames / _FPS)
+        loader = gpuload.VideoLoader([clip], backend="decord", device="cpu", index_dir=False)
+        ratios = []
+        for _ in range(trials):
+            with _unchecked():
+                unchecked_s = _cpu_seconds(loader)
+            ratios.append(_cpu_seconds(loader) / unchecked_s)
+        yield f"| {codec} | {frames} | {statistics.median(ratios) - 1:+.1%} |"
+
+
+@contextmanager
+def _unchecked() -> Iterator[None]:
+    with (
+        patch.object(Watcher, "watch", lambda *_: None),
+        patch.object(decord_hevc, "has_doubtful_header", lambda *_: False),
+        patch.object(decord_hevc, "without_sei", lambda _, runs: runs),
+    ):
+        yield
+
+
+def _cpu_seconds(loader: gpuload.VideoLoader) -> float:
+    start = time.process_time()
+    list(loader)
+    return time.process_time() - start
+
+
 @click.command(help=__doc__)
 @click.argument("codecs", nargs=-1, type=click.Choice(list(CODECS)))
-@click.option("--trials", default=200, show_default=True, help="Overwrites for each codec.")
+@click.option("--trials", default=200, show_default=True, help="For each codec.")
 @click.option("--seed", default=0, show_default=True)
-def main(codecs: tuple[str, ...], trials: int, seed: int) -> None:
+@click.option("--cost", is_flag=True, help="Time the checks.")
+def main(codecs: tuple[str, ...], trials: int, seed: int, cost: bool) -> None:
     logging.getLogger("gpuload").setLevel(logging.ERROR)  # Each loader would name its backend.
-    click.echo("| Codec | Backend | Refused | Wrong, unnoticed | Harmless | Of PyAV's refusals |")
-    click.echo("|---|---|---|---|---|---|")
+    heading = _COST_HEADING if cost else _RATES_HEADING
+    click.echo(f"| {' | '.join(heading)} |\n{'|---' * len(heading)}|")
     with TemporaryDirectory() as folder:
-        for codec in codecs or CODECS:
+        for codec in codecs or (("h264", "hevc") if cost else CODECS):
             clean = encode(codec, Path(folder, f"{codec}.mp4"))
-            for row in table_rows(codec, clean, trials, seed):
-                click.echo(row)
+            rows = (
+                cost_rows(codec, clean, trials) if cost else rate_rows(codec, clean, trials, seed)
+            )
+            click.echo("\n".join(rows))
 
 
 if __name__ == "__main__":

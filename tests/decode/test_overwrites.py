@@ -168,11 +168,12 @@ next(batches)
     assert subprocess.run(command, capture_output=True, timeout=120).returncode == 0
 
 
-def test_the_benchmark_gives_each_trial_one_verdict(clean, monkeypatch):
+def test_the_benchmark_runs(clean, barcodes, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
-    from damage import table_rows
+    from damage import cost_rows, rate_rows
 
-    rows = [row.split(" | ") for row in table_rows("h264", clean["h264"], trials=4, seed=0)]
+    rows = [row.split(" | ") for row in rate_rows("h264", clean["h264"], trials=4, seed=0)]
     assert [row[1] for row in rows] == ["pyav", "decord", "auto"]
     assert [sum(map(int, row[2:5])) for row in rows] == [4, 4, 4]
     assert int(rows[0][2]) > 0
+    assert [row[-3:] for row in cost_rows("hevc", barcodes("hevc"), trials=1)] == ["% |"] * 2
