@@ -67,7 +67,7 @@ class Watcher:
         """Call this before the first frame is read, and its result while the reader is alive."""
         decoder = _pointer_at(reader._handle.value + _DECODER_IN_READER).value
         context = _pointer_at(decoder + _CONTEXT_IN_DECODER).value
-        if codec == "hevc":  # Its log is no guide: it has a line for each frame of Dolby Vision.
+        if codec == "hevc":  # Most of its errors are never logged.
             self._library.av_opt_set(context, b"err_detect", b"explode", 0)
         return self._listen(context) if codec == "h264" else None
 
