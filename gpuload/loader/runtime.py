@@ -44,7 +44,8 @@ def parse_device(device: torch.device | str | int | None) -> torch.device | None
         return None if device is None else torch.device(device)
     except (RuntimeError, TypeError) as error:
         raise ValueError(
-            f"device must be 'cpu', 'cuda', 'cuda:1', another torch device or None, got {brief(device)}."
+            "device must be 'cpu', 'cuda', 'cuda:1', another torch device or None, "
+            f"got {brief(device)}."
         ) from error
 
 

@@ -43,7 +43,7 @@ recordings = st.fixed_dictionaries(
         "gop": st.sampled_from([4, 9, 16]),
         "open_gop": st.booleans(),
         "quality": st.sampled_from([18, 23, 34]),
-        "steps": st.lists(st.sampled_from([1, 1, 1, 1, 1, 2, 3]), min_size=18, max_size=30),
+        "steps": st.lists(st.sampled_from([1, 1, 1, 1, 1, 2, 3]), min_size=12, max_size=24),
     }
 )
 
@@ -66,7 +66,7 @@ def test_joined_cut_and_copied_files(
         (own["gop"], b_frames, own["open_gop"], own["quality"], own["steps"]) for own in parts
     ):
         path = folder / f"{first}{'.avi' if codec == 'msmpeg4' else '.mp4'}"
-        stamps = np.cumsum([0, *steps, 1, 1, 1, 1]).tolist()  # Then the parts do not overlap.
+        stamps = np.cumsum([0, 1, 1, *steps, 1, 1, 1, 1]).tolist()  # Then the parts do not overlap.
         paths.append(
             record(path, codec, encoder_options(codec, *structure), stamps=stamps, first=first)
         )

@@ -21,9 +21,11 @@ def hold_at_most(monkeypatch, size):
 
 def test_pieces_give_the_same_pixels(case, monkeypatch):
     clips = [case.video(), Clip(case.video(), 2.2, 4.1)]
-    whole = case.batch(clips, fps=4)
+    loader = case.loader(clips, fps=4, batch_size=2)
+    (whole,) = loader
     hold_at_most(monkeypatch, int(build_index(case.video()).sizes.sum()) // 10)
-    assert case.batch(clips, fps=4).video.equal(whole.video)
+    (in_pieces,) = loader
+    assert in_pieces.video.equal(whole.video)
 
 
 @pytest.mark.parametrize("suffix", [".mkv", ".ts", ".h264"])

@@ -26,7 +26,10 @@ def copy(source, target, *, first_keyframe=0, bitstream_filter=None, to_pipe=Fal
         stream = output.add_stream_from_template(original)
         if target.suffix == ".avi":
             stream.time_base = 1 / Fraction(original.guessed_rate)
-        rewriter = BitStreamFilterContext(bitstream_filter or "null", original)
+        # A filter may change the headers, but would also copy a tag that not every muxer takes.
+        rewriter = BitStreamFilterContext(
+            bitstream_filter or "null", original, stream if bitstream_filter else None
+        )
         packets = [packet for packet in container.demux(original) if packet.size]
         keyframes = [number for number, packet in enumerate(packets) if packet.is_keyframe]
         packets = packets[keyframes[min(first_keyframe, len(keyframes) - 1)] :]
