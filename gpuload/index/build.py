@@ -18,7 +18,6 @@ from gpuload.index.mp4_tables import read_tables
 from gpuload.index.opening import Opening, read_opening
 from gpuload.index.preambles import preamble_at
 from gpuload.index.scan import scan_packets
-from gpuload.index.sequence import may_reorder
 from gpuload.index.stills import index_still
 from gpuload.index.survey import Survey
 from gpuload.index.timeline import Clock, Evidence, build_timeline
@@ -67,7 +66,7 @@ def build_index(path: Path, max_frame_pixels: int = MAX_FRAME_PIXELS) -> VideoIn
     entries = {number: entry for number, entry in entries.items() if number < len(table.sizes)}
     keyframes = choose_keyframes(flagged, entries, timeline.order)
     is_in_order = timeline.follows_stamps and bool((np.diff(timeline.frame_packets) > 0).all())
-    saw_no_b_picture = listed is not None and survey.first_b_picture is None
+    saw_no_b_picture = listed is not None and not survey.b_pictures
     return VideoIndex(
         path=path,
         fingerprint=fingerprint,
@@ -86,7 +85,7 @@ def build_index(path: Path, max_frame_pixels: int = MAX_FRAME_PIXELS) -> VideoIn
         damage=table.damage.reason if table.damage else None,
         preambles=survey.headers.preambles,
         has_unflagged_keyframes=keyframes.has_unflagged,
-        assumes_no_b_pictures=is_in_order and saw_no_b_picture and may_reorder(opening.stream),
+        assumes_no_b_pictures=is_in_order and saw_no_b_picture and survey.may_reorder,
         misread_by_format_1=has_false_flags or not is_first or was_misread(evidence, timeline),
     )
 

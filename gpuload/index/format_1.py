@@ -8,7 +8,7 @@ from gpuload.index.types import MISSING, SAME_TIME_S
 
 def was_misread(evidence: Evidence, timeline: Timeline) -> bool:
     """A few files that it got right count too, which only costs building their proxies again."""
-    opening, table, clock, survey, _ = evidence
+    opening, _, clock, survey, _ = evidence
     if survey.headers.preambles or survey.unshown or opening.stream.palette:
         return True
     if opening.start or not opening.start_is_flagged:
@@ -16,10 +16,11 @@ def was_misread(evidence: Evidence, timeline: Timeline) -> bool:
     if timeline.follows_stamps:
         return False
 
-    # It trusted rising timestamps if the first pictures were in order. AVI was always decoded.
+    # It mostly trusted the timestamps, unless it knew from the start that they lacked the order.
     stamps = evidence.stamps[timeline.frame_packets]
-    only_rise = (table.pts != MISSING).all() and (np.diff(table.pts) > 0).all()
-    if only_rise and (np.diff(timeline.frame_packets) < 0).any() and clock.format != "avi":
+    knew = clock.format == "avi" and opening.stream.reorder_depth
+    is_stamped = (stamps != MISSING).all() and clock.format != "mpeg"
+    if is_stamped and (np.diff(stamps) < 0).any() and not knew:
         return True
     if (evidence.stamps == MISSING).any() or clock.format == "mpeg":
         former_s = np.arange(len(stamps)) * clock.frame_s

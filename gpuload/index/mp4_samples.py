@@ -1,10 +1,11 @@
 """Surveying an MP4 from a few of its packets. Reading more would cost a seek for each."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from gpuload.index.bitstream import Entry
 from gpuload.index.keyframes import in_long_gops
-from gpuload.index.sequence import may_reorder
 from gpuload.index.survey import HEAD_BYTES, Survey
 from gpuload.index.trials import decode_alone
 from gpuload.index.types import Integers, NumberedPacket, PacketTable, StreamInfo
@@ -15,6 +16,7 @@ _WHOLE_KEYFRAMES = 4
 _FEW_KEYFRAMES = 32
 """With up to this many keyframes, the start of each is read."""
 _PLACES_FOR_B_PICTURES = 16
+_KEPT_READS = 64
 _GROUP_PACKETS = 24
 _MARKER_BYTES = 64
 _SMALLEST_PACKETS = 8
@@ -27,7 +29,7 @@ def sample_packets(file: SourceFile, stream: StreamInfo, table: PacketTable) -> 
     whole = _spread(keyframes, _WHOLE_KEYFRAMES)
     small = np.flatnonzero(table.sizes <= _MARKER_BYTES)
     smallest = small[np.argsort(table.sizes[small], kind="stable")[:_SMALLEST_PACKETS]]
-    heads = {0, *smallest.tolist(), *small[-1:].tolist(), *_places_for_b_pictures(stream, table)}
+    heads = {0, *smallest.tolist(), *small[-1:].tolist()}
     if stream.codec in NAL_CODECS and len(keyframes) <= _FEW_KEYFRAMES:
         heads.update(keyframes.tolist())
     largest = _largest_in_long_gops(table, keyframes)
@@ -41,12 +43,18 @@ def sample_packets(file: SourceFile, stream: StreamInfo, table: PacketTable) -> 
         more.update(small.tolist())
     if not table.keyframe[list(survey.entries)].all():
         more.update(largest.tolist())
-    return sampler.survey(whole, heads | more) if more else survey
+    if more:
+        survey = sampler.survey(whole, heads | more)
+    # Timestamps that only rise are wrong if there are B pictures.
+    if survey.may_reorder and (np.diff(table.pts) > 0).all():
+        survey = sampler.survey(whole, heads | more | _places_for_b_pictures(table))
+    return survey
 
 
 class _Sampler:
     def __init__(self, file: SourceFile, stream: StreamInfo, table: PacketTable) -> None:
-        self._file, self._stream, self._table = file, stream, table
+        self._stream, self._table = stream, table
+        self._read_at = lru_cache(_KEPT_READS)(file.read_at)  # A second survey reads them again.
 
     def survey(self, whole: list[int], heads: set[int]) -> Survey:
         survey = Survey(self._stream)
@@ -68,25 +76,21 @@ class _Sampler:
         return survey.entries[last] >= Entry.OPEN and not decode_alone(self._stream, packet)
 
     def _read(self, number: int) -> bytes:
-        return self._file.read_at(self._table.positions[number], self._table.sizes[number])
+        return self._read_at(self._table.positions[number], self._table.sizes[number])
 
     def _head(self, number: int) -> memoryview | None:
         """Return the start of a packet, with zeros for the rest, if its codec allows that."""
         size = int(self._table.sizes[number])
         if self._stream.codec not in NAL_CODECS or size <= HEAD_BYTES:
             return None
-        head = self._file.read_at(self._table.positions[number], HEAD_BYTES)
+        head = self._read_at(self._table.positions[number], HEAD_BYTES)
         return memoryview(head.ljust(size, b"\0") if length_size(self._stream) else head)
 
 
-def _places_for_b_pictures(stream: StreamInfo, table: PacketTable) -> list[int]:
-    """Timestamps that only rise are wrong if there are B pictures, so some are looked for."""
-    if (np.diff(table.pts) < 0).any() or not may_reorder(stream):
-        return []
-    firsts = _spread(np.flatnonzero(~table.keyframe), _PLACES_FOR_B_PICTURES)
-    return [
-        number for first in firsts for number in (first, first + 1) if number < len(table.sizes)
-    ]
+def _places_for_b_pictures(table: PacketTable) -> set[int]:
+    """Of two packets in a row, one is mostly a B picture if the stream has them."""
+    firsts = _spread(np.flatnonzero(~table.keyframe[:-1]), _PLACES_FOR_B_PICTURES)
+    return {number for first in firsts for number in (first, first + 1)}
 
 
 def _largest_in_long_gops(table: PacketTable, keyframes: Integers) -> Integers:

@@ -47,6 +47,7 @@ class HeadersInForce:
         self._stream = stream
         self._stated = self._headers_of_container(stream.extradata)
         self._in_force = dict(self._stated)
+        self.have_changed = False
         self._changes: list[Preamble] = []
         self._are_needed = False
         self._keyframes_have_own: set[bool] = set()
@@ -55,6 +56,11 @@ class HeadersInForce:
     def preambles(self) -> tuple[Preamble, ...]:
         """There are none if each keyframe needs only its own headers or the container's."""
         return tuple(self._changes) if self._are_needed else ()
+
+    @property
+    def latest(self) -> bytes:
+        """The preamble of the last keyframe so far."""
+        return self._changes[-1].data if self._are_needed else b""
 
     @property
     def come_in_some_keyframes_only(self) -> bool:
@@ -69,6 +75,10 @@ class HeadersInForce:
     def take_packet(self, number: int, data: memoryview, *, is_keyframe: bool) -> None:
         own = self._headers_of_packet(data)
         self._in_force |= own
+        self.have_changed |= any(
+            name != _ENCODER and header != self._stated.get(name)
+            for name, header in self._in_force.items()
+        )
         if not is_keyframe:
             return
         self._keyframes_have_own.add(bool(own.keys() - {_ENCODER}))

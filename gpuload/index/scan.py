@@ -96,7 +96,8 @@ class _Scan:
         if packet.is_keyframe or len(self._gop) == _LONGEST_CHECKED_GOP:
             self._gop = []
         if self._format in STATES_NO_LENGTH and (self._gop or packet.is_keyframe):
-            self._gop.append(NumberedPacket(len(self), bytes(packet), packet.is_keyframe))
+            headers = b"" if self._gop else self.survey.headers.latest
+            self._gop.append(NumberedPacket(len(self), headers + bytes(packet), packet.is_keyframe))
         known = (MISSING if x is None else x for x in (packet.pos, packet.pts, packet.dts))
         self.rows.extend((*known, packet.size, packet.is_keyframe, packet.is_discard))
         self.last_duration = packet.duration or 0

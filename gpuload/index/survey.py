@@ -5,6 +5,7 @@ from collections import deque
 from gpuload._common.errors import BadVideoError
 from gpuload.index.bitstream import PARSED_CODECS, Entry, Picture, picture_reader
 from gpuload.index.preambles import HeadersInForce
+from gpuload.index.sequence import may_reorder
 from gpuload.index.trials import is_intra_only, true_keyframes
 from gpuload.index.types import NumberedPacket, StreamInfo
 from gpuload.index.units import NAL_CODECS, length_size
@@ -20,7 +21,7 @@ class Survey:
         self.entries: dict[int, Entry] = {}
         """What each packet is that the container flags as a keyframe, or that may be one."""
         self.unshown: list[int] = []
-        self.first_b_picture: int | None = None
+        self.b_pictures: list[int] = []
         self.headers = HeadersInForce(stream)
         self._stream = stream
         self._read = picture_reader(stream)
@@ -28,6 +29,11 @@ class Survey:
         self._has_start_codes = stream.codec in NAL_CODECS and not length_size(stream)
         self._spread_keyframes: list[NumberedPacket] = []
         self._last_keyframe: deque[NumberedPacket] = deque(maxlen=1)
+
+    @property
+    def may_reorder(self) -> bool:
+        """Whether pictures may be shown in another order than they are stored in."""
+        return may_reorder(self._stream) or self.headers.have_changed
 
     def add(self, number: int, data: memoryview, *, is_flagged: bool) -> None:
         if self._stream.codec not in PARSED_CODECS:
@@ -47,8 +53,8 @@ class Survey:
             self.entries[number] = picture.entry
         if not picture.is_shown:
             self.unshown.append(number)
-        if picture.is_b and self.first_b_picture is None:
-            self.first_b_picture = number
+        if picture.is_b:
+            self.b_pictures.append(number)
 
     def reaches_picture(self, head: memoryview) -> bool:
         """Whether the start of a packet is enough for :meth:`add`."""

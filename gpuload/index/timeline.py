@@ -9,13 +9,13 @@ from gpuload._common.errors import BadVideoError
 from gpuload.index import times
 from gpuload.index.bitstream import MPEG4_PLACEHOLDER_BYTES, PARSED_CODECS, Entry
 from gpuload.index.opening import Opening
-from gpuload.index.sequence import may_reorder
 from gpuload.index.survey import Survey
 from gpuload.index.trials import decoded_order
 from gpuload.index.types import MISSING, SILENT, Integers, NumberedPacket, PacketTable
 
 _TRIAL_PACKETS = 32
 _DEEPEST_REORDER = 16
+_FINE_TICKS_A_FRAME = 8
 _NO_DISPLAY_TIMES = ("avi", "asf")
 
 
@@ -129,8 +129,9 @@ def _unbroken(times_s: times.Seconds, step_s: float) -> int:
 
 def _stamps_give_order(evidence: Evidence, pictures: Integers) -> bool:
     """Whether each of these packets gives one picture, and their timestamps give the order."""
-    stream, stamps = evidence.opening.stream, evidence.stamps[pictures]
-    if (np.diff(np.sort(stamps)) == 0).any():
+    stream, survey, stamps = evidence.opening.stream, evidence.survey, evidence.stamps[pictures]
+    steps = np.diff(np.sort(stamps))
+    if (steps == 0).any():
         return False
     if stream.codec == "mpeg4" and evidence.table.sizes.min() <= MPEG4_PLACEHOLDER_BYTES:
         return False
@@ -138,14 +139,25 @@ def _stamps_give_order(evidence: Evidence, pictures: Integers) -> bool:
         stream.reorder_depth or not _starts_at_entry(evidence)
     ):
         return False
+    # Where a join would make the clock go back, FFmpeg sets timestamps one tick apart.
+    only_rise = bool((np.diff(stamps) > 0).all())
+    is_reordered = bool(survey.b_pictures) or not only_rise
+    if is_reordered and (steps == 1).any() and np.median(steps) > _FINE_TICKS_A_FRAME:
+        return False
 
     # A careless muxer stamps pictures in decoding order. A trial clears only what it reaches.
-    tried, first_b = pictures[:_TRIAL_PACKETS], evidence.survey.first_b_picture
-    is_doubted = bool((np.diff(stamps) > 0).all()) and may_reorder(stream)
-    if is_doubted and (stream.codec not in PARSED_CODECS or (first_b or 0) > tried[-1]):
+    tried = pictures[:_TRIAL_PACKETS]
+    is_last_so_far = stamps == np.maximum.accumulate(stamps)
+    doubted = np.intersect1d(pictures[is_last_so_far], survey.b_pictures)
+    if stream.codec == "hevc" and not only_rise:  # Its B pictures often stand in for P pictures.
+        doubted = doubted[:0]
+    may_hide_b_pictures = only_rise and stream.reorder_depth > 0
+    if (len(doubted) and doubted[0] > tried[-1]) or (
+        may_hide_b_pictures and stream.codec not in PARSED_CODECS
+    ):
         return False
     # The packets of interlaced video may be single fields.
-    if stream.interlaced or (is_doubted and (stream.reorder_depth or first_b is not None)):
+    if len(doubted) or may_hide_b_pictures or stream.interlaced:
         trial = decoded_order(stream, evidence.packets_before(tried[-1] + 1))
         expected = tried[np.argsort(stamps[:_TRIAL_PACKETS])]
         return np.array_equal([picture for picture, _ in trial], expected)
