@@ -66,7 +66,7 @@ class Backend(ABC):
         return None
 
     def drawback(self, index: VideoIndex) -> str | None:
-        """Say why this file would cost far more here than it need, so that ``auto`` passes on."""
+        """Say why a file that it can take is better left to a later backend, under ``auto``."""
         return None
 
     def admit(self, index: VideoIndex) -> Refusal | None:

@@ -49,7 +49,10 @@ def refusal(index: VideoIndex) -> str | None:
 
 
 def drawback(index: VideoIndex) -> str | None:
-    """Say why this file's cuts would be far larger as MP4s than as bare packets."""
+    """Say why this file's cuts would be far larger as MP4s, or less safe, than as bare packets."""
+    is_unstated = index.stream.codec == "hevc" and not index.stream.reorder_depth
+    if is_unstated and (np.diff(index.frame_packets) < 0).any():  # PyAV checks the order.
+        return "its pictures are reordered, which its first header rules out"
     if index.has_unflagged_keyframes:
         return "its closed GOPs are long, and have plain I pictures to start from"
     if np.add.reduceat(index.sizes, index.keyframes, dtype=np.int64).max() > MOST_HELD_BYTES:
