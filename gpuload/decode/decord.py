@@ -2,12 +2,9 @@
 
 import ctypes
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from collections.abc import Callable, Generator, Iterator, Sequence
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,10 +12,10 @@ from numpy.typing import NDArray
 from gpuload._common.errors import BackendError, BadVideoError, raise_if_out_of_memory
 from gpuload._common.messages import Message
 from gpuload.decode import decord_hevc, mp4
-from gpuload.decode.base import Bands, HostBackend
+from gpuload.decode.base import Bands, HostBackend, HostFrames
 from gpuload.decode.decord_damage import watcher_for
 from gpuload.decode.pyav import PyAVBackend
-from gpuload.fetch.types import CutRules, DecodeTask, PacketRun, RowPart
+from gpuload.fetch.types import CutRules, DecodeTask, RowPart
 from gpuload.index.bitstream import Entry
 from gpuload.index.types import MAX_FRAME_PIXELS, StreamInfo, VideoIndex
 
@@ -26,12 +23,6 @@ _NO_SUBSTITUTES = "0.000000001"
 """decord's ``fault_tol``. It reads 0 as "no limit", and this share as a limit of 0 frames."""
 
 _PIXEL_FORMATS = ("yuv420p", "yuv422p", "yuv444p", "yuv420p10le")
-
-
-class _Movie(NamedTuple):
-    source: str | SimpleNamespace
-    wanted: list[int]
-    frames: int
 
 
 class DecordBackend(HostBackend[NDArray[np.uint8]]):
@@ -61,6 +52,11 @@ class DecordBackend(HostBackend[NDArray[np.uint8]]):
     def cut_rules(self, stream: StreamInfo, scaled_pixels: int) -> CutRules:
         return CutRules(Entry.CLEAN, sharing="at one scale")  # decord scales before we can crop.
 
+    def decode(self, tasks: Sequence[DecodeTask]) -> Generator[HostFrames]:
+        """decord queues every packet that it is given, so PyAV takes a GOP too long to hold."""
+        is_too_long = any(run.rest for task in tasks for run in task.runs)
+        return PyAVBackend().decode(tasks) if is_too_long else super().decode(tasks)
+
     def cropper(self, part: RowPart) -> Callable[[NDArray[np.uint8]], Iterator[Bands]]:
         y, x = part.crop.y, part.crop.x
 
@@ -78,9 +74,9 @@ class DecordBackend(HostBackend[NDArray[np.uint8]]):
         if stream.codec == "hevc":
             is_suspect = decord_hevc.has_doubtful_header(stream, runs)
             runs = decord_hevc.without_sei(stream, runs)
+        movie = mp4.wrap(stream, runs)
         try:
-            with _as_movie(stream, runs) as movie:
-                is_suspect |= yield from self._read(movie, stream.codec, y.scaled, x.scaled)
+            is_suspect |= yield from self._read(movie, stream.codec, y.scaled, x.scaled)
         except (RuntimeError, self._decord.DECORDError, self._decord.DECORDLimitReachedError) as e:
             raise_if_out_of_memory(e)
             raise BadVideoError("a frame could not be decoded by decord. Replace the file.") from e
@@ -88,11 +84,11 @@ class DecordBackend(HostBackend[NDArray[np.uint8]]):
             deque(PyAVBackend().pictures(task), maxlen=0)
 
     def _read(
-        self, movie: _Movie, codec: str, height: int, width: int
+        self, movie: mp4.Mp4, codec: str, height: int, width: int
     ) -> Generator[NDArray[np.uint8], None, bool]:
         """Yield the wanted pictures, and return whether the decoder may have met damage."""
         reader = self._decord.VideoReader(
-            movie.source,
+            SimpleNamespace(read=lambda: movie.data.data),  # BytesIO would make one more copy.
             width=width,
             height=height,
             num_threads=1,
@@ -100,13 +96,13 @@ class DecordBackend(HostBackend[NDArray[np.uint8]]):
         )
         try:
             suspicion = self._watcher and self._watcher.watch(reader, codec)
-            if len(reader) != movie.frames:
-                raise RuntimeError(f"decord counts {len(reader)} of {movie.frames} frames")
+            if len(reader) != len(movie.packets):
+                raise RuntimeError(f"decord counts {len(reader)} of {len(movie.packets)} frames")
             # decord numbers frames by counting them, so a lost one shows only as a missing last
             # frame. It reports that only if it has returned a frame before, so read both ends.
             next_frame = self._decord.video_reader._CAPI_VideoReaderNextFrame
             wanted, position = set(movie.wanted), 0
-            for number in sorted(wanted | {0, movie.frames - 1}):
+            for number in sorted(wanted | {0, len(movie.packets) - 1}):
                 if number > position:
                     reader.skip_frames(number - position)
                 # next() and DLPack would take twice as long with the GIL held.
@@ -117,21 +113,6 @@ class DecordBackend(HostBackend[NDArray[np.uint8]]):
             return bool(suspicion and suspicion())
         finally:
             del reader  # A traceback would keep it, and its decoding thread, alive.
-
-
-@contextmanager
-def _as_movie(stream: StreamInfo, runs: list[PacketRun]) -> Iterator[_Movie]:
-    """decord takes only a whole file, so a GOP that is too long to hold goes to a temporary one."""
-    if not any(run.rest for run in runs):
-        data, wanted, packets = mp4.wrap(stream, runs)
-        # BytesIO would make one more copy.
-        yield _Movie(SimpleNamespace(read=lambda: data.data), wanted, len(packets))
-        return
-    with TemporaryDirectory(prefix="gpuload-") as folder:
-        path = Path(folder, "cut.mp4")
-        with path.open("wb") as file:
-            wanted, frames = mp4.write(file, stream, runs)
-        yield _Movie(str(path), wanted, frames)
 
 
 def _pixels(array: Any, height: int, width: int) -> NDArray[np.uint8]:

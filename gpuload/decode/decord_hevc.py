@@ -23,14 +23,7 @@ _SLICE_HEADER_BYTES = 250
 def without_sei(stream: StreamInfo, runs: list[PacketRun]) -> list[PacketRun]:
     """Turn SEI into filler. No picture depends on it, but a bad one would fail a strict decoder."""
     hide = partial(_hide_sei, length_size(stream))
-
-    def hidden(run: PacketRun) -> PacketRun:
-        rest = run.rest
-        return run._replace(
-            packets=list(map(hide, run.packets)), rest=rest and (lambda: map(hidden, rest()))
-        )
-
-    return list(map(hidden, runs))
+    return [run._replace(packets=list(map(hide, run.packets))) for run in runs]
 
 
 def has_doubtful_header(stream: StreamInfo, runs: list[PacketRun]) -> bool:
@@ -39,8 +32,7 @@ def has_doubtful_header(stream: StreamInfo, runs: list[PacketRun]) -> bool:
     framed = b"".join(
         (len(header).to_bytes(size_bytes) if size_bytes else b"\0\0\1") + header
         for run in runs
-        for piece in run.pieces()
-        for packet in piece.packets
+        for packet in run.packets
         for header in _headers(packet, size_bytes)
     )
     if not framed:

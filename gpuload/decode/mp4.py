@@ -1,4 +1,4 @@
-"""Wrapping a cut in a small MP4, for the decoders that take only containers.
+"""Wrapping a cut in a small in-memory MP4, for the decoders that take only containers.
 
 decord and DALI both misread users' own containers, so they get one with no edit list, small
 dense timestamps, and only its first packet flagged as a keyframe, so that they never seek.
@@ -9,12 +9,12 @@ source container open, and opening a long file costs more than decoding a short 
 
 import struct
 from collections.abc import Sequence
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gpuload._common.buffers import Bytes, packet_buffers
-from gpuload.fetch.spans import MOST_HELD_BYTES
+from gpuload.fetch.spans import MOST_HELD_BYTES, has_long_gop
 from gpuload.fetch.types import PacketRun
 from gpuload.index.types import StreamInfo, VideoIndex
 
@@ -24,7 +24,6 @@ _SAMPLE_ENTRIES = {
     "vp9": (b"vp09", b"vpcC"),
 }
 
-_HEAD_BYTES = 36
 _RATE = 25
 _IDENTITY = struct.pack(">9i", 1 << 16, 0, 0, 0, 1 << 16, 0, 0, 0, 1 << 30)
 _UNSPECIFIED = 2
@@ -55,64 +54,37 @@ def drawback(index: VideoIndex) -> str | None:
         return "its pictures are reordered, which its first header rules out"
     if index.has_unflagged_keyframes:
         return "its closed GOPs are long, and have plain I pictures to start from"
-    if np.add.reduceat(index.sizes, index.keyframes, dtype=np.int64).max() > MOST_HELD_BYTES:
+    if has_long_gop(index, 0, len(index.sizes)):
         return f"it has a GOP of more than {MOST_HELD_BYTES >> 20} MiB"
     return None
 
 
 def wrap(stream: StreamInfo, runs: Sequence[PacketRun], *, bookend: bool = False) -> Mp4:
-    """Join whole runs that start at clean entries, from a file that has no :func:`refusal`.
+    """Join runs that each start at a clean entry, from a file that has no :func:`refusal`.
 
     With ``bookend``, the last picture is the same as the first.
     """
-    packets = [packet for run in runs for packet in run.packets]
-    ranks, wanted = _numbered(runs, [run.order for run in runs])
+    packets: list[memoryview] = []
+    ranks: list[int] = []  # Each packet's place in the order of display.
+    wanted: list[int] = []
+    for run in runs:
+        rank = {picture: len(packets) + n for n, picture in enumerate(sorted(run.order))}
+        ranks += [rank[picture] for picture in run.order]
+        wanted += [rank[picture] for picture in run.wanted]
+        packets += run.packets
     if bookend and len(packets) > 1:
         ranks.append(len(packets))
         packets.append(packets[0])
-    head, movie = _around_packets(stream, [len(packet) for packet in packets], ranks)
+
+    sizes = [len(packet) for packet in packets]
+    head = _box(b"ftyp", b"isom", bytes(4), b"isom")
+    head += struct.pack(">I4sQ", 1, b"mdat", 16 + sum(sizes))
+    movie = _movie(stream, len(sizes), _sample_table(stream, sizes, ranks, len(head)))
     pieces = [
         np.frombuffer(piece, np.uint8) for piece in (memoryview(head), *packets, memoryview(movie))
     ]
     data = packet_buffers.borrow(sum(map(len, pieces)))
     return Mp4(np.concatenate(pieces, out=data), wanted, packets)
-
-
-def write(file: BinaryIO, stream: StreamInfo, runs: Sequence[PacketRun]) -> tuple[list[int], int]:
-    """Do as :func:`wrap` for runs too long to hold. Return ``Mp4.wanted`` and the frame count."""
-    sizes: list[int] = []
-    orders: list[list[int]] = []
-    file.seek(_HEAD_BYTES)
-    for run in runs:
-        orders.append([])
-        for piece in run.pieces():
-            file.writelines(piece.packets)
-            sizes += map(len, piece.packets)
-            orders[-1] += piece.order
-    ranks, wanted = _numbered(runs, orders)
-    head, movie = _around_packets(stream, sizes, ranks)
-    file.write(movie)
-    file.seek(0)
-    file.write(head)
-    return wanted, len(sizes)
-
-
-def _numbered(runs: Sequence[PacketRun], orders: list[list[int]]) -> tuple[list[int], list[int]]:
-    """Return the place in the MP4's order of display of each packet, and of each wanted frame."""
-    ranks: list[int] = []
-    wanted: list[int] = []
-    for run, order in zip(runs, orders, strict=True):
-        rank = {picture: len(ranks) + n for n, picture in enumerate(sorted(order))}
-        ranks += [rank[picture] for picture in order]
-        wanted += [rank[picture] for picture in run.wanted]
-    return ranks, wanted
-
-
-def _around_packets(stream: StreamInfo, sizes: list[int], ranks: list[int]) -> tuple[bytes, bytes]:
-    """Return what comes before the packets, and what comes after them."""
-    head = _box(b"ftyp", b"isom", bytes(4), b"isom")
-    head += struct.pack(">I4sQ", 1, b"mdat", 16 + sum(sizes))
-    return head, _movie(stream, len(sizes), _sample_table(stream, sizes, ranks, _HEAD_BYTES))
 
 
 def _box(name: bytes, *parts: bytes) -> bytes:

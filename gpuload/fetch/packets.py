@@ -10,8 +10,8 @@ from gpuload.fetch.held import HeldPackets
 from gpuload.fetch.readers import open_reader
 from gpuload.fetch.requests import requests_for
 from gpuload.fetch.runs import run_of
-from gpuload.fetch.spans import pieces_of
-from gpuload.fetch.types import DecodeTask, Fetched, PacketRun, Request, RowPart, Span
+from gpuload.fetch.spans import has_long_gop, pieces_of
+from gpuload.fetch.types import Cut, DecodeTask, Fetched, PacketRun, Request, RowPart, Span
 from gpuload.index.bitstream import Entry
 from gpuload.index.types import VideoFile, VideoIndex
 
@@ -25,7 +25,8 @@ def fetch(request: Request, index: VideoIndex, stopping: Event | None = None) ->
         tasks = {}
         for cut in request.cuts:
             spans = from_true_entries(cut.spans, request.entry, index, packets)
-            tasks[cut] = DecodeTask(cut, [_begin(span, index, packets, stopping) for span in spans])
+            runs = [_begin(span, cut, index, packets, stopping) for span in spans]
+            tasks[cut] = DecodeTask(cut, runs)
     return Fetched(tasks, packets.size)
 
 
@@ -37,8 +38,11 @@ def fetch_alone(part: RowPart, file: VideoFile, index: VideoIndex, entry: Entry)
 
 
 def _begin(
-    span: Span, index: VideoIndex, packets: HeldPackets, stopping: Event | None
+    span: Span, cut: Cut, index: VideoIndex, packets: HeldPackets, stopping: Event | None
 ) -> PacketRun:
+    """Dividing rows into cuts bounds a span, unless its GOP is long or it starts further back."""
+    if span in cut.spans and not has_long_gop(index, span.first, span.stop):
+        return run_of(span, range(span.first, span.stop), index, packets)
     first, *later = pieces_of(index, span)
     run = run_of(span, first, index, packets)
     return run._replace(rest=partial(_read_on, span, later, index, stopping)) if later else run

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from gpuload.fetch.cuts import divide, sharing_groups, whole_cut
-from gpuload.fetch.spans import MOST_HELD_BYTES, pieces_of
+from gpuload.fetch.spans import MOST_HELD_BYTES, has_long_gop, pieces_of
 from gpuload.fetch.types import Cut, CutRules, Request, RowPart, Span
 from gpuload.index.bitstream import Entry
 from gpuload.index.types import VideoFile, VideoIndex
@@ -42,9 +42,8 @@ def _reads_for(spans: Sequence[Span], next_first: int, index: VideoIndex) -> lis
     """``next_first`` is the packet at which the following request starts, or 0 if there is none."""
     reads: list[range] = []
     for span, following in zip(spans, [*(s.first for s in spans[1:]), next_first], strict=True):
-        first_piece, *later = pieces_of(index, span)
-        if later:  # They are read as they are decoded.
-            reads.append(first_piece)
+        if has_long_gop(index, span.first, span.stop):  # The rest is read as it is decoded.
+            reads.append(pieces_of(index, span)[0])
             continue
         # A small gap after a span is read with it, so that the disk need not seek.
         is_near = _size(index, span.stop, following) <= SEEK_WORTH_BYTES

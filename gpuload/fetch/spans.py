@@ -37,6 +37,15 @@ def spans_of(index: VideoIndex, frames: Integers) -> list[Span]:
     return [Span(int(firsts[a]), int(stops[b - 1]), pictures[a:b]) for a, b in edges]
 
 
+def has_long_gop(index: VideoIndex, first: int, stop: int) -> bool:
+    """Whether the part of some GOP that lies in these packets is too long to hold."""
+    sizes = index.sizes[first:stop]
+    if sizes.sum() <= MOST_HELD_BYTES:
+        return False
+    keyframes = index.keyframes[slice(*index.keyframes.searchsorted([first, stop]))]
+    return bool(np.add.reduceat(sizes, keyframes - first, dtype=np.int64).max() > MOST_HELD_BYTES)
+
+
 def pieces_of(index: VideoIndex, span: Span) -> list[range]:
     """Return the span's packets as one range, or as several if it is too long to hold."""
     sizes = index.sizes[span.first : span.stop]

@@ -130,11 +130,10 @@ def _h264(units: list[memoryview]) -> Picture:
         return Picture(Entry.NONE, may_set_up=sets_up, is_shown=False)
     if slices[0][0] & 31 == 5:
         return Picture(Entry.CLEAN, may_set_up=sets_up)
-    entry = Entry.NONE
-    if _starts_intra(slices):
+    entry, (_, first_kind) = Entry.NONE, _h264_slice_start(slices[0])
+    if first_kind == _H264_I and _starts_intra(slices):
         entry = Entry.OPEN if any(map(_has_recovery_point, messages)) else Entry.INTRA
-    is_b = _h264_slice_start(slices[0])[1] == _H264_B
-    return Picture(entry, disposable=not needed, may_set_up=sets_up, is_b=is_b)
+    return Picture(entry, disposable=not needed, may_set_up=sets_up, is_b=first_kind == _H264_B)
 
 
 def _has_recovery_point(sei: memoryview) -> bool:

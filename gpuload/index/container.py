@@ -67,10 +67,12 @@ def demux(
         yield from (packet for packet in container.demux(stream) if packet.size)
 
 
-def require_clear(packet: "av.Packet[av.VideoStream]") -> None:
-    """A decoder would turn an encrypted packet into noise, and might not fail."""
-    if packet.has_sidedata("encryption_info"):
+def side_data(packet: "av.Packet[av.VideoStream]") -> dict[str, bytes]:
+    """Return what the container puts beside a packet, or raise if the packet is encrypted."""
+    found: dict[str, bytes] = {own.data_type: bytes(own) for own in packet.iter_sidedata()}
+    if "encryption_info" in found:  # A decoder would turn it into noise, and might not fail.
         raise BadVideoError(_ENCRYPTED)
+    return found
 
 
 def is_first_video(stream: av.VideoStream) -> bool:

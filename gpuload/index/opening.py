@@ -12,7 +12,7 @@ from av.video.reformatter import ColorRange
 
 from gpuload._common.errors import BadVideoError
 from gpuload.index.bitstream import PARSED_CODECS, Entry, read_picture
-from gpuload.index.container import check_frame_size, demux, require_clear
+from gpuload.index.container import check_frame_size, demux, side_data
 from gpuload.index.mp4_tables import Demuxed
 from gpuload.index.proxies import read_tag
 from gpuload.index.trials import decode_alone
@@ -43,10 +43,10 @@ def read_opening(
     frames: list[av.VideoFrame] = []
     start, start_is_flagged = None, False
     for number, packet in enumerate(demux(container, stream)):
-        require_clear(packet)
+        palette = side_data(packet).get("palette")
         head.append(Demuxed(packet.pos, packet.size, packet.pts))
-        if not number and packet.has_sidedata("palette"):
-            stated = replace(stated, palette=bytes(packet.get_sidedata("palette")))
+        if palette and not number:
+            stated = replace(stated, palette=palette)
         if start is None and _can_start(stated, number, packet):
             start, start_is_flagged = number, packet.is_keyframe
         if start is not None and (frames := packet.decode()):

@@ -2,14 +2,13 @@
 
 from array import array
 from dataclasses import replace
-from typing import Literal
 
 import av
 import numpy as np
 from av.container import InputContainer
 
 from gpuload._common.errors import BadVideoError
-from gpuload.index.container import demux, require_clear
+from gpuload.index.container import demux, side_data
 from gpuload.index.damage import STATES_NO_LENGTH, find_damage
 from gpuload.index.framing import is_padding
 from gpuload.index.opening import Opening
@@ -90,7 +89,6 @@ class _Scan:
         if self.damage and len(self) >= self.damage.packet + lead:
             return False
 
-        require_clear(packet)
         self._follow_settings(packet)
         self.survey.add(len(self), memoryview(packet), is_flagged=packet.is_keyframe)
         if packet.is_keyframe or len(self._gop) == _LONGEST_CHECKED_GOP:
@@ -123,21 +121,15 @@ class _Scan:
                 "it is a chain of several Ogg streams, which is not supported. "
                 "Split it into them, or re-encode it as H.264."
             )
-        if packet.has_sidedata("palette") and _side_data(packet, "palette") != self._info.palette:
+        beside = side_data(packet)
+        if beside.get("palette", self._info.palette) != self._info.palette:
             raise BadVideoError(
                 "its palette changes along the way, which is not supported. Re-encode it as H.264."
             )
-        if packet.has_sidedata("new_extradata"):
-            extradata = _side_data(packet, "new_extradata")
+        if extradata := beside.get("new_extradata"):
             is_followed = self.survey.headers.take_extradata(extradata) and packet.is_keyframe
             if not is_followed and extradata != self._info.extradata:
                 raise BadVideoError(
                     "its container gives the decoder new settings along the way, "
                     "which is not supported. Re-encode it as H.264."
                 )
-
-
-def _side_data(
-    packet: "av.Packet[av.VideoStream]", kind: Literal["palette", "new_extradata"]
-) -> bytes:
-    return bytes(packet.get_sidedata(kind))

@@ -8,7 +8,7 @@ from gpuload.index.preambles import HeadersInForce
 from gpuload.index.sequence import may_reorder
 from gpuload.index.trials import is_intra_only, true_keyframes
 from gpuload.index.types import NumberedPacket, StreamInfo
-from gpuload.index.units import NAL_CODECS, length_size
+from gpuload.index.units import MPEG_CODECS, NAL_CODECS, length_size
 
 HEAD_BYTES = 256
 """This much of a packet mostly reaches the header of its picture."""
@@ -26,7 +26,9 @@ class Survey:
         self._stream = stream
         self._read = picture_reader(stream)
         self._needs_trial = stream.codec not in PARSED_CODECS and not is_intra_only(stream)
-        self._has_start_codes = stream.codec in NAL_CODECS and not length_size(stream)
+        self._has_start_codes = stream.codec in MPEG_CODECS or (
+            stream.codec in NAL_CODECS and not length_size(stream)
+        )
         self._spread_keyframes: list[NumberedPacket] = []
         self._last_keyframe: deque[NumberedPacket] = deque(maxlen=1)
 
@@ -40,10 +42,11 @@ class Survey:
             if is_flagged:
                 self._add_unparsed_keyframe(NumberedPacket(number, bytes(data), is_keyframe=True))
             return
-        if self._has_start_codes and not is_flagged and self.reaches_picture(data[:HEAD_BYTES]):
-            data = data[:HEAD_BYTES]  # A search of all the bytes would take longer than reading.
         try:
-            picture = self._read(data)
+            # A search of all the bytes for start codes would take longer than reading them.
+            picture = self._read(data[:HEAD_BYTES] if self._has_start_codes else data)
+            if self._has_start_codes and (is_flagged or not picture.is_shown):
+                picture = self._read(data)
             is_keyframe = is_flagged or picture.entry > Entry.NONE
             if is_keyframe or (picture.may_set_up and self._stream.codec in NAL_CODECS):
                 self.headers.take_packet(number, data, is_keyframe=is_keyframe)

@@ -60,19 +60,21 @@ def _slipped(table: PacketTable, shown: Integers, stamps_s: Seconds, frame_s: fl
     counted_s = np.full(len(stamps_s) + 1, np.nan)
     counted_s[shown] = np.arange(len(shown)) * frame_s
     stated = np.flatnonzero((table.positions >= 0) & ~np.isnan(stamps_s + counted_s[:-1]))
-    drifts_s = (stamps_s[stated] - counted_s[stated]).tolist()
+    drifts_s, near_s = stamps_s[stated] - counted_s[stated], frame_s / 8
     slipped = np.zeros(len(stamps_s), bool)
-    settled_s = drifts_s[0] if drifts_s else 0.0
-    for place, (first, stop) in enumerate(zip(stated, [*stated[1:], None], strict=False)):
-        drift_s, later_s = drifts_s[place], drifts_s[place + 1 : place + 4]
-        if abs(drift_s - settled_s) < frame_s / 8:
+    settled_s = drifts_s[0] if len(stated) else 0.0
+    for place, (packet, drift_s) in enumerate(zip(stated, drifts_s, strict=True)):
+        if abs(drift_s - settled_s) < near_s:
             continue
-        # A pause moves all the later timestamps too.
-        is_pause = drift_s > settled_s and all(own > settled_s + frame_s / 8 for own in later_s)
-        as_neighbours_s = stamps_s[first] - counted_s[[first - 1, first + 1]]
-        fits_neighbour = (np.abs(as_neighbours_s - settled_s) < frame_s / 8).any()
-        if fits_neighbour and not (is_pause and len(later_s) == 3):
-            slipped[first:stop] = True
+        later_s = drifts_s[place + 1 : place + 4]
+        if len(later_s):  # A true change moves most of the next timestamps at least as far.
+            as_far = (later_s - drift_s) * np.sign(drift_s - settled_s) > -near_s
+            is_true = as_far.mean() > 0.5
         else:
+            as_neighbours_s = stamps_s[packet] - counted_s[[packet - 1, packet + 1]]
+            is_true = not (np.abs(as_neighbours_s - settled_s) < near_s).any()
+        if is_true:
             settled_s = drift_s
+        else:
+            slipped[stated[place - 1] + 1 : stated[place + 1] if len(later_s) else None] = True
     return slipped

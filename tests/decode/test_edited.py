@@ -1,5 +1,7 @@
 """Files that people have joined, cut or copied give the frames of a sequential decode."""
 
+from fractions import Fraction
+
 import av
 import numpy as np
 import pytest
@@ -180,3 +182,61 @@ def test_a_marker_with_no_picture_in_the_middle_of_a_file(tmp_path, suffix):
     )
     expected = [[*range(90), *range(90)], [88, 89, 0, 1]]
     assert numbers(load(path, Clip(path, 88 / 30, 93 / 30))) == expected
+
+
+@pytest.mark.parametrize("suffix", [".avi", ".h264", ".mkv"])
+def test_a_part_with_b_pictures_joined_to_one_that_rules_them_out(tmp_path, suffix):
+    """Each is stamped in decoding order. The second has its headers only at its first keyframe."""
+    parts = [
+        record(tmp_path / "1.mp4", options={"bf": "0"}, stamps=range(40)),
+        record(tmp_path / "2.mp4", "h264-open", {"crf": "35"}, stamps=range(40), first=40),
+    ]
+    (tmp_path / "list.txt").write_text("".join(f"file '{part.name}'\n" for part in parts))
+    path = tmp_path / f"a{suffix}"
+    with (
+        av.open(str(tmp_path / "list.txt"), format="concat") as both,
+        av.open(str(path), "w") as out,
+    ):
+        stream = out.add_stream_from_template(both.streams.video[0])
+        stream.time_base = Fraction(1, RATE)
+        for number, packet in enumerate(p for p in both.demux(video=0) if p.size):
+            packet.pts = packet.dts = number * packet.duration
+            packet.stream = stream
+            out.mux(packet)
+    assert numbers(load(path)) == [list(range(80))]
+    assert_as_in_sequence(path, every=7)
+
+
+def test_new_headers_from_the_container_are_followed(tmp_path):
+    """A live stream that is started again sends FLV a new sequence header."""
+    parts = [
+        record(
+            tmp_path / f"{first}.flv",
+            "h264",
+            {"crf": crf},
+            stamps=range(first, first + 30),
+            first=first,
+        )
+        for first, crf in [(0, "20"), (35, "35")]
+    ]
+    flv_header_bytes = 13
+    path = tmp_path / "a.flv"
+    path.write_bytes(parts[0].read_bytes() + parts[1].read_bytes()[flv_header_bytes:])
+    assert numbers(load(path)) == [[*range(30), *range(35, 65)]]
+    assert_as_in_sequence(path, every=7)
+
+
+@pytest.mark.parametrize(
+    ("encoder", "options"), [("libx264", {"crf": "40"}), ("mpeg2video", {"bf": "2"})]
+)
+@pytest.mark.slow
+def test_a_program_stream_keeps_a_dropped_frame_and_not_a_misplaced_timestamp(
+    tmp_path, encoder, options
+):
+    stamps = np.array([*range(100), *range(101, 400)])
+    path = record(tmp_path / "a.mpg", encoder, options, stamps=stamps.tolist())
+    late_frames = np.round(load(path, size=16).times_s[0].numpy() * RATE - np.arange(399), 2)
+    # Only some pictures have a timestamp, and the pause shows at the next of those.
+    assert late_frames.tolist() == sorted(late_frames)
+    assert set(late_frames[:100]) == {0}
+    assert set(late_frames[200:]) == {1}

@@ -5,7 +5,7 @@ import tracemalloc
 import av
 import numpy as np
 import pytest
-from helpers.videos import numbers, record
+from helpers.videos import difference, numbers, record
 
 from gpuload import Clip, VideoLoader
 from gpuload.decode import mp4
@@ -25,7 +25,10 @@ def test_pieces_give_the_same_pixels(case, monkeypatch):
     (whole,) = loader
     hold_at_most(monkeypatch, int(build_index(case.video()).sizes.sum()) // 10)
     (in_pieces,) = loader
-    assert in_pieces.video.equal(whole.video)
+    if case.backend == "decord":  # It leaves such a GOP to PyAV.
+        assert difference(in_pieces.video, whole.video) < 1
+    else:
+        assert in_pieces.video.equal(whole.video)
 
 
 @pytest.mark.parametrize("suffix", [".mkv", ".ts", ".h264"])
