@@ -59,9 +59,10 @@ def _slipped(table: PacketTable, shown: Integers, stamps_s: Seconds, frame_s: fl
     """
     counted_s = np.full(len(stamps_s) + 1, np.nan)
     counted_s[shown] = np.arange(len(shown)) * frame_s
-    stated = np.flatnonzero((table.positions >= 0) & ~np.isnan(stamps_s + counted_s[:-1]))
+    has_position = table.positions >= 0
+    slipped = has_position & (np.diff(table.positions, append=-1) == 0)  # The next has it too.
+    stated = np.flatnonzero(has_position & ~slipped & ~np.isnan(stamps_s + counted_s[:-1]))
     drifts_s, near_s = stamps_s[stated] - counted_s[stated], frame_s / 8
-    slipped = np.zeros(len(stamps_s), bool)
     settled_s = drifts_s[0] if len(stated) else 0.0
     for place, (packet, drift_s) in enumerate(zip(stated, drifts_s, strict=True)):
         if abs(drift_s - settled_s) < near_s:
