@@ -60,7 +60,8 @@ def _slipped(table: PacketTable, shown: Integers, stamps_s: Seconds, frame_s: fl
     counted_s = np.full(len(stamps_s) + 1, np.nan)
     counted_s[shown] = np.arange(len(shown)) * frame_s
     has_position = table.positions >= 0
-    slipped = has_position & (np.diff(table.positions, append=-1) == 0)  # The next has it too.
+    is_shared_with_next = np.diff(table.positions, append=-1) == 0
+    slipped: np.ndarray = has_position & is_shared_with_next
     stated = np.flatnonzero(has_position & ~slipped & ~np.isnan(stamps_s + counted_s[:-1]))
     drifts_s, near_s = stamps_s[stated] - counted_s[stated], frame_s / 8
     settled_s = drifts_s[0] if len(stated) else 0.0

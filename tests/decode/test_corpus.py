@@ -11,8 +11,8 @@ from helpers.videos import numbers
 from gpuload import Clip, ClipError, VideoLoader
 
 EXPECTED = json.loads((CORPUS / "expected.json").read_text(encoding="utf-8"))
-ORDINARY = [name for name, answer in EXPECTED.items() if answer["kind"] == "ordinary"]
-BROKEN = [name for name, answer in EXPECTED.items() if answer["kind"] == "broken"]
+REFUSED = [name for name, own in EXPECTED.items() if own["kind"] == "broken" or "reason" in own]
+ORDINARY = [name for name in EXPECTED if name not in REFUSED]
 
 
 def on(backend, device, *needs):
@@ -123,7 +123,7 @@ def test_ordinary_files_are_exact_or_refused_by_a_named_backend(
 
 
 @every_backend
-@pytest.mark.parametrize("name", BROKEN)
-def test_broken_files_are_named(name, backend, device):
+@pytest.mark.parametrize("name", REFUSED)
+def test_broken_and_unsupported_files_are_named(name, backend, device):
     with pytest.raises(ClipError, match=f"{name}.*{EXPECTED[name].get('reason', '')}"):
         list(VideoLoader([CORPUS / name], backend=backend, device=device))
