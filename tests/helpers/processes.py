@@ -70,6 +70,7 @@ def _report(sender, function, arguments):
     os.setpgid(0, 0)
     tqdm.set_lock(threading.RLock())  # Its own is a semaphore, which a killed process would leak.
     os.environ |= {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
+    os.environ["TORCHELASTIC_USE_AGENT_STORE"] = "True"  # The store outlasts them, as torchrun's.
     try:
         outcome = function(*arguments)
     except Exception as error:

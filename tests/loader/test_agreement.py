@@ -233,10 +233,24 @@ def test_restarted_ranks_are_compared_with_each_other_and_not_with_the_old():
     assert_shared(on_ranks(agreeing.from_epochs, [5, 5], [0, 0], {}, store=store))
 
 
-def test_a_rank_goes_on_when_the_one_with_the_store_has_left():
+@pytest.fixture
+def port():
     with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    assert_shared(on_ranks(agreeing.after_the_store_has_gone, port))
+        return free.getsockname()[1]
+
+
+def test_a_rank_goes_on_when_the_one_with_the_store_has_left(port, tmp_path):
+    """With no folder for temporary files, nothing takes the store's place."""
+    assert_shared(on_ranks(agreeing.after_the_store_has_gone, port, tmp_path / "absent"))
+
+
+@pytest.mark.parametrize("shared_loops", [0, 1])
+def test_a_rank_that_outlives_the_store_is_still_compared(port, tmp_path, shared_loops):
+    def job(*options):
+        return on_ranks(agreeing.outliving_the_store, port, tmp_path, options, shared_loops)
+
+    assert_raised(job({}, {"seed": 1})[1], "seed=0 on rank 0, but seed=1 on rank 1")
+    assert_shared(job({"seed": 2}, {"seed": 2}))  # The first job's notes are still in the file.
 
 
 def test_new_clips_for_every_epoch_do_not_fill_the_store():

@@ -1,6 +1,7 @@
 """What each rank does in test_agreement.py. Most return the clip numbers that the rank got."""
 
 import os
+import tempfile
 import warnings
 from contextlib import contextmanager
 from itertools import count, islice
@@ -189,11 +190,19 @@ def in_workers(rank):
     return seen, [key for key in store.list_keys() if "gpuload" in key]
 
 
-def after_the_store_has_gone(rank, port):
-    """Rank 0 holds the store, and leaves while rank 1 is in its first epoch."""
+def hold_the_store_on_rank_0(rank, port, folder):
+    """Join a group such as `mp.spawn` programs make, and return the store of the one before."""
+    tempfile.tempdir = str(folder)
+    del os.environ["TORCHELASTIC_USE_AGENT_STORE"]
     first_store = distributed.distributed_c10d._get_default_store()
     distributed.destroy_process_group()
     distributed.init_process_group("gloo", f"tcp://127.0.0.1:{port}", rank=rank, world_size=2)
+    return first_store
+
+
+def after_the_store_has_gone(rank, port, folder):
+    """Rank 0 holds the store, and leaves while rank 1 is in its first epoch."""
+    first_store = hold_the_store_on_rank_0(rank, port, folder)
     batches = iter(loader := arrays())
     seen = numbers([next(batches)])
     distributed.barrier()
@@ -205,6 +214,20 @@ def after_the_store_has_gone(rank, port):
     first_store.wait(["gone"])
     seen += numbers(batches)
     assert len(numbers(loader)) == 6
+    return seen
+
+
+def outliving_the_store(rank, port, folder, options, shared_loops):
+    """Rank 0 holds the store, and leaves before rank 1 takes a batch from its last loader."""
+    first_store = hold_the_store_on_rank_0(rank, port, folder)
+    for loop, own in enumerate([*[{}] * shared_loops, options[rank]]):
+        if loop == shared_loops:
+            distributed.barrier()
+            if rank:
+                first_store.wait(["gone"])
+        seen = numbers(arrays(**own))
+    distributed.destroy_process_group()
+    first_store.set("gone", "")
     return seen
 
 
