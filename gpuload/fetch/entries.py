@@ -33,8 +33,10 @@ def from_true_entries(
 
 def can_start(first: int, stop: int, entry: Entry, index: VideoIndex, packets: HeldPackets) -> bool:
     """Whether packets ``[first, stop)`` need none before them, for a backend with this entry."""
-    keyframe = packets.look_at(first)
-    found = read_picture(index.stream, keyframe).entry
+    picture = read_picture(index.stream, packets.look_at(first))
+    if index.assumes_own_headers and not picture.may_set_up:
+        return False
+    found = picture.entry
     if (found, entry, index.stream.codec) != (Entry.INTRA, Entry.OPEN, "h264"):
         return found >= entry
     if index.order[max(first - _DEEPEST_REORDER, 0) : first + 1].max() > index.order[first]:

@@ -48,6 +48,8 @@ def _reads_for(spans: Sequence[Span], next_first: int, index: VideoIndex) -> lis
         # A small gap after a span is read with it, so that the disk need not seek.
         is_near = _size(index, span.stop, following) <= SEEK_WORTH_BYTES
         stop = max(span.stop, following) if is_near else span.stop
+        if index.assumes_no_b_pictures:  # The next packet is checked too.
+            stop = max(stop, min(span.stop + 1, len(index.sizes)))
         touches = bool(reads) and span.first <= reads[-1].stop
         if touches and _size(index, reads[-1].start, span.stop) <= MOST_HELD_BYTES:
             reads[-1] = range(reads[-1].start, max(reads[-1].stop, stop))

@@ -18,10 +18,10 @@ def run_of(span: Span, piece: range, index: VideoIndex, packets: HeldPackets) ->
     data = dict(zip(piece, packets.between(piece.start, piece.stop), strict=True))
     pictures = {number: read(packet) for number, packet in data.items()}
     order = dict(zip(piece, index.order[piece.start : piece.stop].tolist(), strict=True))
-    if index.assumes_no_b_pictures and any(picture.is_b for picture in pictures.values()):
-        raise BadVideoError(
-            "it has B pictures, but its timestamps are in decoding order. Re-encode it as H.264."
-        )
+    if index.assumes_no_b_pictures:
+        # A B picture just after these would be shown before the last of them.
+        following = read(packets.look_at(min(piece.stop, len(index.sizes) - 1)))
+        _refuse_b_pictures([*pictures.values(), following])
     kept = _needed(span, pictures, order, index)
     packets.check(kept)
     _refuse_known_damage(kept, index)
@@ -59,6 +59,13 @@ def _needed(
         for number, picture in pictures.items()
         if not picture.disposable or picture.layer < top_layer or order[number] in wanted
     ]
+
+
+def _refuse_b_pictures(pictures: list[Picture]) -> None:
+    if any(picture.is_b for picture in pictures):
+        raise BadVideoError(
+            "it has B pictures, but its timestamps are in decoding order. Re-encode it as H.264."
+        )
 
 
 def _refuse_known_damage(numbers: list[int], index: VideoIndex) -> None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from gpuload._common.errors import BadVideoError
 from gpuload.index import av1
 from gpuload.index.bits import Bits
+from gpuload.index.markers import are_markers, sei_messages
 from gpuload.index.types import NumberedPacket, StreamInfo
 from gpuload.index.units import (
     MPEG_CODECS,
@@ -57,6 +58,8 @@ class Picture(NamedTuple):
     """It is a B picture, and so may be shown before one that is stored before it."""
     is_shown: bool = True
     """Otherwise the packet holds only headers or markers, or a picture for others to refer to."""
+    has_header: bool = True
+    """The header of a picture was found in the bytes that were given."""
 
 
 _UnitReader = Callable[[list[memoryview]], Picture]
@@ -102,13 +105,19 @@ def _read_units(read: _UnitReader, size_bytes: int, data: memoryview) -> Picture
     if size_bytes == 4 and len(data) >= _LENGTH_AND_HEADER.size:
         size, header = _LENGTH_AND_HEADER.unpack_from(data)
         if size == len(data) - 4:
-            return _read_lone_unit(read, header[:2] if read is _h264 else header)
+            picture = _read_lone_unit(read, header[:2] if read is _h264 else header)
+            if picture.has_header:
+                return picture
     return read(nal_units(data, size_bytes))
 
 
 @cache
 def _read_lone_unit(read: _UnitReader, header: bytes) -> Picture:
     return read([memoryview(header)])
+
+
+def _without_picture(codec: str, units: list[memoryview]) -> Picture:
+    return Picture(Entry.NONE, is_shown=not are_markers(codec, units), has_header=False)
 
 
 def _h264(units: list[memoryview]) -> Picture:
@@ -127,7 +136,7 @@ def _h264(units: list[memoryview]) -> Picture:
             needed = True
             sets_up |= is_parameter_set("h264", unit)
     if not slices:
-        return Picture(Entry.NONE, may_set_up=sets_up, is_shown=False)
+        return _without_picture("h264", units)
     if slices[0][0] & 31 == 5:
         return Picture(Entry.CLEAN, may_set_up=sets_up)
     entry, (_, first_kind) = Entry.NONE, _h264_slice_start(slices[0])
@@ -137,20 +146,7 @@ def _h264(units: list[memoryview]) -> Picture:
 
 
 def _has_recovery_point(sei: memoryview) -> bool:
-    payload = unescaped(sei[1:])
-    position = 0
-    while position + 2 < len(payload):
-        fields = []
-        for _ in ("type", "size"):  # Each is a run of 255s and a last byte, summed.
-            start = position
-            while position < len(payload) and payload[position] == 255:
-                position += 1
-            position += 1
-            fields.append(sum(payload[start:position]))
-        if fields[0] == 6:
-            return True
-        position += fields[1]
-    return False
+    return any(kind == 6 for kind, _ in sei_messages(unescaped(sei[1:])))
 
 
 def _starts_intra(slices: list[memoryview]) -> bool:
@@ -186,7 +182,7 @@ def _hevc(units: list[memoryview]) -> Picture:
             layer = max(layer, (unit[1] & 7) - 1)
     sets_up = any(is_parameter_set("hevc", unit) for unit in units)
     if not slices:
-        return Picture(Entry.NONE, may_set_up=sets_up, is_shown=False)
+        return _without_picture("hevc", units)
     if any(kind in (19, 20) for kind in kinds):
         return Picture(Entry.CLEAN, may_set_up=sets_up)
     if any(16 <= kind <= 21 for kind in kinds):
@@ -198,15 +194,18 @@ def _hevc(units: list[memoryview]) -> Picture:
 
 
 def _vp8(data: memoryview) -> Picture:
-    return Picture(Entry.NONE if data[0] & 1 else Entry.CLEAN, is_shown=bool(data[0] & 16))
+    tag = int.from_bytes(data[:3], "little")
+    is_inter, is_shown, first_part_bytes = tag & 1, tag & 16, tag >> 5
+    is_hidden = is_inter and not is_shown and 0 < first_part_bytes < len(data)
+    return Picture(Entry.NONE if is_inter else Entry.CLEAN, is_shown=not is_hidden)
 
 
 def _vp9(data: memoryview) -> Picture:
     # After the marker and profile come show_existing_frame, frame_type and show_frame.
-    fields = data[0] >> (0 if data[0] & 0x30 == 0x30 else 1)
-    has_several_frames = data[-1] >> 5 == 0b110
-    is_shown = bool(fields & 0b101) or has_several_frames
-    return Picture(Entry.NONE if fields & 0b110 else Entry.CLEAN, is_shown=is_shown)
+    fields = data[0] >> (0 if data[0] & 0x30 == 0x30 else 1) & 0b111
+    has_marker, has_several_frames = data[0] >> 6 == 0b10, data[-1] >> 5 == 0b110
+    is_hidden = has_marker and fields == 0b010 and not has_several_frames
+    return Picture(Entry.NONE if fields & 0b110 else Entry.CLEAN, is_shown=not is_hidden)
 
 
 def _av1(data: memoryview) -> Picture:
@@ -217,16 +216,18 @@ def _av1(data: memoryview) -> Picture:
 
 def _mpeg2(units: list[memoryview]) -> Picture:
     types = [unit[2] >> 3 & 7 for unit in units if unit[0] == 0 and len(unit) > 2]
+    if not types:
+        return _without_picture("mpeg2video", units)
     entry = Entry.OPEN if types[:1] == [1] else Entry.NONE
     is_b = set(types) == {3}  # Nothing refers to a B picture.
-    return Picture(entry, disposable=is_b, is_b=is_b, is_shown=bool(types))
+    return Picture(entry, disposable=is_b, is_b=is_b)
 
 
 def _mpeg4(units: list[memoryview]) -> Picture:
     # Xvid stores a B picture in the packet before its own, and flags placeholders as keyframes.
     # So even a packet with no picture in it may give one.
-    first = next((unit for unit in units if unit[0] == 0xB6), b"")
+    first = next((unit for unit in units if unit[0] == 0xB6 and len(unit) > 1), None)
+    if first is None:
+        return Picture(Entry.NONE, has_header=False)
     is_intra = len(first) > MPEG4_PLACEHOLDER_BYTES and first[1] >> 6 == 0
-    return Picture(
-        Entry.OPEN if is_intra else Entry.NONE, is_b=len(first) > 1 and first[1] >> 6 == 2
-    )
+    return Picture(Entry.OPEN if is_intra else Entry.NONE, is_b=first[1] >> 6 == 2)

@@ -50,7 +50,7 @@ def build_index(path: Path, max_frame_pixels: int = MAX_FRAME_PIXELS) -> VideoIn
             listed = read_tables(file, stream, opening.head) if is_mp4 else None
         if listed is None:
             with open_video(path) as (container, stream):
-                table, survey = scan_packets(file, container, stream, opening)
+                table, survey = scan_packets(path, file, container, stream, opening)
         else:
             table = listed.starting_at(opening.start)
             survey = sample_packets(file, opening.stream, table)
@@ -86,6 +86,7 @@ def build_index(path: Path, max_frame_pixels: int = MAX_FRAME_PIXELS) -> VideoIn
         preambles=survey.headers.preambles,
         has_unflagged_keyframes=keyframes.has_unflagged,
         assumes_no_b_pictures=is_in_order and saw_no_b_picture and survey.may_reorder,
+        assumes_own_headers=listed is not None and survey.headers.come_in_every_keyframe,
         misread_by_format_1=has_false_flags or not is_first or was_misread(evidence, timeline),
     )
 

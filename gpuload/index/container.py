@@ -46,7 +46,7 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
             raise BadVideoError("is not a video. Remove it from the clips.")
         if not (streams := _videos(container)):
             raise BadVideoError("has no video stream. Remove it from the clips.")
-        stream = min(streams, key=_unlikeliness)
+        stream = _shown_by_a_player(streams)
         if "enc_key_id" in stream.metadata:
             raise BadVideoError(_ENCRYPTED)
         if stream.codec_context is None:
@@ -54,9 +54,19 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
         yield container, stream
 
 
-def _unlikeliness(stream: av.VideoStream) -> tuple[bool, bool]:
-    """A lone picture, or a track that is switched off, is a preview. Of equals, the first wins."""
-    return stream.frames == 1, not stream.disposition & Disposition.default
+def _shown_by_a_player(streams: list[av.VideoStream]) -> av.VideoStream:
+    """A lone picture, a track that is switched off or a far smaller one is only a preview."""
+
+    def pixels(stream: av.VideoStream) -> int:
+        return (
+            stream.codec_context.width * stream.codec_context.height if stream.codec_context else 0
+        )
+
+    def is_preview(stream: av.VideoStream) -> tuple[bool, bool, bool]:
+        is_small = 4 * pixels(stream) <= max(map(pixels, streams))
+        return stream.frames == 1, not stream.disposition & Disposition.default, is_small
+
+    return min(streams, key=is_preview)  # Of equals, it takes the first.
 
 
 def demux(

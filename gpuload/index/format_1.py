@@ -8,7 +8,7 @@ from gpuload.index.types import MISSING, SAME_TIME_S
 
 def was_misread(evidence: Evidence, timeline: Timeline) -> bool:
     """A few files that it got right count too, which only costs building their proxies again."""
-    opening, _, clock, survey, _ = evidence
+    opening, clock, survey = evidence.opening, evidence.clock, evidence.survey
     if survey.headers.preambles or survey.unshown or opening.stream.palette:
         return True
     if opening.start or not opening.start_is_flagged:

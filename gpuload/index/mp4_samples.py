@@ -1,6 +1,8 @@
 """Surveying an MP4 from a few of its packets. Reading more would cost a seek for each."""
 
+from collections.abc import Iterable
 from functools import lru_cache
+from typing import SupportsInt
 
 import numpy as np
 
@@ -23,57 +25,64 @@ _SMALLEST_PACKETS = 8
 
 
 def sample_packets(file: SourceFile, stream: StreamInfo, table: PacketTable) -> Survey:
-    """Read a few packets, and more of any kind that shows the table to be too simple."""
-    sampler = _Sampler(file, stream, table)
+    """Look at a few packets, and at more of any kind that shows the table to be too simple."""
+    sample = _Sample(file, stream, table)
     keyframes = np.flatnonzero(table.keyframe)
-    whole = _spread(keyframes, _WHOLE_KEYFRAMES)
     small = np.flatnonzero(table.sizes <= _MARKER_BYTES)
-    smallest = small[np.argsort(table.sizes[small], kind="stable")[:_SMALLEST_PACKETS]]
-    heads = {0, *smallest.tolist(), *small[-1:].tolist()}
-    if stream.codec in NAL_CODECS and len(keyframes) <= _FEW_KEYFRAMES:
-        heads.update(keyframes.tolist())
-    largest = _largest_in_long_gops(table, keyframes)
-    heads.update(_spread(largest, _WHOLE_KEYFRAMES))
-    survey = sampler.survey(whole, heads)
+    smallest_first = small[np.argsort(table.sizes[small], kind="stable")]
+    large = _largest_in_long_gops(table, keyframes)
+    has_nal_units = stream.codec in NAL_CODECS
 
-    more = set()
-    if not heads.issuperset(keyframes.tolist()) and sampler.may_change_headers(survey, whole):
-        more.update(keyframes.tolist())
-    if any(0 < number < len(table.sizes) - 1 for number in survey.unshown):
-        more.update(small.tolist())
-    if not table.keyframe[list(survey.entries)].all():
-        more.update(largest.tolist())
-    if more:
-        survey = sampler.survey(whole, heads | more)
+    sample.add([0, *smallest_first[:_SMALLEST_PACKETS], *small[-1:]])
+    sample.add(_spread(large, _WHOLE_KEYFRAMES))
+    if has_nal_units and len(keyframes) <= _FEW_KEYFRAMES:
+        sample.add(keyframes)
+    elif has_nal_units:
+        sample.add(_spread(_with_leading_pictures(table, keyframes), 1))
+        if sample.may_miss_headers():
+            sample.add(keyframes)
+    if any(0 < number < len(table.sizes) - 1 for number in sample.survey().unshown):
+        sample.add(small)
+    if not table.keyframe[list(sample.survey().entries)].all():
+        sample.add(large)
     # Timestamps that only rise are wrong if there are B pictures.
-    if survey.may_reorder and (np.diff(table.pts) > 0).all():
-        survey = sampler.survey(whole, heads | more | _places_for_b_pictures(table))
-    return survey
+    if sample.survey().may_reorder and (np.diff(table.pts) > 0).all():
+        sample.add(_places_for_b_pictures(table))
+    return sample.survey()
 
 
-class _Sampler:
+class _Sample:
+    """It always has a few whole keyframes. Of the packets that are added, it reads the start."""
+
     def __init__(self, file: SourceFile, stream: StreamInfo, table: PacketTable) -> None:
         self._stream, self._table = stream, table
         self._read_at = lru_cache(_KEPT_READS)(file.read_at)  # A second survey reads them again.
+        self._whole = _spread(np.flatnonzero(table.keyframe), _WHOLE_KEYFRAMES)
+        self._numbers = set(self._whole)
+        self._survey: Survey | None = None
 
-    def survey(self, whole: list[int], heads: set[int]) -> Survey:
-        survey = Survey(self._stream)
-        for number in sorted({*whole, *heads}):
-            head = None if number in whole else self._head(number)
-            data = head if head and survey.reaches_picture(head) else memoryview(self._read(number))
-            survey.add(number, data, is_flagged=bool(self._table.keyframe[number]))
-        return survey
+    def add(self, numbers: Iterable[SupportsInt]) -> None:
+        if new := set(map(int, numbers)) - self._numbers:
+            self._numbers |= new
+            self._survey = None  # It takes packets in order, so it must start again.
 
-    def may_change_headers(self, survey: Survey, keyframes: list[int]) -> bool:
+    def survey(self) -> Survey:
+        if self._survey is None:
+            self._survey = survey = Survey(self._stream)
+            for number in sorted(self._numbers):
+                head = None if number in self._whole else self._head(number)
+                data = head if head and survey.reaches_picture(head) else self._read(number)
+                survey.add(number, memoryview(data), is_flagged=bool(self._table.keyframe[number]))
+        return self._survey
+
+    def may_miss_headers(self) -> bool:
         """Whether a keyframe that was not read may have headers that later ones rely on."""
-        if self._stream.codec not in NAL_CODECS:
-            return False
-        if survey.headers.come_in_some_keyframes_only:
+        if self.survey().headers.come_in_some_keyframes_only:
             return True
         # A keyframe that relies on other headers than the container's mostly fails without them.
-        last = keyframes[-1]
+        last = self._whole[-1]
         packet = NumberedPacket(last, self._read(last), is_keyframe=True)
-        return survey.entries[last] >= Entry.OPEN and not decode_alone(self._stream, packet)
+        return self.survey().entries[last] >= Entry.OPEN and not decode_alone(self._stream, packet)
 
     def _read(self, number: int) -> bytes:
         return self._read_at(self._table.positions[number], self._table.sizes[number])
@@ -85,6 +94,13 @@ class _Sampler:
             return None
         head = self._read_at(self._table.positions[number], HEAD_BYTES)
         return memoryview(head.ljust(size, b"\0") if length_size(self._stream) else head)
+
+
+def _with_leading_pictures(table: PacketTable, keyframes: Integers) -> Integers:
+    """Joining files puts headers in the keyframes of closed GOPs, but not in these."""
+    followed = keyframes[keyframes < len(table.pts) - 1]
+    found: Integers = followed[table.pts[followed + 1] < table.pts[followed]]
+    return found
 
 
 def _places_for_b_pictures(table: PacketTable) -> set[int]:

@@ -9,7 +9,8 @@ import numpy as np
 from gpuload.index.types import Integers, PacketTable
 from gpuload.sources.files import SourceFile
 
-_ONE_HEADER_A_PACKET = ("mov", "matroska", "avi", "flv", "ivf")
+_ONE_HEADER_A_PACKET = ("mov", "matroska", "avi", "ivf")
+"""FLV is not among them, as the length of its header can change from packet to packet."""
 _LONGEST_HEADER = 32
 _CHECKED_FIRST = 8
 _CHECKED_BYTES = 16

@@ -66,6 +66,10 @@ class HeadersInForce:
     def come_in_some_keyframes_only(self) -> bool:
         return len(self._keyframes_have_own) > 1
 
+    @property
+    def come_in_every_keyframe(self) -> bool:
+        return self._keyframes_have_own == {True}
+
     def take_extradata(self, extradata: bytes) -> bool:
         """Take new headers from the container, and return whether they can be put in packets."""
         stream = replace(self._stream, extradata=extradata)

@@ -2,6 +2,7 @@
 
 from array import array
 from dataclasses import replace
+from pathlib import Path
 
 import av
 import numpy as np
@@ -11,25 +12,28 @@ from gpuload._common.errors import BadVideoError
 from gpuload.index.container import demux, side_data
 from gpuload.index.damage import STATES_NO_LENGTH, find_damage
 from gpuload.index.framing import is_padding
+from gpuload.index.last_gop import LastGop
 from gpuload.index.opening import Opening
 from gpuload.index.placement import Placement
 from gpuload.index.survey import Survey
-from gpuload.index.trials import ends_whole
-from gpuload.index.types import MISSING, Damage, NumberedPacket, PacketTable, StreamInfo
+from gpuload.index.types import MISSING, Damage, PacketTable, StreamInfo
 from gpuload.sources.files import SourceFile
 
 _COLUMNS = 6
-_LONGEST_CHECKED_GOP = 600
 _FLAG_LEAD = 2
 """In a transport stream, the flag for lost data comes up to this many packets before the loss."""
 _OGG_STREAM_STARTS = (b"\x80theora", b"OVP80")
 
 
 def scan_packets(
-    file: SourceFile, container: InputContainer, stream: av.VideoStream, opening: Opening
+    path: Path,
+    file: SourceFile,
+    container: InputContainer,
+    stream: av.VideoStream,
+    opening: Opening,
 ) -> tuple[PacketTable, Survey]:
     """Return the table up to any damage, and what the packets themselves say."""
-    scan = _Scan(opening.stream, container.format.name)
+    scan = _Scan(path, opening.stream, container.format.name)
     placement = Placement(file, container.format.name)
     end = None
     try:
@@ -66,14 +70,14 @@ def scan_packets(
 
 
 class _Scan:
-    def __init__(self, info: StreamInfo, format_name: str) -> None:
+    def __init__(self, path: Path, info: StreamInfo, format_name: str) -> None:
         self.rows = array("q")
         self.survey = Survey(info)
         self.last_duration = 0
         self.damage: Damage | None = None
         self._info = info
         self._format = format_name
-        self._gop: list[NumberedPacket] = []
+        self._gop = LastGop(path, info)
         self._shown_to = MISSING
 
     def __len__(self) -> int:
@@ -91,11 +95,8 @@ class _Scan:
 
         self._follow_settings(packet)
         self.survey.add(len(self), memoryview(packet), is_flagged=packet.is_keyframe)
-        if packet.is_keyframe or len(self._gop) == _LONGEST_CHECKED_GOP:
-            self._gop = []
-        if self._format in STATES_NO_LENGTH and (self._gop or packet.is_keyframe):
-            headers = b"" if self._gop else self.survey.headers.latest
-            self._gop.append(NumberedPacket(len(self), headers + bytes(packet), packet.is_keyframe))
+        if self._format in STATES_NO_LENGTH:
+            self._gop.add(len(self), packet, self.survey.headers.latest)
         known = (MISSING if x is None else x for x in (packet.pos, packet.pts, packet.dts))
         self.rows.extend((*known, packet.size, packet.is_keyframe, packet.is_discard))
         self.last_duration = packet.duration or 0
@@ -104,15 +105,13 @@ class _Scan:
         return True
 
     def finish(self) -> None:
-        if not self.damage and self._gop and not ends_whole(self._info, self._gop):
+        if not self.damage and self._gop.can_be_checked and not self._gop.ends_whole():
             self.damage = Damage(len(self) - 1, "truncated inside its last picture")
 
     def _starts_another_recording(self, packet: "av.Packet[av.VideoStream]") -> bool:
         """Transport streams that were joined are flagged as if data were lost at the join."""
         no_gap = packet.pts is not None and packet.pts <= self._shown_to + self.last_duration // 2
-        return (
-            packet.is_keyframe and no_gap and bool(self._gop) and ends_whole(self._info, self._gop)
-        )
+        return packet.is_keyframe and no_gap and self._gop.can_be_checked and self._gop.ends_whole()
 
     def _follow_settings(self, packet: "av.Packet[av.VideoStream]") -> None:
         """Raise for a change that a decoder could not be told of through the packets."""

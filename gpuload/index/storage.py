@@ -32,6 +32,7 @@ _SCALARS = (
     "damage",
     "has_unflagged_keyframes",
     "assumes_no_b_pictures",
+    "assumes_own_headers",
     "misread_by_format_1",
 )
 _STREAM_BYTES = ("extradata", "palette")

@@ -45,7 +45,7 @@ class Survey:
         try:
             # A search of all the bytes for start codes would take longer than reading them.
             picture = self._read(data[:HEAD_BYTES] if self._has_start_codes else data)
-            if self._has_start_codes and (is_flagged or not picture.is_shown):
+            if self._has_start_codes and (is_flagged or not picture.has_header):
                 picture = self._read(data)
             is_keyframe = is_flagged or picture.entry > Entry.NONE
             if is_keyframe or (picture.may_set_up and self._stream.codec in NAL_CODECS):
@@ -62,7 +62,7 @@ class Survey:
     def reaches_picture(self, head: memoryview) -> bool:
         """Whether the start of a packet is enough for :meth:`add`."""
         try:
-            return self._read(head).is_shown
+            return self._read(head).has_header
         except BadVideoError:
             return False
 

@@ -15,7 +15,6 @@ from gpuload.index.types import MISSING, SILENT, Integers, NumberedPacket, Packe
 
 _TRIAL_PACKETS = 32
 _DEEPEST_REORDER = 16
-_FINE_TICKS_A_FRAME = 8
 _NO_DISPLAY_TIMES = ("avi", "asf")
 
 
@@ -129,32 +128,16 @@ def _unbroken(times_s: times.Seconds, step_s: float) -> int:
 
 def _stamps_give_order(evidence: Evidence, pictures: Integers) -> bool:
     """Whether each of these packets gives one picture, and their timestamps give the order."""
-    stream, survey, stamps = evidence.opening.stream, evidence.survey, evidence.stamps[pictures]
-    steps = np.diff(np.sort(stamps))
-    if (steps == 0).any():
-        return False
-    if stream.codec == "mpeg4" and evidence.table.sizes.min() <= MPEG4_PLACEHOLDER_BYTES:
-        return False
-    if evidence.clock.format in _NO_DISPLAY_TIMES and (
-        stream.reorder_depth or not _starts_at_entry(evidence)
-    ):
-        return False
-    # Where a join would make the clock go back, FFmpeg sets timestamps one tick apart.
-    only_rise = bool((np.diff(stamps) > 0).all())
-    is_reordered = bool(survey.b_pictures) or not only_rise
-    if is_reordered and (steps == 1).any() and np.median(steps) > _FINE_TICKS_A_FRAME:
+    stream, stamps = evidence.opening.stream, evidence.stamps[pictures]
+    if _needs_a_decoder(evidence) or _stamps_collide(evidence, stamps):
         return False
 
     # A careless muxer stamps pictures in decoding order. A trial clears only what it reaches.
-    tried = pictures[:_TRIAL_PACKETS]
-    is_last_so_far = stamps == np.maximum.accumulate(stamps)
-    doubted = np.intersect1d(pictures[is_last_so_far], survey.b_pictures)
-    if stream.codec == "hevc" and not only_rise:  # Its B pictures often stand in for P pictures.
-        doubted = doubted[:0]
-    may_hide_b_pictures = only_rise and stream.reorder_depth > 0
-    if (len(doubted) and doubted[0] > tried[-1]) or (
-        may_hide_b_pictures and stream.codec not in PARSED_CODECS
-    ):
+    tried, doubted = pictures[:_TRIAL_PACKETS], _b_pictures_stamped_in_order(evidence, pictures)
+    may_hide_b_pictures = stream.reorder_depth > 0 and _only_rise(stamps)
+    if len(doubted) and doubted[0] > tried[-1]:
+        return False
+    if may_hide_b_pictures and stream.codec not in PARSED_CODECS:
         return False
     # The packets of interlaced video may be single fields.
     if len(doubted) or may_hide_b_pictures or stream.interlaced:
@@ -162,3 +145,34 @@ def _stamps_give_order(evidence: Evidence, pictures: Integers) -> bool:
         expected = tried[np.argsort(stamps[:_TRIAL_PACKETS])]
         return np.array_equal([picture for picture, _ in trial], expected)
     return True
+
+
+def _needs_a_decoder(evidence: Evidence) -> bool:
+    """Whether the file is of a kind whose timestamps cannot say which pictures come, and when."""
+    stream = evidence.opening.stream
+    if stream.codec == "mpeg4" and evidence.table.sizes.min() <= MPEG4_PLACEHOLDER_BYTES:
+        return True
+    is_plain = not stream.reorder_depth and _starts_at_entry(evidence)
+    return evidence.clock.format in _NO_DISPLAY_TIMES and not is_plain
+
+
+def _stamps_collide(evidence: Evidence, stamps: Integers) -> bool:
+    """Where a join would make the clock go back, FFmpeg sets timestamps one tick apart."""
+    steps, clock = np.diff(np.sort(stamps)), evidence.clock
+    # In an MP4, which should not be read through, frames may truly be a millisecond apart.
+    is_tick_tiny = clock.tick_s <= (1e-4 if clock.format.startswith("mov") else 1e-3)
+    is_reordered = bool(evidence.survey.b_pictures) or not _only_rise(stamps)
+    return bool((steps <= (1 if is_tick_tiny and is_reordered else 0)).any())
+
+
+def _b_pictures_stamped_in_order(evidence: Evidence, pictures: Integers) -> Integers:
+    """Return the B pictures that are said to be shown after all that is stored before them."""
+    stamps = evidence.stamps[pictures]
+    if evidence.opening.stream.codec == "hevc" and not _only_rise(stamps):
+        return np.empty(0, np.int64)  # Its B pictures often stand in for P pictures.
+    is_latest_so_far = stamps == np.maximum.accumulate(stamps)
+    return np.intersect1d(pictures[is_latest_so_far], evidence.survey.b_pictures)
+
+
+def _only_rise(stamps: Integers) -> bool:
+    return bool((np.diff(stamps) > 0).all())

@@ -67,20 +67,6 @@ def decode_alone(stream: StreamInfo, packet: NumberedPacket) -> av.VideoFrame | 
     return frames[0] if frames and not frames[0].is_corrupt else None
 
 
-def ends_whole(stream: StreamInfo, last_gop: Iterable[NumberedPacket]) -> bool:
-    """Whether the last picture decodes. With no stated length, only that can show a cut."""
-    decoder = new_decoder(stream)
-    *others, last = last_gop
-    for packet in others:
-        with suppress(av.InvalidDataError):  # Leading pictures lack their references.
-            decoder.decode(numbered_packet(stream, *packet))
-    try:
-        frames = decoder.decode(numbered_packet(stream, *last)) + decoder.decode(None)
-    except av.InvalidDataError:
-        return False
-    return not any(frame.is_corrupt and frame.pts == last.number for frame in frames)
-
-
 def _pixels(frame: av.VideoFrame) -> np.ndarray:
     return frame.to_ndarray(format="rgb24")
 

@@ -177,6 +177,8 @@ class VideoIndex:
     """Some are plain I pictures, in long stretches where the container flags no keyframe."""
     assumes_no_b_pictures: bool = False
     """Its timestamps only rise, and the packets that were looked at gave no reason to doubt it."""
+    assumes_own_headers: bool = False
+    """Each keyframe that was looked at has its own headers, so one with none is not trusted."""
     damaged_packets: tuple[int, ...] = ()
     """Those in which a decode of the whole file has found damage, if there has been one."""
     misread_by_format_1: bool = False

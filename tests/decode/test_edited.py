@@ -151,11 +151,13 @@ def test_b_pictures_that_begin_late_with_timestamps_in_decoding_order(tmp_path, 
     assert numbers(load(path, Clip(path, 2.6, 2.8))) == [list(range(90)), list(range(65, 70))]
 
 
-def test_b_pictures_that_indexing_did_not_see_are_an_error(tmp_path, monkeypatch):
+@pytest.mark.parametrize("frame", [36, 45])
+def test_b_pictures_that_indexing_did_not_see_are_an_error(monkeypatch, frame):
+    """The first of them follows packet 36, and is shown before it."""
     monkeypatch.setattr(mp4_samples, "_PLACES_FOR_B_PICTURES", 0)
     monkeypatch.setattr(mp4_samples, "_MARKER_BYTES", 0)
     with pytest.raises(ClipError, match="B pictures, but its timestamps are in decoding order"):
-        load(Clip(CORPUS / "h264_late_bframes.mp4", 1.5, 2))
+        load(Clip(CORPUS / "h264_late_bframes.mp4", frame / 30, (frame + 1) / 30))
 
 
 @pytest.mark.parametrize("encoder", ["h264", "mpeg4", "mpeg2video"])
@@ -240,3 +242,24 @@ def test_a_program_stream_keeps_a_dropped_frame_and_not_a_misplaced_timestamp(
     assert late_frames.tolist() == sorted(late_frames)
     assert set(late_frames[:100]) == {0}
     assert set(late_frames[200:]) == {1}
+
+
+@pytest.mark.parametrize("b_frames", [0, 2])
+@pytest.mark.slow
+def test_a_part_with_other_headers_between_the_sampled_keyframes(tmp_path, b_frames):
+    """Its open GOPs get no headers at the join. With no B pictures, the table has no sign of it."""
+    outer = record(tmp_path / "1.mp4", "h264", encoder_options("h264", 3, b_frames, False, 20))
+    options = encoder_options("h264", 5, b_frames, True, 35)
+    inner = record(tmp_path / "2.mp4", "h264", options, stamps=range(20), first=100)
+    assert_as_in_sequence(edits.concatenate(tmp_path / "a.mp4", outer, inner, outer), every=5)
+
+
+def test_a_far_smaller_track_is_a_preview(tmp_path):
+    with av.open(str(tmp_path / "a.mkv"), "w") as container:
+        streams = [container.add_stream("mpeg4", RATE, width=n, height=n) for n in (64, 128)]
+        for first, stream in zip((500, 0), streams, strict=True):
+            for number in range(first, first + 5):
+                pixels = barcode.draw(number, stream.height, stream.width)
+                container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
+            container.mux(stream.encode(None))
+    assert numbers(load(tmp_path / "a.mkv")) == [list(range(5))]

@@ -41,6 +41,7 @@ def load(*clips, **options):
         ("mpeg1.mpg", "mpeg1video", {"options": {"bf": "2"}}),
         ("h264.m2ts", "h264", {"audio": "aac"}),
         ("h264.flv", "h264-open", {"audio": "aac"}),
+        ("hevc.flv", "hevc", {}),
         ("hevc.ts", "hevc-open", {}),
         ("raw.hevc", "hevc", {}),
         ("phone.mov", "hevc", {"muxer": {"movflags": "negative_cts_offsets"}, "audio": "aac"}),

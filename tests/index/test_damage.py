@@ -12,6 +12,7 @@ from helpers.videos import numbers, record, remux
 
 from gpuload import Clip, ClipError, VideoLoader
 from gpuload._common.errors import BadVideoError
+from gpuload.index import last_gop
 from gpuload.index.bitstream import read_picture
 from gpuload.index.build import build_index
 from gpuload.index.sequence import sequence_header
@@ -178,3 +179,27 @@ def test_mutated_packets_never_crash_a_backend(case, tmp_path):
         except ClipError:
             failures += 1
     assert failures
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["h264.mkv", "h264.mp4", "hevc.mkv", "libvpx.webm", "vp9.webm"],
+)
+@pytest.mark.parametrize("filling", [b"\0", b"\6", b"\x0c", b"\x4e"])
+def test_a_spoilt_header_does_not_pass_for_a_packet_with_no_picture(tmp_path, name, filling):
+    path = record(tmp_path / name, name.partition(".")[0], stamps=range(20))
+    with av.open(str(path)) as container:
+        packet = bytes(list(container.demux(video=0))[7])
+    start = 4 if name.startswith("h") else 0  # The framing is left as it is.
+    spoilt = packet[:start] + filling * 8 + packet[start + 8 :]
+    path.write_bytes(path.read_bytes().replace(packet, spoilt))
+    assert len(build_index(path).times_s) == 20
+
+
+def test_a_cut_is_found_in_a_last_gop_too_large_to_hold(tmp_path, monkeypatch):
+    monkeypatch.setattr(last_gop, "_MOST_HELD_BYTES", 100)
+    path = record(tmp_path / "a.h264", options={"bf": "0"}, stamps=range(10))
+    assert numbers(load(path)) == [list(range(10))]
+    path.write_bytes(path.read_bytes()[:-12])
+    with pytest.raises(ClipError, match="truncated inside its last picture"):
+        load(path)

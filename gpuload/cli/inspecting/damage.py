@@ -91,6 +91,6 @@ def _damaged_packets(index: VideoIndex) -> tuple[int, ...]:
                 failed.add(packet.number)
             step.note_progress()
         note(decoder.decode(None))
-    # The leading pictures of the first keyframe lack their references, and no clip needs them.
+    # A decoder also fails on packets with no picture, and on the first keyframe's leading ones.
     first = index.order[index.keyframes[0]]
-    return tuple(sorted(n for n in failed | missing if not 0 <= index.order[n] < first))
+    return tuple(sorted(n for n in failed | missing if index.order[n] >= first))
