@@ -121,6 +121,7 @@ def _without_picture(codec: str, units: list[memoryview]) -> Picture:
 
 
 def _h264(units: list[memoryview]) -> Picture:
+    _require_no_lost_picture(units)
     slices, messages, needed, sets_up = [], [], False, False
     for unit in units:
         header = unit[0]
@@ -143,6 +144,15 @@ def _h264(units: list[memoryview]) -> Picture:
     if first_kind == _H264_I and _starts_intra(slices):
         entry = Entry.OPEN if any(map(_has_recovery_point, messages)) else Entry.INTRA
     return Picture(entry, disposable=not needed, may_set_up=sets_up, is_b=first_kind == _H264_B)
+
+
+def _require_no_lost_picture(units: list[memoryview]) -> None:
+    """FFmpeg's parser puts a picture whose header is spoilt at the start of the next packet."""
+    delimiters = [place for place, unit in enumerate(units) if unit[0] & 31 == 9]
+    if len(delimiters) > 1:
+        between = units[delimiters[0] : delimiters[1]]
+        if not any(is_slice("h264", unit) for unit in between) and not are_markers("h264", between):
+            raise BadVideoError(_OVERWRITTEN)
 
 
 def _has_recovery_point(sei: memoryview) -> bool:

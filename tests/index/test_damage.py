@@ -203,3 +203,14 @@ def test_a_cut_is_found_in_a_last_gop_too_large_to_hold(tmp_path, monkeypatch):
     path.write_bytes(path.read_bytes()[:-12])
     with pytest.raises(ClipError, match="truncated inside its last picture"):
         load(path)
+
+
+def test_a_picture_that_a_transport_stream_has_lost_does_not_pass_for_a_pause(tmp_path):
+    path = record(tmp_path / "a.ts", "h264")
+    data = bytearray(path.read_bytes())
+    delimiter = data.index(b"\0\0\1\x09", packet_position(path, 17))
+    header = data.index(b"\0\0\1", delimiter + 3) + 3
+    data[header : header + 8] = bytes(8)
+    path.write_bytes(data)
+    with pytest.raises(ClipError, match="overwritten"):
+        load(path)
