@@ -58,7 +58,7 @@ class ArrayLoader(Loader[IndexedArrays]):
         drop_last: Leave out the rows that cannot fill a batch on every rank.
         seed: With the epoch, the only source of randomness.
         device: Where batches arrive. ``None`` is the current CUDA device, or else the CPU.
-        num_workers: Reading threads. ``None`` is one for each core; 0 uses the caller's thread.
+        num_workers: Reading threads. ``None`` is one for each core; 0 makes no batch ahead.
         prefetch: How many batches are made ahead of the one that the loop holds.
         timeout_s: A read that makes no progress for so long raises ``TimeoutError``.
             ``None`` waits for ever.

@@ -75,7 +75,7 @@ class VideoLoader(Loader[IndexedClips]):
         backend: ``"auto"`` chooses for each file, and a sequence of names chooses among those, in
             that order. One named backend raises if it cannot be exact.
         device: Where batches arrive. ``None`` is the current CUDA device, or else the CPU.
-        num_workers: Decoding threads. ``None`` is one for each core; 0 uses the caller's thread.
+        num_workers: Decoding threads. ``None`` is one for each core; 0 makes no batch ahead.
         prefetch: How many batches are made ahead of the one that the loop holds.
         timeout_s: A read or decode that makes no progress for so long raises ``TimeoutError``.
             ``None`` waits for ever.
