@@ -8,7 +8,7 @@ import av
 from gpuload.fetch.types import PacketRun
 from gpuload.index.decoders import new_decoder, numbered_packet
 from gpuload.index.types import StreamInfo
-from gpuload.index.units import length_size, nal_units
+from gpuload.index.units import length_size, nal_units, packet_of
 
 _TRAILING = 1
 _INTER_PICTURES = range(10)
@@ -29,12 +29,9 @@ def without_sei(stream: StreamInfo, runs: list[PacketRun]) -> list[PacketRun]:
 def has_doubtful_header(stream: StreamInfo, runs: list[PacketRun]) -> bool:
     """Let PyAV, which checks them more closely, read the pictures' headers in one call."""
     size_bytes = length_size(stream)
-    framed = b"".join(
-        (len(header).to_bytes(size_bytes) if size_bytes else b"\0\0\1") + header
-        for run in runs
-        for packet in run.packets
-        for header in _headers(packet, size_bytes)
-    )
+    packets = (packet for run in runs for packet in run.packets)
+    headers = (header for packet in packets for header in _headers(packet, size_bytes))
+    framed = packet_of(headers, size_bytes)
     if not framed:
         return False
     decoder = new_decoder(stream)

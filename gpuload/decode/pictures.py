@@ -4,6 +4,7 @@ import re
 
 from gpuload.index.sequence import sequence_header
 from gpuload.index.types import StreamInfo
+from gpuload.index.units import NAL_CODECS
 
 _MPEG2_EXTENSION = re.compile(rb"\0\0\x01\xb5[\x10-\x1f](.)", re.DOTALL)
 _MPEG2_PROGRESSIVE = 0x08
@@ -12,7 +13,7 @@ _MPEG2_PROGRESSIVE = 0x08
 def picture_refusal(stream: StreamInfo) -> str | None:
     """Their libraries deinterlace whatever may be interlaced, and crop only from the corner."""
     progressive = not stream.interlaced
-    if stream.codec in ("h264", "hevc"):
+    if stream.codec in NAL_CODECS:
         if (header := sequence_header(stream)) is None:
             return "its container does not hold one sequence header"
         if not header.starts_at_corner:

@@ -15,7 +15,7 @@ from gpuload.decode.pyav import PyAVBackend
 from gpuload.decode.reasons import Refusal
 from gpuload.fetch.types import DecodeTask, RowPart
 from gpuload.index.types import StreamInfo
-from gpuload.index.units import length_size
+from gpuload.index.units import NAL_CODECS, length_size
 from gpuload.plan.geometry import AxisCrop, StoredCrop
 
 NO_ENGINE = (
@@ -39,7 +39,7 @@ class Kind(NamedTuple):
 
     @classmethod
     def of(cls, stream: StreamInfo, *, open_gops: bool = False) -> "Kind":
-        start_codes = stream.codec in ("h264", "hevc") and not length_size(stream)
+        start_codes = stream.codec in NAL_CODECS and not length_size(stream)
         tags = stream.colorspace, stream.full_range
         return cls(stream.codec, stream.plain_pixel_format, *tags, start_codes, open_gops)
 

@@ -5,9 +5,7 @@ from gpuload.fetch.types import Span
 from gpuload.index.bitstream import Entry, read_picture
 from gpuload.index.preambles import preamble_at
 from gpuload.index.references import needs_nothing_earlier
-from gpuload.index.types import VideoIndex
-
-_DEEPEST_REORDER = 16
+from gpuload.index.types import DEEPEST_REORDER, VideoIndex
 
 
 def from_true_entries(
@@ -39,7 +37,7 @@ def can_start(first: int, stop: int, entry: Entry, index: VideoIndex, packets: H
     found = picture.entry
     if (found, entry, index.stream.codec) != (Entry.INTRA, Entry.OPEN, "h264"):
         return found >= entry
-    if index.order[max(first - _DEEPEST_REORDER, 0) : first + 1].max() > index.order[first]:
+    if index.order[max(first - DEEPEST_REORDER, 0) : first + 1].max() > index.order[first]:
         return False
     pictures = ((int(index.order[n]), packets.look_at(n)) for n in range(first, stop))
     return needs_nothing_earlier(index.stream, preamble_at(index.preambles, first), pictures)

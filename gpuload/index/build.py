@@ -57,13 +57,12 @@ def build_index(path: Path, max_frame_pixels: int = MAX_FRAME_PIXELS) -> VideoIn
 
     table = _without_closing_markers(table, survey)
     packets_before = partial(_packets_before, path, opening, survey)
-    flagged, entries = np.flatnonzero(table.keyframe), dict(survey.entries)
+    flagged, entries = np.flatnonzero(table.keyframe), survey.entries
     if has_false_flags := survey.has_false_flags():
         true = true_keyframes(opening.stream, packets_before(len(table.sizes)))
         entries = dict.fromkeys(flagged.tolist(), Entry.NONE) | dict.fromkeys(true, Entry.CLEAN)
     evidence = Evidence(opening, table, clock, survey, packets_before)
     timeline = build_timeline(evidence)
-    entries = {number: entry for number, entry in entries.items() if number < len(table.sizes)}
     keyframes = choose_keyframes(flagged, entries, timeline.order)
     is_in_order = timeline.follows_stamps and bool((np.diff(timeline.frame_packets) > 0).all())
     saw_no_b_picture = listed is not None and not survey.b_pictures

@@ -20,7 +20,7 @@ class Keyframes(NamedTuple):
 def choose_keyframes(flagged: Integers, entries: dict[int, Entry], order: Integers) -> Keyframes:
     """``entries`` says what some packets really are. The first flagged one is the last resort."""
     start = int(flagged[0])
-    entries = {number: entry for number, entry in entries.items() if number >= start}
+    entries = {number: entry for number, entry in entries.items() if start <= number < len(order)}
     kinds = {entries[number] for number in entries.keys() & flagged.tolist()}
     # Intra refresh flags pictures that are not whole, and a file with no index flags them all.
     false = [number for number, entry in entries.items() if entry is Entry.NONE]

@@ -5,7 +5,7 @@ The first is left out of a video's frames. The second must stay, so that its cli
 
 from collections.abc import Iterator
 
-from gpuload.index.units import is_parameter_set, unescaped
+from gpuload.index.units import NAL_CODECS, is_parameter_set, unescaped
 
 _LONGEST_HEADER = 256
 _LONGEST_PICTURE_SET = 32
@@ -33,7 +33,7 @@ def sei_messages(payload: bytes) -> Iterator[tuple[int, int]]:
 
 
 def _is_marker(codec: str, unit: bytes) -> bool:
-    if codec not in ("h264", "hevc"):
+    if codec not in NAL_CODECS:
         return 0 < len(unit) <= _LONGEST_HEADER and unit[0] in _MPEG_HEADERS
     if not unit or unit[0] & 128:
         return False

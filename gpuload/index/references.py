@@ -45,11 +45,13 @@ def needs_nothing_earlier(
     Each packet comes with its place in the order of display. They are taken only until no other
     picture can be left in the decoder. Any doubt gives ``False``.
     """
-    headers, kept = _Headers(stream), _KeptPictures()
+    headers, kept, size_bytes = _Headers(), _KeptPictures(), length_size(stream)
     try:
-        headers.slices_in(memoryview(preamble))
+        headers.take_sets([*parameter_sets(stream), *nal_units(memoryview(preamble), size_bytes)])
         for order, packet in packets:
-            if nal_slices := headers.slices_in(packet):
+            units = nal_units(packet, size_bytes)
+            headers.take_sets(units)
+            if nal_slices := [unit for unit in units if unit[0] & 31 in (1, 2, 5)]:
                 if nal_slices[0][0] & 31 == 5:
                     return True
                 if not kept.take([headers.read(unit) for unit in nal_slices], order):
@@ -123,22 +125,17 @@ class _KeptPictures:
 class _Headers:
     """Reads slices' headers, with the parameter sets that it has met."""
 
-    def __init__(self, stream: StreamInfo) -> None:
-        self._size_bytes = length_size(stream)
-        self._unread_sets = list(parameter_sets(stream))
+    def __init__(self) -> None:
         self._sequences: dict[int, h264.SequenceSet] = {}
         self._pictures: dict[int, h264.PictureSet] = {}
 
-    def slices_in(self, packet: memoryview) -> list[memoryview]:
-        units = nal_units(packet, self._size_bytes)
-        self._unread_sets += [bytes(unit) for unit in units if unit[0] & 31 in (7, 8)]
-        for unit in self._unread_sets:
+    def take_sets(self, units: Iterable[bytes | memoryview]) -> None:
+        for unit in units:
             if unit[0] & 31 == 7:
-                self._sequences[h264.sequence_set(unit).number] = h264.sequence_set(unit)
-            elif unit[0] & 31 == 8 and (picture_set := h264.picture_set(unit)):
-                self._pictures[picture_set.number] = picture_set
-        self._unread_sets.clear()
-        return [unit for unit in units if unit[0] & 31 in (1, 2, 5)]
+                sequence = h264.sequence_set(bytes(unit))
+                self._sequences[sequence.number] = sequence
+            elif unit[0] & 31 == 8 and (picture := h264.picture_set(bytes(unit))):
+                self._pictures[picture.number] = picture
 
     def read(self, unit: memoryview) -> _Slice:
         bits = Bits(unescaped(unit[1:_HEADER_BYTES]))

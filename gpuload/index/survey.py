@@ -44,8 +44,9 @@ class Survey:
             return
         try:
             # A search of all the bytes for start codes would take longer than reading them.
-            picture = self._read(data[:HEAD_BYTES] if self._has_start_codes else data)
-            if self._has_start_codes and (is_flagged or not picture.has_header):
+            head_may_do = self._has_start_codes and not is_flagged
+            picture = self._read(data[:HEAD_BYTES] if head_may_do else data)
+            if head_may_do and not picture.has_header:
                 picture = self._read(data)
             is_keyframe = is_flagged or picture.entry > Entry.NONE
             if is_keyframe or (picture.may_set_up and self._stream.codec in NAL_CODECS):

@@ -11,10 +11,16 @@ from gpuload.index.bitstream import MPEG4_PLACEHOLDER_BYTES, PARSED_CODECS, Entr
 from gpuload.index.opening import Opening
 from gpuload.index.survey import Survey
 from gpuload.index.trials import decoded_order
-from gpuload.index.types import MISSING, SILENT, Integers, NumberedPacket, PacketTable
+from gpuload.index.types import (
+    DEEPEST_REORDER,
+    MISSING,
+    SILENT,
+    Integers,
+    NumberedPacket,
+    PacketTable,
+)
 
 _TRIAL_PACKETS = 32
-_DEEPEST_REORDER = 16
 _NO_DISPLAY_TIMES = ("avi", "asf")
 
 
@@ -55,7 +61,9 @@ class Timeline(NamedTuple):
 def build_timeline(evidence: Evidence) -> Timeline:
     opening, table, clock, survey, packets_before = evidence
     stamps = evidence.stamps
-    pictures = np.setdiff1d(np.arange(opening.start, len(stamps)), survey.unshown)
+    pictures = np.setdiff1d(
+        np.arange(opening.start, len(stamps)), survey.unshown, assume_unique=True
+    )
     by_stamps = _fully_stamped(evidence, pictures) and _stamps_give_order(evidence, pictures)
     releasers: list[int] = []
     if by_stamps:
@@ -121,7 +129,7 @@ def _starts_at_entry(evidence: Evidence) -> bool:
 
 def _unbroken(times_s: times.Seconds, step_s: float) -> int:
     """How many frames come before the first gap that a lost B picture may have left."""
-    first = max(len(times_s) - 1 - _DEEPEST_REORDER, 0)
+    first = max(len(times_s) - 1 - DEEPEST_REORDER, 0)
     gaps = np.flatnonzero(np.diff(times_s[first:]) > 1.5 * step_s)
     return first + int(gaps[0]) + 1 if len(gaps) else len(times_s)
 

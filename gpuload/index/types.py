@@ -17,6 +17,9 @@ MISSING = np.iinfo(np.int64).min
 SILENT = -1
 """The display order of a packet that gives no picture of its own."""
 
+DEEPEST_REORDER = 16
+"""No codec holds back more pictures than this, to show them in another order."""
+
 STILL_DECODER = "pillow"
 
 MAX_FRAME_PIXELS = 8192 * 8192
@@ -183,6 +186,11 @@ class VideoIndex:
     """Those in which a decode of the whole file has found damage, if there has been one."""
     misread_by_format_1: bool = False
     """An index of format 1 may have given other frames, times or pixels, and so may its proxy."""
+
+    @property
+    def has_open_keyframes(self) -> bool:
+        """Whether a picture may refer back across one of ``keyframes``."""
+        return self.has_unflagged_keyframes or not self.closed_gops
 
     @property
     def tolerance_s(self) -> float:

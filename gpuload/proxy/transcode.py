@@ -124,7 +124,7 @@ def transcode(
 
 def _has_entries(index: VideoIndex) -> bool:
     """Whether decoding can start at its keyframes, as with intra refresh it cannot."""
-    if index.closed_gops and not index.has_unflagged_keyframes:
+    if not index.has_open_keyframes:
         return True
     middle = int(index.keyframes[len(index.keyframes) // 2])
     with open_reader(index) as reader:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import barcode
+from helpers.edits import Pipe
 from helpers.paths import CORPUS
 from helpers.videos import decode_all, difference, join, numbers, record, remux
 from hypothesis import given, settings
@@ -183,18 +184,15 @@ def test_a_header_that_promises_too_much_shifts_no_frame(tmp_path, name):
 
 @pytest.mark.parametrize("name", ["a.avi", "a.mkv", "a.flv"])
 def test_a_file_that_was_written_to_a_pipe_is_whole(tmp_path, name):
-    class Pipe:
-        write = (data := bytearray()).extend
-
-    Pipe.name = name
+    pipe = Pipe(name)
     original = record(tmp_path / "a.mp4", "mpeg4" if name == "a.avi" else "h264")
-    with av.open(str(original)) as source, av.open(Pipe(), "w") as output:
+    with av.open(str(original)) as source, av.open(pipe, "w") as output:
         stream = output.add_stream_from_template(source.streams.video[0])
         stream.metadata["DURATION"] = output.metadata["DURATION"] = "00:00:10.000"  # A wrong guess.
         for packet in (p for p in source.demux(video=0) if p.size):
             packet.stream = stream
             output.mux(packet)
-    (tmp_path / name).write_bytes(Pipe.data)
+    (tmp_path / name).write_bytes(pipe.data)
     assert numbers(load(tmp_path / name)) == [list(range(60))]
 
 

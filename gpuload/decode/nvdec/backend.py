@@ -56,8 +56,7 @@ class NvdecBackend(Backend):
         return None
 
     def admit(self, index: VideoIndex) -> Refusal | None:
-        open_gops = index.has_unflagged_keyframes or not index.closed_gops
-        kind = trial.Kind.of(index.stream, open_gops=open_gops)
+        kind = trial.Kind.of(index.stream, open_gops=index.has_open_keyframes)
         if kind not in self._verdicts:
             self._verdicts[kind] = self._try(kind)
         return self._verdicts[kind]

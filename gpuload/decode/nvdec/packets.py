@@ -8,7 +8,7 @@ from gpuload.index.bitstream import Entry, read_picture
 from gpuload.index.sequence import parameter_sets
 from gpuload.index.settings import changes_settings
 from gpuload.index.types import StreamInfo
-from gpuload.index.units import START_CODE, is_parameter_set, length_size, nal_units
+from gpuload.index.units import NAL_CODECS, START_CODE, is_parameter_set, length_size, nal_units
 
 _MPEG4_PICTURE, _MPEG4_SPRITE = 0xB6, 3
 
@@ -48,14 +48,14 @@ def _check(stream: StreamInfo, run: PacketRun) -> None:
 
 
 def _headers(stream: StreamInfo) -> _Pieces:
-    if stream.codec in ("h264", "hevc"):
+    if stream.codec in NAL_CODECS:
         return [piece for unit in parameter_sets(stream) for piece in (START_CODE, unit)]
     # Each keyframe of VP9 and AV1 has its own.
     return [] if stream.codec in ("vp9", "av1") else [stream.extradata]
 
 
 def _with_start_codes(stream: StreamInfo, packet: memoryview) -> _Pieces:
-    if stream.codec not in ("h264", "hevc") or not (size_bytes := length_size(stream)):
+    if stream.codec not in NAL_CODECS or not (size_bytes := length_size(stream)):
         return [packet]
     return [piece for unit in nal_units(packet, size_bytes) for piece in (START_CODE, unit)]
 
