@@ -21,7 +21,7 @@ from workloads import DATA, FPS, SHORT_SIDE, SIZE, WORKLOADS, Workload
 from gpuload import Clip, ClipSet, VideoLoader
 from gpuload.fetch.spans import spans_of
 from gpuload.measure.job import Job
-from gpuload.sources.files import SourceFile
+from gpuload.sources.local_files import LocalFile
 
 _BACKENDS = ("decord", "pyav")
 _MANY_THREADS = 8
@@ -67,11 +67,11 @@ def reads(workload: Workload, data: Path) -> str:
         _job(workload, data, num_workers=1, backend="pyav", index_dir=data / "indexes"),
         [],
     )
-    read = SourceFile.read_into
+    read = LocalFile.read_into
     for row in job.rows:
         loader = VideoLoader([row.clip], **job.options)
         len(loader)  # The reads that index the file do not count.
-        with mock.patch.object(SourceFile, "read_into", autospec=True, side_effect=read) as spy:
+        with mock.patch.object(LocalFile, "read_into", autospec=True, side_effect=read) as spy:
             list(loader)
         places = [call.args[1:] for call in spy.call_args_list]
         starts, sizes = np.array([(start, len(target)) for start, target in places]).T

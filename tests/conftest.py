@@ -15,7 +15,7 @@ from hypothesis import settings
 import gpuload
 from gpuload import VideoLoader
 from gpuload.decode import driver
-from gpuload.sources.files import SourceFile
+from gpuload.sources.local_files import LocalFile
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -118,8 +118,8 @@ def reads(monkeypatch):
         seen.append(range(start, start + count))
         return count
 
-    monkeypatch.setattr(SourceFile, "read", noted, raising=False)
-    monkeypatch.setattr(SourceFile, "readinto", noted_into, raising=False)
+    monkeypatch.setattr(LocalFile, "read", noted, raising=False)
+    monkeypatch.setattr(LocalFile, "readinto", noted_into, raising=False)
     return seen
 
 

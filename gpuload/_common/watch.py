@@ -4,7 +4,6 @@ Nothing can interrupt a read from a hung mount. So the thread that wants the res
 and leaves the reading thread behind if it must.
 """
 
-import os
 import threading
 import time
 from collections.abc import Callable
@@ -72,7 +71,7 @@ class Watch:
         raise TimeoutError(
             Message(
                 template + advice + ", or raise {@timeout_s}.",
-                name=os.fspath(step.name),
+                name=format(step.name),
                 verb=step.verb,
                 timeout_s=self._timeout_s,
             )
@@ -114,7 +113,7 @@ class Step:
     def __init__(
         self,
         verb: Literal["reading", "writing", "closing", "indexing", "decoding"],
-        name: str | os.PathLike[str],
+        name: object,
         allowance_s: float = 0,
     ) -> None:
         self.verb, self.name, self.allowance_s = verb, name, allowance_s

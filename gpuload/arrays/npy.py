@@ -12,8 +12,10 @@ import numpy as np
 from numpy.lib import format as npy_format
 from numpy.typing import NDArray
 
-from gpuload.sources.files import CHANGED, SourceFile, version_of
+from gpuload.sources.files import version_of
 from gpuload.sources.folders import is_file
+from gpuload.sources.local_files import LocalFile
+from gpuload.sources.versions import CHANGED
 
 _HEADER_READERS = {
     (1, 0): npy_format.read_array_header_1_0,
@@ -37,7 +39,7 @@ class NpyFile:
             raise ValueError(
                 f"{path} is not a file. For a folder, give sorted(folder.glob('*.npy'))."
             )
-        with SourceFile(path, self._fingerprint) as file:
+        with LocalFile(path, self._fingerprint) as file:
             try:
                 header = _HEADER_READERS[npy_format.read_magic(file)](file)
             except (KeyError, SyntaxError, TokenError, TypeError, ValueError) as error:
@@ -74,13 +76,13 @@ class NpyFile:
                 out[...] = stored
 
     @contextmanager
-    def _opened(self) -> Iterator[SourceFile]:
-        with SourceFile(self.path, self._fingerprint) as file:
+    def _opened(self) -> Iterator[LocalFile]:
+        with LocalFile(self.path, self._fingerprint) as file:
             if self._fortran:
                 self._require_unchanged(file)
             yield file
             self._require_unchanged(file)  # It may also change during the read.
 
-    def _require_unchanged(self, file: SourceFile) -> None:
+    def _require_unchanged(self, file: LocalFile) -> None:
         if file.version().fingerprint != self._fingerprint:
             raise ValueError(f"{self.path}: {CHANGED}")

@@ -10,8 +10,9 @@ from typing import Any
 from gpuload._common.checks import is_number, path_length, require
 from gpuload._common.quoting import brief
 from gpuload.labels.values import kind_of, plain_label
+from gpuload.sources.locations import AnyLocation, Location, Url, Video, as_location
 
-_PATHS = (Path, str, os.PathLike)
+_PATHS = (Path, str, Url, os.PathLike)
 _set = object.__setattr__
 
 
@@ -26,7 +27,7 @@ class Clip:
     ``meta`` holds anything else that you want to keep with the clip.
     """
 
-    path: Path
+    path: Location
     start_s: float
     end_s: float | None
     label: Any = field(hash=False)
@@ -34,7 +35,7 @@ class Clip:
 
     def __init__(
         self,
-        path: str | os.PathLike[str],
+        path: AnyLocation,
         start_s: float = 0.0,
         end_s: float | None = None,
         label: Any = None,
@@ -42,9 +43,10 @@ class Clip:
     ) -> None:
         # Annotation files make clips by the hundred thousand, so the usual types are tried first,
         # and no message is built before it is needed.
-        if not isinstance(path, _PATHS):
+        if not isinstance(path, _PATHS) and not hasattr(path, "storage_options"):
             raise TypeError(f"A clip's path must be a str or a Path, got {brief(path)}.")
-        name = os.fspath(path)
+        path = as_location(path)
+        name = str(path)
         require("\0" not in name, "A clip's path", path, "free of NUL characters")
         path_length("A clip's path", name)
         try:
@@ -53,14 +55,18 @@ class Clip:
                 require(False, "end_s", end_s, f"None or later than start_s={start_s}")
             label = plain_label(label)
         except ValueError as error:
-            raise ValueError(f"{name}: {error}") from None
+            raise ValueError(f"{path}: {error}") from None
         if name.startswith("~/"):
-            path = os.path.expanduser(name)
-        _set(self, "path", path if isinstance(path, Path) else Path(path))
+            path = Path(os.path.expanduser(name))
+        _set(self, "path", path)
         _set(self, "start_s", float(start_s))
         _set(self, "end_s", None if end_s is None else float(end_s))
         _set(self, "label", label)
         _set(self, "meta", meta)
+
+
+def video_of(clip: Clip) -> Video:
+    return Video(clip.path)
 
 
 def require_one_kind(clips: Sequence[Clip]) -> None:

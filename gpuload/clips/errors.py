@@ -3,7 +3,6 @@
 import errno
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, Literal
 
 import av
@@ -11,6 +10,7 @@ import av
 from gpuload._common.errors import BadVideoError, StorageError
 from gpuload._common.messages import Message
 from gpuload.clips.clip import Clip
+from gpuload.sources.locations import Location
 
 OnError = Literal["raise", "skip"]
 
@@ -35,7 +35,7 @@ class UnreadClipError(ClipError, StorageError):
 
     def __init__(self, clip: Clip, reason: str, number: int | None) -> None:
         super().__init__(clip, reason)
-        self.errno, self.strerror, self.filename = number, self.reason, str(clip.path)
+        self.errno, self.strerror, self.filename = number, self.reason, f"{clip.path}"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (*self.args, self.errno)
@@ -94,7 +94,7 @@ def without_traceback(error: ClipError) -> ClipError:
 
 def raise_together(errors: Sequence[ClipError]) -> None:
     """Raise the first of ``errors``, if any, and list the other files and causes in its reason."""
-    distinct: dict[tuple[Path, str], ClipError] = {}
+    distinct: dict[tuple[Location, str], ClipError] = {}
     for error in errors:
         distinct.setdefault((error.clip.path, error.reason), error)
     if not distinct:

@@ -4,18 +4,18 @@ import math
 import warnings
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpuload._common import checks
 from gpuload._common.errors import BadVideoError
-from gpuload.clips.clip import Clip
+from gpuload.clips.clip import Clip, video_of
 from gpuload.clips.errors import ClipError, as_clip_error, raise_together
 from gpuload.clips.windows import Tail, WindowRule
 from gpuload.index.store import IndexStore, default_directory
 from gpuload.index.types import SAME_TIME_S, VideoIndex
+from gpuload.sources.locations import Location, Video
 
 _MOST_WINDOWS = 20_000_000
 
@@ -54,14 +54,14 @@ def _ends_s(clips: Sequence[Clip], tolerance_s: float) -> NDArray[np.float64]:
     That is just past the start of its last frame. A later tail would only repeat that frame.
     """
     store = IndexStore(default_directory())
-    by_video: defaultdict[Path, list[int]] = defaultdict(list)
+    by_video: defaultdict[Video, list[int]] = defaultdict(list)
     for position, clip in enumerate(clips):
-        by_video[clip.path].append(position)
+        by_video[video_of(clip)].append(position)
     ends_s = np.array([clip.end_s or math.inf for clip in clips])
     reaches_s = ends_s - tolerance_s
-    faults: dict[Path, str] = {}
+    faults: dict[Location, str] = {}
     with store.get_many(by_video, threads=0) as waits:
-        for (path, own), wait in zip(by_video.items(), waits, strict=True):
+        for (video, own), wait in zip(by_video.items(), waits, strict=True):
             try:
                 with as_clip_error(clips[own[0]]):
                     index = wait()
@@ -69,7 +69,7 @@ def _ends_s(clips: Sequence[Clip], tolerance_s: float) -> NDArray[np.float64]:
                         raise BadVideoError(f"{index.damage}. Replace the file, or give an end_s.")
             except ClipError as error:
                 # A clip with an end of its own needs no video here. The loader reports the fault.
-                faults[path] = error.reason
+                faults[video.path] = error.reason
             else:
                 ends_s[own] = ends_s[own].clip(max=index.duration_s)
                 reaches_s[own] = _reaches_s(index, ends_s[own])

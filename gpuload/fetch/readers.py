@@ -13,7 +13,7 @@ from gpuload.fetch.blocks import Block
 from gpuload.fetch.requests import SEEK_WORTH_BYTES
 from gpuload.index.container import demux, open_video
 from gpuload.index.types import MISSING, VideoIndex
-from gpuload.sources.files import CHANGED, SourceFile, open_source
+from gpuload.sources.files import SourceFile, open_source
 
 _SOUGHT_BY_POSITION = ("flv", "mpegts", "mpeg", "h264", "hevc", "m4v", "mpegvideo")
 """A seek by time would read these from their start, or be misled if their clock starts again."""
@@ -26,9 +26,7 @@ class PacketReader(Protocol):
 
 @contextmanager
 def open_reader(index: VideoIndex) -> Iterator[PacketReader]:
-    with open_source(index.path) as file, ExitStack() as stack:
-        if file.version().fingerprint != index.fingerprint:
-            raise BadVideoError(CHANGED)
+    with open_source(index.path, index.fingerprint) as file, ExitStack() as stack:
         yield _DirectReader(index, file) if index.direct else _DemuxingReader(index, stack)
 
 

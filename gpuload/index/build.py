@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from pathlib import Path
 
 import av
 import numpy as np
@@ -31,9 +30,10 @@ from gpuload.index.types import (
     VideoIndex,
 )
 from gpuload.sources.files import open_source
+from gpuload.sources.locations import Location
 
 
-def build_index(path: Path, max_frame_pixels: int = MAX_FRAME_PIXELS) -> VideoIndex:
+def build_index(path: Location, max_frame_pixels: int = MAX_FRAME_PIXELS) -> VideoIndex:
     """Index a picture from its header, and a video from its MP4 tables or by a packet scan."""
     path = path.absolute()
     with open_source(path) as file:
@@ -112,7 +112,7 @@ def _without_closing_markers(table: PacketTable, survey: Survey) -> PacketTable:
 
 
 def _packets_before(
-    path: Path, opening: Opening, survey: Survey, stop: int
+    path: Location, opening: Opening, survey: Survey, stop: int
 ) -> Iterator[NumberedPacket]:
     """Read the file again, and yield what a decoder takes from the opening's start on."""
 

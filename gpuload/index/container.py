@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import av
 from av.container import Container, InputContainer
@@ -11,6 +10,7 @@ from av.stream import Disposition
 from gpuload._common.errors import BadVideoError
 from gpuload.index.types import MAX_FRAME_PIXELS
 from gpuload.sources.files import open_source
+from gpuload.sources.locations import Location
 
 _ENCRYPTED = "is encrypted, as for copy protection. Use a copy that is not."
 
@@ -27,7 +27,7 @@ def check_frame_size(height: int, width: int, max_frame_pixels: int) -> None:
 
 
 @contextmanager
-def open_video(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+def open_video(path: Location) -> Iterator[tuple[InputContainer, av.VideoStream]]:
     """Open the video stream that a player would show."""
     # FFmpeg gets a file object and no protocols, so no name or playlist can point it elsewhere.
     options = {"protocol_whitelist": "none"}

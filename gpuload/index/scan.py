@@ -2,7 +2,6 @@
 
 from array import array
 from dataclasses import replace
-from pathlib import Path
 
 import av
 import numpy as np
@@ -18,6 +17,7 @@ from gpuload.index.placement import Placement
 from gpuload.index.survey import Survey
 from gpuload.index.types import MISSING, Damage, PacketTable, StreamInfo
 from gpuload.sources.files import SourceFile
+from gpuload.sources.locations import Location
 
 _COLUMNS = 6
 _FLAG_LEAD = 2
@@ -26,7 +26,7 @@ _OGG_STREAM_STARTS = (b"\x80theora", b"OVP80")
 
 
 def scan_packets(
-    path: Path,
+    path: Location,
     file: SourceFile,
     container: InputContainer,
     stream: av.VideoStream,
@@ -70,7 +70,7 @@ def scan_packets(
 
 
 class _Scan:
-    def __init__(self, path: Path, info: StreamInfo, format_name: str) -> None:
+    def __init__(self, path: Location, info: StreamInfo, format_name: str) -> None:
         self.rows = array("q")
         self.survey = Survey(info)
         self.last_duration = 0

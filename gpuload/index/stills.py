@@ -1,7 +1,6 @@
 """Indexing a still picture as a video of one frame."""
 
 import io
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -11,6 +10,7 @@ from gpuload._common.errors import BadVideoError
 from gpuload.index.decoders import PILLOW_ERRORS, open_picture
 from gpuload.index.types import SAME_TIME_S, STILL_DECODER, Orientation, StreamInfo, VideoIndex
 from gpuload.sources.files import SourceFile
+from gpuload.sources.locations import Location
 
 _DURATION_S = SAME_TIME_S
 """Times this near are equal, so no ``fps`` takes the frame twice."""
@@ -33,7 +33,9 @@ _ORIENTATIONS = {
 _TAG = ExifTags.Base
 
 
-def index_still(path: Path, file: SourceFile, fingerprint: tuple[int, int]) -> VideoIndex | None:
+def index_still(
+    path: Location, file: SourceFile, fingerprint: tuple[int, int]
+) -> VideoIndex | None:
     """Index a picture from its header and its end, or return ``None`` if the file is not one."""
     start = file.read(12)
     is_picture = start.startswith(_MAGIC) or (start[:4], start[8:]) == (b"RIFF", b"WEBP")

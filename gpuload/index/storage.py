@@ -12,12 +12,12 @@ import json
 import struct
 import zlib
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gpuload.index.types import Orientation, Preamble, StreamInfo, VideoIndex
+from gpuload.sources.locations import Location
 
 FORMAT_VERSION = 2
 BYTES_A_PACKET = 28
@@ -68,7 +68,7 @@ def to_bytes(index: VideoIndex, changed_ns: int) -> bytes:
     return _PREFIX.pack(_MAGIC, FORMAT_VERSION, zlib.crc32(body), len(header)) + body
 
 
-def from_bytes(data: bytes, path: Path) -> tuple[VideoIndex, int] | None:
+def from_bytes(data: bytes, path: Location) -> tuple[VideoIndex, int] | None:
     """Return the index of the video at ``path`` and its ``changed_ns``.
 
     Return ``None`` if the bytes are damaged, or in an older format.

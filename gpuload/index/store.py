@@ -20,8 +20,10 @@ from gpuload.index import storage
 from gpuload.index.build import build_index
 from gpuload.index.container import check_frame_size
 from gpuload.index.types import MAX_FRAME_PIXELS, StreamInfo, VideoFile, VideoIndex
-from gpuload.sources.files import CHANGED, Version, version_of
+from gpuload.sources.files import version_of
 from gpuload.sources.folders import real_path
+from gpuload.sources.locations import Location, Video
+from gpuload.sources.versions import CHANGED, Version
 
 _MEMORY_BYTES = 32 << 20
 _MEMORY_FILES = 256
@@ -49,40 +51,40 @@ class IndexStore:
         self._max_frame_pixels = max_frame_pixels
         self._timeout_s = timeout_s
         self._lock = threading.Lock()
-        self._recent: LRUCache[Path, VideoIndex] = LRUCache(_MEMORY_BYTES, _charge)
-        self._unsaved: dict[Path, VideoIndex] = {}
+        self._recent: LRUCache[Video, VideoIndex] = LRUCache(_MEMORY_BYTES, _charge)
+        self._unsaved: dict[Video, VideoIndex] = {}
         self._streams: dict[StreamInfo, StreamInfo] = {}
         self.problem: str | None = None
         """Why some indexes are not on disk, if they should have been."""
 
-    def get(self, path: Path) -> VideoIndex:
-        """Return the index of an absolute path, building it only if no good one is kept."""
+    def get(self, video: Video) -> VideoIndex:
+        """Return a video's index, building it only if no good one is kept. Its path is absolute."""
         with self._lock:
-            if index := self._unsaved.get(path) or self._recent.get(path):
+            if index := self._unsaved.get(video) or self._recent.get(video):
                 return index
-        index, is_saved = call_watched(partial(self._load_or_build, path), self._timeout_s)
+        index, is_saved = call_watched(partial(self._load_or_build, video), self._timeout_s)
         self._remember(index, is_saved)
         return index
 
     @contextmanager
     def get_many(
-        self, paths: Collection[Path], threads: int
+        self, videos: Collection[Video], threads: int
     ) -> Iterator[Iterable[Callable[[], VideoIndex]]]:
-        """Give, for each path in turn, a function that returns its index or raises its error.
+        """Give, for each video in turn, a function that returns its index or raises its error.
 
         The threads work only a few files ahead. A long wait gets a progress bar.
         """
         with Workers(max(threads, 1), Watch(self._timeout_s)) as workers:
-            waits = workers.run_ahead(self.get, (path.absolute() for path in paths))
-            yield progress(waits, "Indexing", "file", total=len(paths), delay_s=2)
+            waits = workers.run_ahead(self.get, (video.absolute() for video in videos))
+            yield progress(waits, "Indexing", "file", total=len(videos), delay_s=2)
 
     def file_of(self, index: VideoIndex) -> VideoFile:
         stream = self._streams.setdefault(index.stream, index.stream)  # Most files are alike.
-        return VideoFile(index.path, index.fingerprint, stream)
+        return VideoFile(index.path, index.fingerprint, stream, index.frame_rate)
 
     def index_of(self, file: VideoFile) -> VideoIndex:
         """Return the whole index again, or raise if the file is no longer the same."""
-        index = self.get(file.path)
+        index = self.get(file.video)
         if index.fingerprint != file.fingerprint:
             raise BadVideoError(CHANGED)
         return index
@@ -98,21 +100,22 @@ class IndexStore:
     def _remember(self, index: VideoIndex, is_saved: bool) -> None:
         with self._lock:
             if is_saved or index.stream.still:  # A still's is as quick to build again as to load.
-                self._recent[index.path] = index
+                self._recent[index.video] = index
             else:
-                self._unsaved[index.path] = index
+                self._unsaved[index.video] = index
 
-    def _target_of(self, path: Path) -> Path | None:
+    def _target_of(self, path: Location) -> Path | None:
         """Return where the index of this file is stored, if it is stored at all."""
         if self._directory is None or path.suffix.lower() in _NEVER_STORED:
             return None
         name = hashlib.sha256(os.fsencode(real_path(path))).hexdigest()
         return self._directory / name[:2] / f"{name[2:32]}.index"
 
-    def _load_or_build(self, path: Path) -> tuple[VideoIndex, bool]:
+    def _load_or_build(self, video: Video) -> tuple[VideoIndex, bool]:
         """Return the index, and whether it is on disk."""
+        path = video.path
         if (target := self._target_of(path)) is None:
-            return self._build(path), False
+            return self._build(video), False
         version = version_of(path)
         try:
             with Step("reading", target):
@@ -122,17 +125,17 @@ class IndexStore:
             index = None
         except storage.NewerFormatError as error:
             self.problem = f"{target} is left as it is: {error}"
-            return self._build(path), False
+            return self._build(video), False
         if index and (index.fingerprint, changed_ns) == (version.fingerprint, version.changed_ns):
             check_frame_size(index.stream.height, index.stream.width, self._max_frame_pixels)
             return index, True
 
-        index = self._build(path)
+        index = self._build(video)
         return index, self._save(index, version, target)
 
-    def _build(self, path: Path) -> VideoIndex:
-        with Step("indexing", path, _DECODING_S):
-            return build_index(path, self._max_frame_pixels)
+    def _build(self, video: Video) -> VideoIndex:
+        with Step("indexing", video.path, _DECODING_S):
+            return build_index(video.path, self._max_frame_pixels)
 
     def _save(self, index: VideoIndex, version: Version, target: Path) -> bool:
         """Write an index to disk, and return whether it is there."""

@@ -1,13 +1,13 @@
 """The index of one file, as plain data."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpuload._common.errors import BadVideoError
+from gpuload.sources.locations import Location, Video
 
 Integers = NDArray[np.signedinteger]
 
@@ -137,20 +137,25 @@ class PacketTable:
 class VideoFile:
     """The part of an index that stays in memory. Its size does not depend on the file's length."""
 
-    path: Path
+    path: Location
     fingerprint: tuple[int, int]
     stream: StreamInfo
+    frame_rate: float | None = None
+
+    @property
+    def video(self) -> Video:
+        return Video(self.path, self.frame_rate)
 
     @classmethod
     def of(cls, index: "VideoIndex") -> "VideoFile":
-        return cls(index.path, index.fingerprint, index.stream)
+        return cls(index.path, index.fingerprint, index.stream, index.frame_rate)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class VideoIndex:
     """Packets are numbered in decoding order, and frames in the order that a player shows them."""
 
-    path: Path
+    path: Location
     fingerprint: tuple[int, int]
     """Size and modification time, which tell when the index no longer fits the file."""
     stream: StreamInfo
@@ -186,6 +191,12 @@ class VideoIndex:
     """Those in which a decode of the whole file has found damage, if there has been one."""
     misread_by_format_1: bool = False
     """An index of format 1 may have given other frames, times or pixels, and so may its proxy."""
+    frame_rate: float | None = None
+    """With a rate, the path is a folder of numbered pictures."""
+
+    @property
+    def video(self) -> Video:
+        return Video(self.path, self.frame_rate)
 
     @property
     def has_open_keyframes(self) -> bool:

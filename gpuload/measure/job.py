@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from gpuload.clips import Clip
+from gpuload.clips.clip import video_of
 from gpuload.clips.errors import as_clip_error
 from gpuload.decode.pyav import PyAVBackend
 from gpuload.fetch.requests import plan_requests
@@ -16,6 +16,7 @@ from gpuload.loader import VideoLoader
 from gpuload.loader.video.loader import settings_for
 from gpuload.plan.choosing import Pick
 from gpuload.plan.rows import Row
+from gpuload.sources.locations import Location
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +24,7 @@ class Job:
     options: dict[str, Any]
     """These are for ``VideoLoader``, and include a ``batch_size`` and a ``num_workers``."""
     rows: list[Row]
-    indexes: dict[Path, VideoIndex]
+    indexes: dict[Location, VideoIndex]
 
     @classmethod
     def plan(cls, clips: Sequence[Clip], **options: Any) -> "Job":
@@ -32,7 +33,7 @@ class Job:
         planner, rows, indexes = settings.planner, [], {}
         for number, clip in enumerate(settings.clips):
             with as_clip_error(clip):
-                index = indexes[clip.path] = store.get(clip.path.absolute())
+                index = indexes[clip.path] = store.get(video_of(clip).absolute())
                 planner.geometry.output_size(*index.stream.upright_size)
                 rows.append(planner.row(Pick(number, number), clip, index, epoch=0))
         return cls(options, rows, indexes)

@@ -18,7 +18,7 @@ from gpuload.fetch.types import DecodeTask
 from gpuload.index.decoders import new_decoder
 from gpuload.loader.reports import timing
 from gpuload.measure.job import Job
-from gpuload.sources.files import drop_from_cache
+from gpuload.sources.local_files import drop_from_cache
 
 _MOVED_FRAMES = 64
 

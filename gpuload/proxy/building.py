@@ -26,7 +26,8 @@ from gpuload.proxy.faults import is_the_files_fault
 from gpuload.proxy.review import review
 from gpuload.proxy.survey import Survey
 from gpuload.proxy.transcode import Recipe, transcode
-from gpuload.sources.files import CHANGED
+from gpuload.sources.locations import Video
+from gpuload.sources.versions import CHANGED
 
 SCRATCH = ".partial"
 """The folder in a cache for the proxies that are being written."""
@@ -108,7 +109,9 @@ class Builder(NamedTuple):
 
     def _tasks(self, sources: Mapping[str, Clip], found: Survey) -> list[_Task]:
         tasks = []
-        with self.store.get_many(list(map(Path, found.needed)), self.threads) as waits:
+        with self.store.get_many(
+            [Video(Path(name)) for name in found.needed], self.threads
+        ) as waits:
             for record, wait in zip(found.needed.values(), waits, strict=True):
                 try:
                     with as_clip_error(sources[record.source]):

@@ -6,7 +6,7 @@ from PIL.Image import DecompressionBombError
 from gpuload._common.errors import BadVideoError
 from gpuload.clips.errors import ClipError
 from gpuload.index import storage
-from gpuload.sources.files import CHANGED
+from gpuload.sources.versions import CHANGED
 
 _UNSTEADY = (CHANGED, "the file shrank")
 """These begin the reasons for which the storage, or whoever writes to it, is to blame."""

@@ -14,6 +14,7 @@ from gpuload.index.store import IndexStore
 from gpuload.proxy.catalogue import Record
 from gpuload.proxy.faults import is_the_files_fault
 from gpuload.proxy.survey import Survey
+from gpuload.sources.locations import Video
 
 
 class Review(NamedTuple):
@@ -26,7 +27,7 @@ class Review(NamedTuple):
 def review(sources: Mapping[str, Clip], found: Survey, store: IndexStore, threads: int) -> Review:
     """Index the sources of ``found.unreviewed``, and move the misread ones to ``found.needed``."""
     result, unread = Review([], []), []
-    with store.get_many(list(map(Path, found.unreviewed)), threads) as waits:
+    with store.get_many([Video(Path(name)) for name in found.unreviewed], threads) as waits:
         for source, wait in zip(found.unreviewed, waits, strict=True):
             try:
                 with as_clip_error(sources[source]):

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from gpuload._common.errors import StorageError
 from gpuload._common.watch import Step, pause
+from gpuload.sources.locations import AnyLocation, name_of
 
 T = TypeVar("T")
 
@@ -23,7 +24,7 @@ _PASSING = {number for number, name in errno.errorcode.items() if name in _PASSI
 
 
 def retried(
-    place: str | os.PathLike[str],
+    place: AnyLocation,
     call: Callable[..., T],
     *arguments: Any,
     recover: Callable[[], None] | None = None,
@@ -33,7 +34,7 @@ def retried(
     After a passing error it pauses, calls ``recover``, and tries again. A failed try is no
     progress. When the tries have run out, it raises ``StorageError``.
     """
-    with Step("reading", place):
+    with Step("reading", place.path if isinstance(place, os.DirEntry) else place):
         failures = 0
         while True:
             is_recovered = not (failures and recover)
@@ -55,13 +56,13 @@ def is_passing(error: OSError) -> bool:
     return error.errno in _PASSING and not isinstance(error, StorageError)
 
 
-def back_off(place: str | os.PathLike[str], error: OSError, failures: int) -> None:
+def back_off(place: AnyLocation, error: OSError, failures: int) -> None:
     """Pause before the next try, or raise ``StorageError`` if there is to be none."""
     if failures > len(_PAUSES_S):
         reason = (
             f"its storage failed {failures} times in a row ({error.strerror}). Check the disk or "
             "mount, and try again. If only this file fails, restore it or leave it out."
         )
-        raise StorageError(error.errno, reason, os.fspath(place)) from error
-    _log.info("gpuload will try %s again: %s.", os.fspath(place), error.strerror)
+        raise StorageError(error.errno, reason, name_of(place)) from error
+    _log.info("gpuload will try %s again: %s.", name_of(place), error.strerror)
     pause(_PAUSES_S[failures - 1])

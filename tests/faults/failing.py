@@ -17,6 +17,7 @@ from gpuload.index import storage
 from gpuload.index.store import IndexStore
 from gpuload.sources import retries
 from gpuload.sources.files import open_source
+from gpuload.sources.locations import Video
 
 ERRORS = ["EIO", "ESTALE", "ETIMEDOUT", "EAGAIN", "ENOTCONN"]
 VIDEOS = ["h264_plain.mp4", "h264.ts", "hevc_10bit.mkv", "xvid_bframes.avi", "h264.flv"]
@@ -58,7 +59,7 @@ def test_a_passing_error_changes_nothing(fault, copy, call, error):
 
 def test_any_read_of_an_index_can_go_stale(fault, path):
     def indexed():
-        return storage.to_bytes(IndexStore(None).get(path), 0)
+        return storage.to_bytes(IndexStore(None).get(Video(path)), 0)
 
     fault.set("read", path, times=0)
     right = indexed()
@@ -77,12 +78,12 @@ def spread(reads):
 @pytest.mark.parametrize("call", ["read", "stat"])
 def test_no_failure_passes_for_damage_or_for_the_end(fault, path, tmp_path, capfd, call):
     fault.set(call, path, times=0)
-    IndexStore(None).get(path)
+    IndexStore(None).get(Video(path))
     for after in spread(fault.seen):
         # Reads work again right after the last try, so a reader could carry on.
         fault.set(call, path, errno.EIO, after=after, times=4 if call == "read" else ALWAYS)
         with pytest.raises(StorageError, match=f"{path}: .*Input/output error.*Check the disk"):
-            IndexStore(tmp_path / "indexes").get(path)
+            IndexStore(tmp_path / "indexes").get(Video(path))
     assert not list(tmp_path.rglob("*.index"))
     assert capfd.readouterr().err == ""
 

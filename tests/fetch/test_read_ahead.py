@@ -17,7 +17,7 @@ from gpuload.fetch.types import RowPart
 from gpuload.index.bitstream import Entry
 from gpuload.index.build import build_index
 from gpuload.index.types import VideoFile
-from gpuload.sources.files import SourceFile
+from gpuload.sources.local_files import LocalFile
 
 CLIPS = 12
 
@@ -32,14 +32,14 @@ def loader(barcodes, tmp_path):
 
 
 def count_reads(monkeypatch):
-    done, read_into = threading.Semaphore(0), SourceFile.read_into
+    done, read_into = threading.Semaphore(0), LocalFile.read_into
 
     def counted(source, *place):
         count = read_into(source, *place)
         done.release()
         return count
 
-    monkeypatch.setattr(SourceFile, "read_into", counted)
+    monkeypatch.setattr(LocalFile, "read_into", counted)
     return done
 
 
@@ -64,7 +64,7 @@ def test_a_busy_decoder_has_clips_read_for_it_up_to_the_limit(
 
 def test_a_stalled_read_does_not_hold_up_the_decoding_of_earlier_clips(loader, monkeypatch):
     decoded, waits = threading.Semaphore(0), []
-    pictures, read_into = PyAVBackend.pictures, SourceFile.read_into
+    pictures, read_into = PyAVBackend.pictures, LocalFile.read_into
 
     def counted(backend, task):
         yield from pictures(backend, task)
@@ -76,7 +76,7 @@ def test_a_stalled_read_does_not_hold_up_the_decoding_of_earlier_clips(loader, m
         return read_into(source, *place)
 
     monkeypatch.setattr(PyAVBackend, "pictures", counted)
-    monkeypatch.setattr(SourceFile, "read_into", stalling)
+    monkeypatch.setattr(LocalFile, "read_into", stalling)
     assert numbers(*loader) == [list(range(60))] * CLIPS
     assert waits == [True] * 3
 
@@ -104,7 +104,7 @@ def test_closing_does_not_wait_for_the_rest_of_a_request(barcodes, monkeypatch):
     monkeypatch.setattr(requests, "SEEK_WORTH_BYTES", 0)
     loader = VideoLoader([barcodes()], fps=FPS / GOP, backend="pyav", num_workers=1)
     len(loader)
-    places, read_into = [], SourceFile.read_into
+    places, read_into = [], LocalFile.read_into
 
     def closing(source, *place):
         places.append(place)
@@ -113,7 +113,7 @@ def test_closing_does_not_wait_for_the_rest_of_a_request(barcodes, monkeypatch):
         assert pipeline._workers.stopping.wait(timeout=30)
         return read_into(source, *place)
 
-    monkeypatch.setattr(SourceFile, "read_into", closing)
+    monkeypatch.setattr(LocalFile, "read_into", closing)
     with pytest.raises(RuntimeError, match="closed"):
         list(loader)
     assert len(places) == 1  # The clip's five keyframes would take one read each.

@@ -17,7 +17,7 @@ from gpuload import ClipError, ClipSet
 from gpuload.index import storage
 from gpuload.proxy import building
 from gpuload.proxy import cache as caching
-from gpuload.sources.files import SourceFile
+from gpuload.sources.local_files import LocalFile
 
 
 @pytest.fixture(autouse=True)
@@ -35,13 +35,13 @@ def ruined(barcodes):
 @pytest.fixture
 def opened(monkeypatch):
     """The names of the sources that are opened."""
-    names, init = [], SourceFile.__init__
+    names, init = [], LocalFile.__init__
 
     def noted(self, path, *arguments, **options):
         names.append(os.path.basename(str(path)))
         init(self, path, *arguments, **options)
 
-    monkeypatch.setattr(SourceFile, "__init__", noted)
+    monkeypatch.setattr(LocalFile, "__init__", noted)
     return names
 
 
@@ -135,7 +135,7 @@ def test_a_fault_of_the_storage_is_not_remembered(barcodes, monkeypatch, read):
     ClipSet(["good.mp4"]).cache("cache")
     shutil.copy(barcodes(frames=20), "a.mp4")
     with monkeypatch.context() as patch:
-        patch.setattr(SourceFile, "read_into", read)
+        patch.setattr(LocalFile, "read_into", read)
         with pytest.raises((ClipError, OSError)):
             ClipSet(["a.mp4"]).cache("cache", on_error="skip")
     assert skipping("a.mp4") is None

@@ -5,7 +5,6 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import av
 
@@ -20,11 +19,15 @@ from gpuload.index.store import IndexStore
 from gpuload.index.types import VideoIndex
 from gpuload.loader import VideoLoader
 from gpuload.loader.runtime import RuntimeOptions
+from gpuload.sources.locations import Location, Video
 
 
 def decode_and_record(
-    paths: Collection[Path], truncated: Collection[Path], store: IndexStore, runtime: RuntimeOptions
-) -> dict[Path, str]:
+    paths: Collection[Location],
+    truncated: Collection[Location],
+    store: IndexStore,
+    runtime: RuntimeOptions,
+) -> dict[Location, str]:
     """Return why each of the whole files fails, if it does. ``truncated`` are among ``paths``."""
     errors = _decode([path for path in paths if path not in truncated], runtime)
     damaged = [error.clip.path for error in errors if not isinstance(error, OSError)]
@@ -42,7 +45,7 @@ def decode_and_record(
     return {error.clip.path: error.reason for error in errors}
 
 
-def _decode(paths: list[Path], runtime: RuntimeOptions) -> list[ClipError]:
+def _decode(paths: list[Location], runtime: RuntimeOptions) -> list[ClipError]:
     """Decode whole files with PyAV, which notices the most damage."""
     if not paths:
         return []
@@ -63,10 +66,10 @@ def _decode(paths: list[Path], runtime: RuntimeOptions) -> list[ClipError]:
         return [error for batch in progress(loader, "Decoding", "file") for error in batch.errors]
 
 
-def _record(store: IndexStore, path: Path) -> None:
+def _record(store: IndexStore, path: Location) -> None:
     # A file that cannot be read to its end has been reported, and has nothing more to record.
     with suppress(ClipError), as_clip_error(Clip(path)):
-        index = store.get(path)
+        index = store.get(Video(path))
         if not index.stream.still:
             store.update(replace(index, damaged_packets=_damaged_packets(index)))
 

@@ -2,7 +2,6 @@
 
 from bisect import bisect_right
 from collections import Counter
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from gpuload.loader.video.indexing import IndexedClips
 from gpuload.loader.video.loader import settings_for
 from gpuload.loader.video.settings import Settings
 from gpuload.sources.folders import exists
+from gpuload.sources.locations import Location
 
 FORMAT_VERSION = 1
 
@@ -34,7 +34,8 @@ def make_report(
     indexed = IndexedClips(settings, settle_device(settings.runtime.device))
     durations_s, broken = _read_indexes(indexed)
     if decode:
-        broken |= decode_and_record(indexed.files, broken, indexed.store, settings.runtime)
+        paths = [video.path for video in indexed.files]
+        broken |= decode_and_record(paths, broken, indexed.store, settings.runtime)
     failed = {n: error.reason for n, error in sorted(indexed.errors.items())}
     unread = {clips[n].path: why for n, why in failed.items() if clips[n].path not in durations_s}
     missing = dict.fromkeys(path for path in unread if not exists(path))
@@ -75,10 +76,10 @@ def make_report(
     }
 
 
-def _read_indexes(indexed: IndexedClips) -> tuple[dict[Path, float], dict[Path, str]]:
+def _read_indexes(indexed: IndexedClips) -> tuple[dict[Location, float], dict[Location, str]]:
     """Return each file's duration, and what is wrong with those that can be read only in part."""
     durations_s, damage = {}, {}
-    for path, file in progress(indexed.files.items(), "Measuring", "file", delay_s=2):
+    for (path, _), file in progress(indexed.files.items(), "Measuring", "file", delay_s=2):
         try:
             with as_clip_error(Clip(path)):
                 index = indexed.store.index_of(file)

@@ -3,7 +3,6 @@
 import math
 import warnings
 from collections.abc import Sequence
-from pathlib import Path
 from typing import get_args
 
 from gpuload._common import checks
@@ -15,6 +14,7 @@ from gpuload.clips.errors import (
     raise_together,
     reason_of,
 )
+from gpuload.sources.locations import Location
 
 _DEFAULT_SHARE = 0.1
 _ALWAYS_ALLOWED = 10
@@ -31,7 +31,7 @@ class FailurePolicy:
                 raise ValueError(Message("{@max_error_share} applies only to {on_error='skip'}."))
         self._skip = on_error == "skip"
         self._share = max_error_share
-        self._warned: set[Path] = set()
+        self._warned: set[Location] = set()
         self._clips = self._known = 0
 
     def before_epochs(self, errors: Sequence[ClipError], clips: int) -> None:

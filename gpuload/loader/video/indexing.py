@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
 from threading import Event
 
 import numpy as np
@@ -11,6 +10,7 @@ import torch
 from gpuload._common.errors import BadVideoError
 from gpuload._common.messages import Message
 from gpuload.batch.transfer import DeviceTransfer
+from gpuload.clips.clip import video_of
 from gpuload.clips.errors import ClipError, UnreadClipError, as_clip_error, message_of, reason_of
 from gpuload.decode.choices import make_backends
 from gpuload.decode.routing import Router
@@ -20,6 +20,7 @@ from gpuload.index.store import IndexStore
 from gpuload.index.types import Integers, VideoFile, VideoIndex
 from gpuload.loader.video.settings import Settings
 from gpuload.loader.video.trial import fetch_trial
+from gpuload.sources.locations import Video
 
 
 class IndexedClips:
@@ -35,7 +36,7 @@ class IndexedClips:
         )
         self.router = Router(settings.backend, backends)
         self.transfer = DeviceTransfer(device)
-        self.files: dict[Path, VideoFile] = {}
+        self.files: dict[Video, VideoFile] = {}
         self.extents: Integers = np.zeros((len(clips), 3), np.int64)
         """Each clip's frames, height and width in a batch, or zeros if it is in ``errors``."""
         self.errors: dict[int, ClipError] = {}
@@ -44,14 +45,14 @@ class IndexedClips:
         self.longest = 0
         """The most frames in a clip before it is shortened."""
 
-        numbers_by_path: dict[Path, list[int]] = {}
+        numbers_by_video: dict[Video, list[int]] = {}
         for number, clip in enumerate(clips):
-            numbers_by_path.setdefault(clip.path, []).append(number)
-        with self.store.get_many(numbers_by_path, threads) as waits:
-            for (path, numbers), wait in zip(numbers_by_path.items(), waits, strict=True):
+            numbers_by_video.setdefault(video_of(clip), []).append(number)
+        with self.store.get_many(numbers_by_video, threads) as waits:
+            for (video, numbers), wait in zip(numbers_by_video.items(), waits, strict=True):
                 try:
                     with as_clip_error(clips[numbers[0]], storage_too=True):
-                        self._add(path, wait(), numbers)
+                        self._add(video, wait(), numbers)
                 except UnreadClipError:
                     raise  # Skipping it would last for every epoch, and on this rank alone.
                 except ClipError as error:
@@ -67,12 +68,12 @@ class IndexedClips:
             warnings.warn(note, stacklevel=5)
         self.router.announce()
 
-    def _add(self, path: Path, index: VideoIndex, numbers: list[int]) -> None:
+    def _add(self, video: Video, index: VideoIndex, numbers: list[int]) -> None:
         """Route one file, and note the extents of its clips."""
         sampling, file = self.settings.planner.sampling, self.store.file_of(index)
         height, width = self.settings.planner.geometry.output_size(*index.stream.upright_size)
         self.router.add(file, index, height * width)
-        self.files[path] = file
+        self.files[video] = file
         counts = {}
         for number in numbers:
             clip = self.settings.clips[number]
@@ -105,7 +106,7 @@ class IndexedClips:
             yield Message(
                 template, some=self._outrunning_proxy, clips=clips, num_frames=sampling.num_frames
             )
-        if hdr := [path for path, file in self.files.items() if file.stream.hdr]:
+        if hdr := [video.path for video, file in self.files.items() if file.stream.hdr]:
             yield (
                 f"{len(hdr)} of the files, such as {hdr[0]}, are HDR. They are not tone-mapped, so "
                 "they look paler than in a player. Convert them to SDR first if that matters."

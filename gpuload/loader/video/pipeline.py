@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -25,6 +24,7 @@ from gpuload.loader.video.indexing import IndexedClips
 from gpuload.loader.video.planning import plan_batch
 from gpuload.plan.choosing import Pick
 from gpuload.plan.rows import Row
+from gpuload.sources.locations import Location
 
 _MOST_UNREAD_FILES = 10
 """With more than this many in a row, it is the mount that has failed, and not a sector."""
@@ -48,7 +48,7 @@ class VideoPipeline(Pipeline[StartedBatch]):
         self._read_ahead = ReadAhead(clips.settings.runtime.threads, self._workers.watch)
         self._rescues: Rescues = {}
         self._failures = 0
-        self._unread_in_a_row: set[Path] = set()
+        self._unread_in_a_row: set[Location] = set()
 
     def _start(self, picks: list[Pick]) -> StartedBatch:
         clips, stopping = self._clips, self._workers.stopping

@@ -1,5 +1,6 @@
 """Planning one batch. The arithmetic is elsewhere: this looks up the indexes that it needs."""
 
+from gpuload.clips.clip import video_of
 from gpuload.clips.errors import ClipError, as_clip_error, without_traceback
 from gpuload.decode.base import Backend
 from gpuload.fetch.requests import plan_requests
@@ -21,7 +22,7 @@ def plan_batch(
             planned.append(clips.errors[pick.clip_number])
             continue
         clip = clips.settings.clips[pick.clip_number]
-        file = clips.files[clip.path]
+        file = clips.files[video_of(clip)]
         try:
             with as_clip_error(clip, storage_too=True):
                 indexes[file] = indexes.get(file) or clips.store.index_of(file)
@@ -31,7 +32,7 @@ def plan_batch(
 
     by_file: dict[VideoFile, list[RowPart]] = {}
     for number, row in enumerate(row for row in planned if isinstance(row, Row)):
-        file = clips.files[row.clip.path]
+        file = clips.files[video_of(row.clip)]
         crop = row.crop.as_stored(file.stream.orientation)
         by_file.setdefault(file, []).append(RowPart(number, 0, row.frames, crop))
 

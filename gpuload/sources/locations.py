@@ -1,0 +1,119 @@
+"""Where a file is: a local path or a URL. Nothing is opened here."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
+from urllib.parse import quote, unquote, urlsplit, urlunsplit
+
+_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+_WEB_SCHEMES = ("http", "https")
+"""Only these have queries and percent escapes. In a bucket, ``?`` and ``%`` are part of a name."""
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Url:
+    """A place that is not local. It has the parts of ``Path`` that only work on names.
+
+    ``str()`` gives it back whole. In an f-string or a ``repr`` it loses its password and query,
+    which may hold a token. It is not ``os.PathLike``, so that it cannot reach a local call.
+    """
+
+    text: str
+    storage_options: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """Credentials and endpoints, if they came with a ``UPath``."""
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __format__(self, specification: str) -> str:
+        return format(self.without_secrets, specification)
+
+    def __repr__(self) -> str:
+        return f"Url({self.without_secrets!r})"
+
+    def __truediv__(self, relative: str | PurePosixPath | Path) -> "Url":
+        return self._with_key(f"{self.key.rstrip('/')}/{relative}".lstrip("/"))
+
+    @property
+    def scheme(self) -> str:
+        return self.text.partition("://")[0].lower()
+
+    @property
+    def without_secrets(self) -> str:
+        if self.scheme not in _WEB_SCHEMES:
+            return re.sub(r"://[^/]*:[^/]*@", "://", self.text, count=1)
+        parts = urlsplit(self.text)
+        return urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path, "", ""))
+
+    @property
+    def key(self) -> str:
+        """The names after the host or bucket, as they are stored."""
+        if self.scheme in _WEB_SCHEMES:
+            return unquote(urlsplit(self.text).path).lstrip("/")
+        return self.text.partition("://")[2].partition("/")[2]
+
+    @property
+    def name(self) -> str:
+        return PurePosixPath(self.key).name
+
+    @property
+    def stem(self) -> str:
+        return PurePosixPath(self.key).stem
+
+    @property
+    def suffix(self) -> str:
+        return PurePosixPath(self.key).suffix
+
+    @property
+    def parent(self) -> "Url":
+        return self._with_key(self.key.rstrip("/").rpartition("/")[0])
+
+    def absolute(self) -> "Url":
+        return self
+
+    def _with_key(self, key: str) -> "Url":
+        """The query stays, as one token may serve a whole folder or archive."""
+        if self.scheme in _WEB_SCHEMES:
+            return replace(self, text=urlsplit(self.text)._replace(path=f"/{quote(key)}").geturl())
+        scheme, _, rest = self.text.partition("://")
+        return replace(self, text=f"{scheme}://{rest.partition('/')[0]}/{key}")
+
+
+Location = Path | Url
+"""Either may lead into an archive, as ``shards/0.tar/a.mp4`` does."""
+
+AnyLocation = str | os.PathLike[str] | Url
+
+
+class Video(NamedTuple):
+    """What one index describes: a file, or with a rate, a folder of numbered pictures."""
+
+    path: Location
+    frame_rate: float | None = None
+
+    def absolute(self) -> "Video":
+        return Video(self.path.absolute(), self.frame_rate)
+
+
+def is_url(text: str) -> bool:
+    return "://" in text and bool(_SCHEME.match(text))
+
+
+def as_location(place: AnyLocation) -> Location:
+    """Take a place as a user gives it. A ``UPath`` is known by its ``storage_options``."""
+    if isinstance(place, Url):
+        return place
+    if hasattr(place, "storage_options") and is_url(str(place)):
+        return Url(str(place), dict(place.storage_options))
+    if isinstance(place, Path):
+        return place
+    text = os.fspath(place)
+    return Url(text) if is_url(text) else Path(text)
+
+
+def name_of(place: AnyLocation) -> str:
+    """Return the text that a message, or anything that we store, may hold."""
+    return place.without_secrets if isinstance(place, Url) else os.fspath(place)
