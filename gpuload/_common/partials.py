@@ -26,8 +26,17 @@ _ABANDONED_AFTER_S = 24 * 3600
 
 
 def partial_name(target: Path) -> str:
-    writer = f"{_this_machine()}-{os.getpid()}"
-    return f".{target.name[:_TARGET_LETTERS]}.gpuload-{writer}-{uuid.uuid4().hex}.partial"
+    return f".{target.name[:_TARGET_LETTERS]}.gpuload-{this_process()}-{uuid.uuid4().hex}.partial"
+
+
+def this_process() -> str:
+    return f"{_this_machine()}-{os.getpid()}"
+
+
+def has_ended(process: str) -> bool:
+    """Whether what ``this_process`` once named is known to be gone. Only its machine can tell."""
+    named = re.fullmatch(r"([0-9a-f]{16})-(\d{1,9})", process)
+    return bool(named and named[1] == _this_machine() and not _is_running(int(named[2])))
 
 
 @lru_cache(maxsize=4096)
@@ -81,4 +90,6 @@ def _is_running(pid: int) -> bool:
         os.kill(pid, 0)  # Signal 0 only asks.
     except OSError as error:
         return not isinstance(error, ProcessLookupError)
+    with suppress(OSError):  # A process that was killed stays listed until its parent asks for it.
+        return not Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].startswith(b"Z")
     return True
