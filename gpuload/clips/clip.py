@@ -16,7 +16,7 @@ _PATHS = (Path, str, Url, os.PathLike)
 _set = object.__setattr__
 
 
-@dataclass(frozen=True, slots=True, init=False)
+@dataclass(frozen=True, slots=True, init=False, repr=False)
 class Clip:
     """The frames of one video shown in ``[start_s, end_s)``, in seconds.
 
@@ -25,6 +25,9 @@ class Clip:
 
     ``label`` is an int, a float, a sequence of either, or a mapping of names to those.
     ``meta`` holds anything else that you want to keep with the clip.
+
+    With a ``frame_rate``, the path is a folder or archive of numbered pictures, which are shown at
+    that many a second.
     """
 
     path: Location
@@ -32,6 +35,7 @@ class Clip:
     end_s: float | None
     label: Any = field(hash=False)
     meta: Mapping[str, Any] | None = field(hash=False)
+    frame_rate: float | None = field(kw_only=True)
 
     def __init__(
         self,
@@ -40,6 +44,8 @@ class Clip:
         end_s: float | None = None,
         label: Any = None,
         meta: Mapping[str, Any] | None = None,
+        *,
+        frame_rate: float | None = None,
     ) -> None:
         # Annotation files make clips by the hundred thousand, so the usual types are tried first,
         # and no message is built before it is needed.
@@ -54,6 +60,8 @@ class Clip:
             if end_s is not None and not (is_time(end_s) and end_s > start_s):
                 require(False, "end_s", end_s, f"None or later than start_s={start_s}")
             label = plain_label(label)
+            if frame_rate is not None:
+                frame_rate = checked_frame_rate(frame_rate)
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from None
         if name.startswith("~/"):
@@ -63,10 +71,24 @@ class Clip:
         _set(self, "end_s", None if end_s is None else float(end_s))
         _set(self, "label", label)
         _set(self, "meta", meta)
+        _set(self, "frame_rate", frame_rate)
+
+    def __repr__(self) -> str:
+        rate = "" if self.frame_rate is None else f", frame_rate={self.frame_rate!r}"
+        return (
+            f"{type(self).__qualname__}(path={self.path!r}, start_s={self.start_s!r}, "
+            f"end_s={self.end_s!r}, label={self.label!r}, meta={self.meta!r}{rate})"
+        )
 
 
 def video_of(clip: Clip) -> Video:
-    return Video(clip.path)
+    return Video(clip.path, clip.frame_rate)
+
+
+def checked_frame_rate(value: float) -> float:
+    valid = is_time(value) and 1e-6 <= value <= 1e6
+    require(valid, "frame_rate", value, "a number of pictures a second, from 1e-6 to a million")
+    return float(value)
 
 
 def require_one_kind(clips: Sequence[Clip]) -> None:

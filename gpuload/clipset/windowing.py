@@ -43,7 +43,9 @@ def cut_windows(clips: Sequence[Clip], length_s: float, step_s: float, tail: Tai
     starts_s, ends_s = np.round(offsets_s[positions] + spans_s, 9).tolist()
     metas = [{**(clip.meta or {}), "window_of": n} for n, clip in enumerate(clips)]
     return [
-        Clip(clips[n].path, start_s, end_s, clips[n].label, metas[n])
+        Clip(
+            clips[n].path, start_s, end_s, clips[n].label, metas[n], frame_rate=clips[n].frame_rate
+        )
         for n, start_s, end_s in zip(positions.tolist(), starts_s, ends_s, strict=True)
     ]
 

@@ -40,6 +40,8 @@ def requests_for(cuts: Sequence[Cut], index: VideoIndex, entry: Entry) -> list[R
 
 def _reads_for(spans: Sequence[Span], next_first: int, index: VideoIndex) -> list[range]:
     """``next_first`` is the packet at which the following request starts, or 0 if there is none."""
+    if index.pictures:  # Each is a file, so nothing is gained by reading through a gap.
+        return []
     reads: list[range] = []
     for span, following in zip(spans, [*(s.first for s in spans[1:]), next_first], strict=True):
         if has_long_gop(index, span.first, span.stop):  # The rest is read as it is decoded.

@@ -15,6 +15,7 @@ from gpuload.index.keyframes import choose_keyframes
 from gpuload.index.mp4_samples import sample_packets
 from gpuload.index.mp4_tables import read_tables
 from gpuload.index.opening import Opening, read_opening
+from gpuload.index.pictures import index_pictures
 from gpuload.index.preambles import preamble_at
 from gpuload.index.scan import scan_packets
 from gpuload.index.stills import index_still
@@ -33,9 +34,18 @@ from gpuload.sources.files import open_source
 from gpuload.sources.locations import Location
 
 
-def build_index(path: Location, max_frame_pixels: int = MAX_FRAME_PIXELS) -> VideoIndex:
-    """Index a picture from its header, and a video from its MP4 tables or by a packet scan."""
+def build_index(
+    path: Location, max_frame_pixels: int = MAX_FRAME_PIXELS, frame_rate: float | None = None
+) -> VideoIndex:
+    """Index a picture from its header, and a video from its MP4 tables or by a packet scan.
+
+    With a ``frame_rate``, the path is a folder or archive of numbered pictures.
+    """
     path = path.absolute()
+    if frame_rate is not None:
+        index = index_pictures(path, frame_rate)
+        check_frame_size(index.stream.height, index.stream.width, max_frame_pixels)
+        return index
     with open_source(path) as file:
         fingerprint = file.version().fingerprint
         if still := index_still(path, file, fingerprint):

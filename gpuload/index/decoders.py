@@ -29,7 +29,7 @@ _MARK_NO_DAMAGE = ("hevc", "mjpeg")
 
 def new_decoder(stream: StreamInfo) -> av.VideoCodecContext:
     """Make a single-threaded decoder that is tied to no container."""
-    if stream.still:
+    if stream.still or stream.numbered:
         return cast(av.VideoCodecContext, _StillDecoder())
     decoder = cast(av.VideoCodecContext, av.CodecContext.create(stream.decoder, "r"))
     decoder.thread_count = 1

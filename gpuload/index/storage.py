@@ -3,6 +3,7 @@
 It has the 8 bytes of ``_MAGIC``; the format version, the CRC-32 of all that follows the
 prefix, and the header's length, each a little-endian uint32; a JSON header, padded with spaces
 to end on a multiple of 8 bytes; and then the arrays of ``_ARRAYS``, in that order.
+A folder of pictures has ``pictures`` in its header, and no arrays, as they follow from that.
 
 Format 1 had this layout and fewer fields. It gave wrong answers for some files, so an index in it
 is never used, and is built again from its video.
@@ -16,7 +17,15 @@ from typing import Any
 
 import numpy as np
 
-from gpuload.index.types import Orientation, Preamble, StreamInfo, VideoIndex
+from gpuload.index.types import (
+    Orientation,
+    PictureNames,
+    Pictures,
+    Preamble,
+    StreamInfo,
+    VideoIndex,
+    index_of_pictures,
+)
 from gpuload.sources.locations import Location
 
 FORMAT_VERSION = 2
@@ -60,10 +69,13 @@ def to_bytes(index: VideoIndex, changed_ns: int) -> bytes:
     }
     fields["preambles"] = [[first, data.hex()] for first, data in index.preambles]
     fields["damaged_packets"] = index.damaged_packets
-    fields["lengths"] = {name: len(getattr(index, name)) for name in _ARRAYS}
+    kinds = {} if index.pictures else _ARRAYS
+    fields["lengths"] = {name: len(getattr(index, name)) for name in kinds}
+    if index.pictures:
+        fields["pictures"] = [*index.pictures, index.frame_rate]
     header = json.dumps(fields).encode()
     header += b" " * (-(_PREFIX.size + len(header)) % 8)
-    arrays = (np.ascontiguousarray(getattr(index, name), kind) for name, kind in _ARRAYS.items())
+    arrays = (np.ascontiguousarray(getattr(index, name), kind) for name, kind in kinds.items())
     body = b"".join([header, *(array.data for array in arrays)])
     return _PREFIX.pack(_MAGIC, FORMAT_VERSION, zlib.crc32(body), len(header)) + body
 
@@ -86,9 +98,6 @@ def from_bytes(data: bytes, path: Location) -> tuple[VideoIndex, int] | None:
     try:
         fields = json.loads(data[_PREFIX.size : offset])
         values: dict[str, Any] = {name: fields[name] for name in _SCALARS}
-        for name, kind in _ARRAYS.items():
-            values[name] = np.frombuffer(data, kind, fields["lengths"][name], offset)
-            offset += values[name].nbytes
         stream = fields["stream"]
         stream |= {name: bytes.fromhex(stream[name]) for name in _STREAM_BYTES}
         values["preambles"] = tuple(
@@ -97,6 +106,14 @@ def from_bytes(data: bytes, path: Location) -> tuple[VideoIndex, int] | None:
         values["damaged_packets"] = tuple(fields["damaged_packets"])
         stream["orientation"] = Orientation(*stream["orientation"])
         size, modified_ns, changed_ns = fields["identity"]
+        if "pictures" in fields:
+            names, first, rate = fields["pictures"]
+            pictures = Pictures(PictureNames(*names), tuple(first))
+            described = path, (size, modified_ns), StreamInfo(**stream)
+            return index_of_pictures(*described, pictures, rate), changed_ns
+        for name, kind in _ARRAYS.items():
+            values[name] = np.frombuffer(data, kind, fields["lengths"][name], offset)
+            offset += values[name].nbytes
         return VideoIndex(path, (size, modified_ns), StreamInfo(**stream), **values), changed_ns
     except (ValueError, KeyError, TypeError):
         return None

@@ -126,6 +126,7 @@ class IndexStore:
         except storage.NewerFormatError as error:
             self.problem = f"{target} is left as it is: {error}"
             return self._build(video), False
+        index = index if index and index.frame_rate == video.frame_rate else None
         if index and (index.fingerprint, changed_ns) == (version.fingerprint, version.changed_ns):
             check_frame_size(index.stream.height, index.stream.width, self._max_frame_pixels)
             return index, True
@@ -135,7 +136,7 @@ class IndexStore:
 
     def _build(self, video: Video) -> VideoIndex:
         with Step("indexing", video.path, _DECODING_S):
-            return build_index(video.path, self._max_frame_pixels)
+            return build_index(video.path, self._max_frame_pixels, video.frame_rate)
 
     def _save(self, index: VideoIndex, version: Version, target: Path) -> bool:
         """Write an index to disk, and return whether it is there."""

@@ -21,6 +21,7 @@ DEEPEST_REORDER = 16
 """No codec holds back more pictures than this, to show them in another order."""
 
 STILL_DECODER = "pillow"
+PICTURES_DECODER = "pillow, numbered"
 
 MAX_FRAME_PIXELS = 8192 * 8192
 
@@ -68,6 +69,11 @@ class StreamInfo:
         return self.decoder == STILL_DECODER
 
     @property
+    def numbered(self) -> bool:
+        """Whether the video is a folder of pictures, each of which is one packet."""
+        return self.decoder == PICTURES_DECODER
+
+    @property
     def plain_pixel_format(self) -> str:
         """The pixel format without the "j" that only repeats ``full_range``."""
         return self.pixel_format.replace("yuvj", "yuv")
@@ -94,6 +100,28 @@ class Preamble(NamedTuple):
 
     first_packet: int
     data: bytes
+
+
+class PictureNames(NamedTuple):
+    """The names of a folder's pictures: ``length`` of them, which count up from ``first``."""
+
+    prefix: str
+    digits: int
+    """A shorter number is padded with zeros to this length."""
+    suffix: str
+    first: int
+    length: int
+
+    def name(self, frame: int) -> str:
+        return f"{self.prefix}{self.first + frame:0{self.digits}}{self.suffix}"
+
+
+class Pictures(NamedTuple):
+    """All that is known of a folder of pictures, besides its stream."""
+
+    names: PictureNames
+    first_fingerprint: tuple[int, int]
+    """That of the first picture, from which the stream is taken."""
 
 
 class Damage(NamedTuple):
@@ -193,6 +221,8 @@ class VideoIndex:
     """An index of format 1 may have given other frames, times or pixels, and so may its proxy."""
     frame_rate: float | None = None
     """With a rate, the path is a folder of numbered pictures."""
+    pictures: Pictures | None = None
+    """It comes with a rate. The arrays follow from the two, as ``index_of_pictures`` makes them."""
 
     @property
     def video(self) -> Video:
@@ -207,3 +237,34 @@ class VideoIndex:
     def tolerance_s(self) -> float:
         """Times this near are equal: 1 ms, or less where that could be a whole frame."""
         return min(TOLERANCE_S, self.duration_s / len(self.times_s) / 4)
+
+
+def index_of_pictures(
+    path: Location,
+    fingerprint: tuple[int, int],
+    stream: StreamInfo,
+    pictures: Pictures,
+    frame_rate: float,
+) -> VideoIndex:
+    """Each picture is a keyframe. None is measured, so all are taken to be the first one's size."""
+    count = pictures.names.length
+    numbers = np.arange(count)
+    return VideoIndex(
+        path=path,
+        fingerprint=fingerprint,
+        stream=stream,
+        positions=np.broadcast_to(0, count),
+        sizes=np.broadcast_to(pictures.first_fingerprint[0], count),
+        direct=True,
+        order=numbers,
+        has_silent_packets=False,
+        keyframes=numbers,
+        keyframe_timestamps=numbers,
+        closed_gops=True,
+        frame_packets=numbers,
+        times_s=numbers / frame_rate,
+        duration_s=count / frame_rate,
+        damage=None,
+        frame_rate=frame_rate,
+        pictures=pictures,
+    )
