@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from gpuload._common.errors import BadVideoError
+from gpuload.sources.archives import finding
 from gpuload.sources.local_files import LocalFile, local_version, open_local
 from gpuload.sources.locations import Location
 from gpuload.sources.ranged_files import RangedFile
@@ -12,6 +13,8 @@ SourceFile = LocalFile | RangedFile
 
 
 def version_of(path: Location) -> Version:
+    if member := finding.find(path, "version"):
+        return member.version()
     return local_version(_local(path))
 
 
@@ -20,6 +23,8 @@ def open_source(path: Location, fingerprint: Fingerprint | None = None) -> Sourc
 
     A file that does not have the given ``fingerprint`` raises, at its first read at the latest.
     """
+    if member := finding.find(path, "bytes", fingerprint):
+        return member.open(fingerprint)
     return open_local(_local(path), fingerprint)
 
 

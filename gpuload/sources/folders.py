@@ -7,10 +7,13 @@ from itertools import count
 from pathlib import Path
 
 from gpuload._common.errors import StorageError
+from gpuload.sources.archives import finding
+from gpuload.sources.archives.formats import is_archive_name
+from gpuload.sources.archives.types import MemberEntry
 from gpuload.sources.retries import back_off, is_passing, retried
 
 AnyPath = str | os.PathLike[str]
-FolderEntry = os.DirEntry[str]
+FolderEntry = os.DirEntry[str] | MemberEntry
 """It has a ``name`` and a ``path``, and knows its type without touching the file."""
 
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information")
@@ -18,6 +21,9 @@ _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "lost+found", "$RECYCLE.BIN", "System V
 
 def scan(folder: AnyPath) -> Iterator[FolderEntry]:
     """Yield all of a folder's entries in no order, so that a huge folder can be left early."""
+    if inside := finding.find(folder, "entries"):
+        yield from inside.entries()
+        return
     given: set[str] = set()  # A listing that fails part way can only be started again.
     for failures in count(1):
         try:
@@ -44,25 +50,36 @@ def is_stray(name: str) -> bool:
     return name.startswith(".") or name in _SYSTEM_FOLDERS
 
 
-def is_folder(place: AnyPath) -> bool:
-    """A link counts as what it leads to. One that is broken, or leads to itself, is no folder."""
-    return _kind_of(place) == stat.S_IFDIR
+def is_folder(place: AnyPath | FolderEntry) -> bool:
+    """A link counts as what it leads to. One that is broken, or leads to itself, is no folder.
+
+    An archive is a folder, as well as a file, where a path names it, but not as a folder's entry.
+    """
+    kind = _kind_of(place)
+    if kind == stat.S_IFREG and not isinstance(place, os.DirEntry | MemberEntry):
+        return is_archive_name(place)
+    return kind == stat.S_IFDIR
 
 
-def is_file(place: AnyPath) -> bool:
+def is_file(place: AnyPath | FolderEntry) -> bool:
     return _kind_of(place) == stat.S_IFREG
 
 
 def exists(path: AnyPath) -> bool:
-    return _kind_of(path) is not None
+    inside = finding.find(path, "kind")
+    return inside.exists() if inside else _kind_outside_archives(path) is not None
 
 
 def is_same_file(first: AnyPath, second: AnyPath) -> bool:
+    if members := [found for path in (first, second) if (found := finding.find(path, "version"))]:
+        return len(members) == 2 and members[0].version() == members[1].version()
     return os.path.samestat(retried(first, os.stat, first), retried(second, os.stat, second))
 
 
 def real_path(path: AnyPath) -> str:
     """Return the absolute path, with every link followed."""
+    if inside := finding.find(path, "real path"):
+        return os.path.normpath(os.path.join(real_path(inside.archive.place), inside.real_name()))
     try:  # Unless it is strict, it takes a link that cannot be read just now for no link.
         return retried(path, lambda: os.path.realpath(path, strict=True))
     except StorageError:
@@ -84,7 +101,14 @@ def plain_folder(folder: str) -> str:
     return real_path(folder)
 
 
-def _kind_of(place: AnyPath) -> int | None:
+def _kind_of(place: AnyPath | FolderEntry) -> int | None:
+    if isinstance(place, MemberEntry):
+        return place.kind
+    inside = None if isinstance(place, os.DirEntry) else finding.find(place, "kind")
+    return inside.kind() if inside else _kind_outside_archives(place)
+
+
+def _kind_outside_archives(place: AnyPath) -> int | None:
     """Return what a path leads to, as ``stat.S_IFMT`` gives it, or ``None`` if that is nothing.
 
     ``os.path`` would say "nothing" while the storage fails, too, and a video would be left out.

@@ -73,7 +73,7 @@ class Document:
 
     def class_file(self, *names: str) -> "Document | None":
         """Return the first of these files that lies in the same folder, in upper or lower case."""
-        beside = {entry.name.lower(): Path(entry) for entry in folders.scan(self.path.parent)}
+        beside = {entry.name.lower(): Path(entry.path) for entry in folders.scan(self.path.parent)}
         paths = [beside[name.lower()] for name in names if name.lower() in beside]
         return Document(paths[0], self.encoding, is_class_file=True) if paths else None
 

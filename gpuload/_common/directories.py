@@ -1,0 +1,11 @@
+"""Where gpuload keeps what it has learnt about files."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+
+def index_directory() -> Path:
+    named = os.environ.get("GPULOAD_INDEX_DIR")
+    return Path(named) if named else platformdirs.user_cache_path("gpuload", False) / "indexes"

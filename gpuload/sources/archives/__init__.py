@@ -1,0 +1,1 @@
+"""Tars and zips as folders. Their members are read in place, and nothing is unpacked."""

@@ -1,0 +1,34 @@
+"""Making archives out of names and bytes."""
+
+import io
+import tarfile
+import zipfile
+
+KINDS = ("tar", "stored.zip", "deflated.zip")
+
+
+def write_tar(path, members, form=tarfile.GNU_FORMAT):
+    """`members` are pairs, or a mapping, of a name and its bytes or the fields of its header."""
+    with tarfile.open(path, "w", format=form) as archive:
+        for name, value in members.items() if isinstance(members, dict) else members:
+            info, data = tarfile.TarInfo(name), value if isinstance(value, bytes) else b""
+            info.size = len(data)
+            for field, setting in value.items() if isinstance(value, dict) else ():
+                setattr(info, field, setting)
+            archive.addfile(info, io.BytesIO(data))
+    return path
+
+
+def write_zip(path, members, method=zipfile.ZIP_STORED):
+    with zipfile.ZipFile(path, "w", method, compresslevel=1) as archive:
+        for name, data in members.items() if isinstance(members, dict) else members:
+            archive.writestr(name, data)
+    return path
+
+
+def write_archive(path, members):
+    """The path ends with one of `KINDS`."""
+    if path.name.endswith("tar"):
+        return write_tar(path, members)
+    is_deflated = path.name.endswith("deflated.zip")
+    return write_zip(path, members, zipfile.ZIP_DEFLATED if is_deflated else zipfile.ZIP_STORED)

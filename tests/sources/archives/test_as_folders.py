@@ -1,0 +1,44 @@
+"""An archive is a folder wherever a path or a root names it."""
+
+import pytest
+import torch
+from helpers.archives import KINDS, write_archive
+from helpers.paths import CORPUS
+
+from gpuload import ClipSet, VideoLoader
+
+NAMES = ("hop/h264_plain.mp4", "hop/deep/h264.ts", "spin/xvid_bframes.avi")
+
+
+@pytest.fixture(params=KINDS)
+def archive(request, tmp_path):
+    members = {name: (CORPUS / name.rpartition("/")[2]).read_bytes() for name in NAMES}
+    members |= {"__MACOSX/hop/._h264_plain.mp4": b"junk", "hop/._h264_plain.mp4": b"junk"}
+    return write_archive(tmp_path / f"videos.{request.param}", members)
+
+
+def frames_of(clips):
+    (batch,) = VideoLoader(clips, num_frames=4, size=32, batch_size=len(clips))
+    return batch.video
+
+
+def test_class_folders_in_an_archive_give_the_frames_of_the_loose_files(archive):
+    clips = ClipSet.from_folder(archive)
+    assert [clip.path for clip in clips] == [archive / name for name in sorted(NAMES)]
+    assert ([clip.label for clip in clips], clips.classes) == ([0, 0, 1], {0: "hop", 1: "spin"})
+    assert torch.equal(frames_of(clips), frames_of([CORPUS / clip.path.name for clip in clips]))
+
+
+def test_an_archive_is_a_root_and_a_part_of_a_path(archive, tmp_path):
+    (tmp_path / "a.csv").write_text("path,label\nhop/deep/h264.ts,hop\n")
+    (tmp_path / "b.csv").write_text(f"path,label\n{archive.name}/hop/deep/h264.ts,hop\n")
+    clips = ClipSet.from_file(tmp_path / "a.csv", root=archive)
+    assert clips[0].path == archive / "hop/deep/h264.ts"
+    assert ClipSet.from_file(tmp_path / "b.csv") == clips
+    clips.save(tmp_path / "clips.json")
+    assert ClipSet.from_file(tmp_path / "clips.json") == clips
+
+
+def test_listing_passes_over_the_archives_that_it_meets(archive, tmp_path):
+    (tmp_path / "a.mp4").touch()
+    assert [clip.path.name for clip in ClipSet.from_folder(tmp_path)] == ["a.mp4"]
