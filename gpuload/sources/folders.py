@@ -10,19 +10,26 @@ from gpuload._common.errors import StorageError
 from gpuload.sources.archives import finding
 from gpuload.sources.archives.formats import is_archive_name
 from gpuload.sources.archives.types import MemberEntry
+from gpuload.sources.listed import ListedEntry
+from gpuload.sources.locations import AnyLocation, Url, is_url
+from gpuload.sources.remote.listings import remote_kind, scan_remote
+from gpuload.sources.remote.names import identity, is_under
 from gpuload.sources.retries import back_off, is_passing, retried
 
 AnyPath = str | os.PathLike[str]
-FolderEntry = os.DirEntry[str] | MemberEntry
+FolderEntry = os.DirEntry[str] | MemberEntry | ListedEntry
 """It has a ``name`` and a ``path``, and knows its type without touching the file."""
 
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information")
 
 
-def scan(folder: AnyPath) -> Iterator[FolderEntry]:
+def scan(folder: AnyLocation) -> Iterator[FolderEntry]:
     """Yield all of a folder's entries in no order, so that a huge folder can be left early."""
     if inside := finding.find(folder, "entries"):
         yield from inside.entries()
+        return
+    if isinstance(folder, Url):
+        yield from scan_remote(folder)
         return
     given: set[str] = set()  # A listing that fails part way can only be started again.
     for failures in count(1):
@@ -39,7 +46,7 @@ def scan(folder: AnyPath) -> Iterator[FolderEntry]:
             back_off(folder, error, failures)
 
 
-def entries(folder: AnyPath) -> list[FolderEntry]:
+def entries(folder: AnyLocation) -> list[FolderEntry]:
     """Return a folder's entries in the order of their names, without stray ones."""
     wanted = (entry for entry in scan(folder) if not is_stray(entry.name))
     return sorted(wanted, key=lambda entry: entry.name)
@@ -50,34 +57,41 @@ def is_stray(name: str) -> bool:
     return name.startswith(".") or name in _SYSTEM_FOLDERS
 
 
-def is_folder(place: AnyPath | FolderEntry) -> bool:
+def is_folder(place: AnyLocation | FolderEntry) -> bool:
     """A link counts as what it leads to. One that is broken, or leads to itself, is no folder.
 
     An archive is a folder, as well as a file, where a path names it, but not as a folder's entry.
     """
     kind = _kind_of(place)
-    if kind == stat.S_IFREG and not isinstance(place, os.DirEntry | MemberEntry):
+    if kind == stat.S_IFREG and not isinstance(place, os.DirEntry | MemberEntry | ListedEntry):
         return is_archive_name(place)
     return kind == stat.S_IFDIR
 
 
-def is_file(place: AnyPath | FolderEntry) -> bool:
+def is_file(place: AnyLocation | FolderEntry) -> bool:
     return _kind_of(place) == stat.S_IFREG
 
 
-def exists(path: AnyPath) -> bool:
+def exists(path: AnyLocation) -> bool:
     inside = finding.find(path, "kind")
     return inside.exists() if inside else _kind_outside_archives(path) is not None
 
 
-def is_same_file(first: AnyPath, second: AnyPath) -> bool:
+def is_same_file(first: AnyLocation, second: AnyLocation) -> bool:
     if members := [found for path in (first, second) if (found := finding.find(path, "version"))]:
         return len(members) == 2 and members[0].version() == members[1].version()
+    if isinstance(first, Url) or isinstance(second, Url):
+        return real_path(first) == real_path(second)
     return os.path.samestat(retried(first, os.stat, first), retried(second, os.stat, second))
 
 
-def real_path(path: AnyPath) -> str:
-    """Return the absolute path, with every link followed."""
+def real_path(path: AnyLocation) -> str:
+    """Return the absolute path, with every link followed.
+
+    For a URL it is only a key: it holds no secret, and is the same under a new signature.
+    """
+    if isinstance(path, Url):
+        return identity(path)
     if inside := finding.find(path, "real path"):
         return os.path.normpath(os.path.join(real_path(inside.archive.place), inside.real_name()))
     try:  # Unless it is strict, it takes a link that cannot be read just now for no link.
@@ -88,31 +102,37 @@ def real_path(path: AnyPath) -> str:
         return os.path.realpath(path)
 
 
-def is_inside(path: AnyPath, folder: AnyPath) -> bool:
+def is_inside(path: AnyLocation, folder: AnyLocation) -> bool:
     """Whether ``path`` really is ``folder`` or lies under it, whatever links lead there."""
+    if isinstance(path, Url) or isinstance(folder, Url):
+        return isinstance(path, Url) and isinstance(folder, Url) and is_under(path, folder)
     return Path(real_path(path)).is_relative_to(real_path(folder))
 
 
 def plain_folder(folder: str) -> str:
     """Remove each ``..``, which after a link does not lead back to where it came from."""
+    if is_url(folder):
+        return str(Url(folder).plain())
     short = os.path.normpath(folder)
     if ".." not in folder or real_path(short) == real_path(folder):
         return short
     return real_path(folder)
 
 
-def _kind_of(place: AnyPath | FolderEntry) -> int | None:
-    if isinstance(place, MemberEntry):
+def _kind_of(place: AnyLocation | FolderEntry) -> int | None:
+    if isinstance(place, MemberEntry | ListedEntry):
         return place.kind
     inside = None if isinstance(place, os.DirEntry) else finding.find(place, "kind")
     return inside.kind() if inside else _kind_outside_archives(place)
 
 
-def _kind_outside_archives(place: AnyPath) -> int | None:
+def _kind_outside_archives(place: AnyLocation) -> int | None:
     """Return what a path leads to, as ``stat.S_IFMT`` gives it, or ``None`` if that is nothing.
 
     ``os.path`` would say "nothing" while the storage fails, too, and a video would be left out.
     """
+    if isinstance(place, Url):
+        return remote_kind(place)
     if isinstance(place, os.DirEntry):
         try:
             if place.is_file(follow_symlinks=False):

@@ -1,6 +1,7 @@
 """Where a file is: a local path or a URL. Nothing is opened here."""
 
 import os
+import posixpath
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -35,15 +36,28 @@ class Url:
         return f"Url({self.without_secrets!r})"
 
     def __truediv__(self, relative: str | PurePosixPath | Path) -> "Url":
-        return self._with_key(f"{self.key.rstrip('/')}/{relative}".lstrip("/"))
+        names = [name for name in str(relative).split("/") if name not in ("", ".")]
+        added = map(quote, names) if self.is_web else names
+        return self._with_path("/".join([self._path.rstrip("/"), *added]))
 
     @property
     def scheme(self) -> str:
         return self.text.partition("://")[0].lower()
 
     @property
+    def is_web(self) -> bool:
+        return self.scheme in _WEB_SCHEMES
+
+    @property
+    def host(self) -> str:
+        """The host with its port, or the bucket."""
+        rest = self.text.partition("://")[2]
+        authority = re.split("[/?#]" if self.is_web else "/", rest, maxsplit=1)[0]
+        return authority.rpartition("@")[2].lower() if self.is_web else authority
+
+    @property
     def without_secrets(self) -> str:
-        if self.scheme not in _WEB_SCHEMES:
+        if not self.is_web:
             return re.sub(r"://[^/]*:[^/]*@", "://", self.text, count=1)
         parts = urlsplit(self.text)
         return urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path, "", ""))
@@ -51,9 +65,7 @@ class Url:
     @property
     def key(self) -> str:
         """The names after the host or bucket, as they are stored."""
-        if self.scheme in _WEB_SCHEMES:
-            return unquote(urlsplit(self.text).path).lstrip("/")
-        return self.text.partition("://")[2].partition("/")[2]
+        return unquote(self._path).lstrip("/") if self.is_web else self._path[1:]
 
     @property
     def name(self) -> str:
@@ -69,17 +81,28 @@ class Url:
 
     @property
     def parent(self) -> "Url":
-        return self._with_key(self.key.rstrip("/").rpartition("/")[0])
+        return self._with_path(self._path.rstrip("/").rpartition("/")[0])
 
     def absolute(self) -> "Url":
         return self
 
-    def _with_key(self, key: str) -> "Url":
+    def plain(self) -> "Url":
+        """Return it with each ``..`` resolved, and no empty names."""
+        return self._with_path(posixpath.normpath("/" + self._path.lstrip("/")))
+
+    @property
+    def _path(self) -> str:
+        """As it is spelt, which a signature may rest on."""
+        if self.is_web:
+            return urlsplit(self.text).path
+        return "/" + self.text.partition("://")[2].partition("/")[2]
+
+    def _with_path(self, path: str) -> "Url":
         """The query stays, as one token may serve a whole folder or archive."""
-        if self.scheme in _WEB_SCHEMES:
-            return replace(self, text=urlsplit(self.text)._replace(path=f"/{quote(key)}").geturl())
+        if self.is_web:
+            return replace(self, text=urlsplit(self.text)._replace(path=path or "/").geturl())
         scheme, _, rest = self.text.partition("://")
-        return replace(self, text=f"{scheme}://{rest.partition('/')[0]}/{key}")
+        return replace(self, text=f"{scheme}://{rest.partition('/')[0]}{path or '/'}")
 
 
 Location = Path | Url

@@ -2,6 +2,7 @@
 
 import io
 from abc import abstractmethod
+from collections.abc import Iterable
 from typing import Any
 
 from gpuload.sources.locations import Location
@@ -44,6 +45,14 @@ class RangedFile(io.RawIOBase):
         """Read ``count`` bytes, or fewer if the file ends before that."""
         target = memoryview(bytearray(max(min(count, self.size() - position), 0)))
         return bytes(target[: self.read_into(position, target)])
+
+    def read_ranges(self, pieces: list[tuple[int, memoryview]]) -> None:
+        """Fill each target from its position. A remote file asks for them all at once."""
+        for position, target in pieces:
+            self.read_into(position, target)
+
+    def expect(self, ranges: Iterable[range]) -> None:
+        """Say which bytes will be read next, so that a file with a buffer can fetch them now."""
 
     def borrowed(self) -> "RangedFile":
         """Return the same open file for a reader that will close it. This one then stays open."""

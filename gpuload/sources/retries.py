@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from gpuload._common.errors import StorageError
 from gpuload._common.watch import Step, pause
-from gpuload.sources.locations import AnyLocation, name_of
+from gpuload.sources.locations import AnyLocation, Url, name_of
 
 T = TypeVar("T")
 
@@ -59,9 +59,10 @@ def is_passing(error: OSError) -> bool:
 def back_off(place: AnyLocation, error: OSError, failures: int) -> None:
     """Pause before the next try, or raise ``StorageError`` if there is to be none."""
     if failures > len(_PAUSES_S):
+        storage = "server or network" if isinstance(place, Url) else "disk or mount"
         reason = (
-            f"its storage failed {failures} times in a row ({error.strerror}). Check the disk or "
-            "mount, and try again. If only this file fails, restore it or leave it out."
+            f"its storage failed {failures} times in a row ({error.strerror}). Check the "
+            f"{storage}, and try again. If only this file fails, restore it or leave it out."
         )
         raise StorageError(error.errno, reason, name_of(place)) from error
     _log.info("gpuload will try %s again: %s.", name_of(place), error.strerror)

@@ -1,0 +1,32 @@
+"""Making several requests in the time of one."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError, wait
+from typing import TypeVar
+
+from gpuload._common.watch import POLL_S, Step, this_worker
+from gpuload._common.workers import Workers
+from gpuload.sources.locations import Url
+
+T = TypeVar("T")
+
+_THREADS = 16
+
+
+def together(url: Url, tasks: Sequence[Callable[[], T]]) -> list[T]:
+    """Return the results in order, or raise the first error. Their progress is the caller's."""
+    if len(tasks) < 2:
+        return [task() for task in tasks]
+    caller = this_worker()
+    results = []
+    with Workers(min(len(tasks), _THREADS)) as workers:
+        for future in [workers.queue(task) for task in tasks]:
+            beats = workers.watch.beats
+            with Step("reading", url) as step:
+                while not wait([future], POLL_S).done:
+                    if caller and caller.watch.stopping.is_set():
+                        raise CancelledError
+                    if beats != (beats := workers.watch.beats):
+                        step.note_progress()
+            results.append(future.result())
+    return results
