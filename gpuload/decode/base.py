@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from gpuload._common.streams import Mark
 from gpuload.decode.reasons import Refusal
 from gpuload.fetch.types import Cut, CutRules, DecodeTask, RowPart
-from gpuload.index.types import StreamInfo, VideoIndex
+from gpuload.index.summary import Traits
+from gpuload.index.types import StreamInfo
 
 Bands = Sequence[NDArray[np.uint8]]
 """Views of a decoder's own memory, each ``[frames, channels, H, W]``: R, G and B in turn."""
@@ -61,15 +62,15 @@ class Backend(ABC):
     max_bytes = 0
     """The GPU memory that it may use. The router lowers this if two backends must share it."""
 
-    def refusal(self, index: VideoIndex, scaled_pixels: int) -> str | None:
+    def refusal(self, traits: Traits, scaled_pixels: int) -> str | None:
         """Say why this file might come out wrong here, or return ``None``. Nothing is changed."""
         return None
 
-    def drawback(self, index: VideoIndex) -> str | None:
+    def drawback(self, traits: Traits) -> str | None:
         """Say why a file that it can take is better left to a later backend, under ``auto``."""
         return None
 
-    def admit(self, index: VideoIndex) -> Refusal | None:
+    def admit(self, traits: Traits) -> Refusal | None:
         """Get ready for a file that is not refused. That may still show it to be unfit."""
         return None
 

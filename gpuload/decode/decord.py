@@ -17,7 +17,8 @@ from gpuload.decode.decord_damage import watcher_for
 from gpuload.decode.pyav import PyAVBackend
 from gpuload.fetch.types import CutRules, DecodeTask, RowPart
 from gpuload.index.bitstream import Entry
-from gpuload.index.types import MAX_FRAME_PIXELS, StreamInfo, VideoIndex
+from gpuload.index.summary import Traits
+from gpuload.index.types import MAX_FRAME_PIXELS, StreamInfo
 
 _NO_SUBSTITUTES = "0.000000001"
 """decord's ``fault_tol``. It reads 0 as "no limit", and this share as a limit of 0 frames."""
@@ -39,15 +40,15 @@ class DecordBackend(HostBackend[NDArray[np.uint8]]):
         self._decord = decord
         self._watcher = watcher_for(decord.__version__)
 
-    def refusal(self, index: VideoIndex, scaled_pixels: int) -> str | None:
-        if reason := mp4.refusal(index):
+    def refusal(self, traits: Traits, scaled_pixels: int) -> str | None:
+        if reason := mp4.refusal(traits):
             return reason
-        if index.stream.plain_pixel_format not in _PIXEL_FORMATS:
-            return f"the pixel format is {index.stream.pixel_format}"
+        if traits.stream.plain_pixel_format not in _PIXEL_FORMATS:
+            return f"the pixel format is {traits.stream.pixel_format}"
         return None
 
-    def drawback(self, index: VideoIndex) -> str | None:
-        return mp4.drawback(index)
+    def drawback(self, traits: Traits) -> str | None:
+        return mp4.drawback(traits)
 
     def cut_rules(self, stream: StreamInfo, scaled_pixels: int) -> CutRules:
         return CutRules(Entry.CLEAN, sharing="at one scale")  # decord scales before we can crop.

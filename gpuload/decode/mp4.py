@@ -14,9 +14,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuload._common.buffers import Bytes, packet_buffers
-from gpuload.fetch.spans import MOST_HELD_BYTES, has_long_gop
+from gpuload.fetch.spans import MOST_HELD_BYTES
 from gpuload.fetch.types import PacketRun
-from gpuload.index.types import StreamInfo, VideoIndex
+from gpuload.index.summary import Traits
+from gpuload.index.types import StreamInfo
 
 _SAMPLE_ENTRIES = {
     "h264": (b"avc1", b"avcC"),
@@ -36,25 +37,25 @@ class Mp4(NamedTuple):
     packets: list[memoryview]
 
 
-def refusal(index: VideoIndex) -> str | None:
+def refusal(traits: Traits) -> str | None:
     """Say why a reader that numbers frames by counting them could misread this file's cuts."""
-    if index.stream.codec not in _SAMPLE_ENTRIES:
-        return f"the codec is {index.stream.codec}"
-    if not index.closed_gops:
+    if traits.stream.codec not in _SAMPLE_ENTRIES:
+        return f"the codec is {traits.stream.codec}"
+    if not traits.closed_gops:
         return "it has open GOPs or intra refresh"
-    if index.has_silent_packets:
+    if traits.has_silent_packets:
         return "it has packets that show no frame"
     return None
 
 
-def drawback(index: VideoIndex) -> str | None:
+def drawback(traits: Traits) -> str | None:
     """Say why this file's cuts would be far larger as MP4s, or less safe, than as bare packets."""
-    is_unstated = index.stream.codec == "hevc" and not index.stream.reorder_depth
-    if is_unstated and (np.diff(index.frame_packets) < 0).any():  # PyAV checks the order.
+    is_unstated = traits.stream.codec == "hevc" and not traits.stream.reorder_depth
+    if is_unstated and traits.is_reordered:  # PyAV checks the order.
         return "its pictures are reordered, which its first header rules out"
-    if index.has_unflagged_keyframes:
+    if traits.has_unflagged_keyframes:
         return "its closed GOPs are long, and have plain I pictures to start from"
-    if has_long_gop(index, 0, len(index.sizes)):
+    if traits.gop_bytes > MOST_HELD_BYTES:
         return f"it has a GOP of more than {MOST_HELD_BYTES >> 20} MiB"
     return None
 

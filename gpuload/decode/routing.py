@@ -12,7 +12,8 @@ from gpuload._common.wording import counted
 from gpuload.decode.base import Backend
 from gpuload.decode.choices import GPU_BACKENDS, BackendOption
 from gpuload.decode.reasons import Refusal, explain
-from gpuload.index.types import StreamInfo, VideoFile, VideoIndex
+from gpuload.index.summary import Traits
+from gpuload.index.types import StreamInfo, VideoFile
 
 _log = logging.getLogger("gpuload")
 
@@ -32,28 +33,16 @@ class Router:
         self._choices = choices
         self._lock = threading.Lock()
         self._has_left_gpu = False
+        self._by_kind: dict[tuple[Traits, int], Route] = {}
         self.routes: dict[VideoFile, Route] = {}
         self.refusals: set[Refusal] = set()
 
-    def add(self, file: VideoFile, index: VideoIndex, scaled_pixels: int) -> None:
-        """Ask each backend about a file and settle its route, or raise if none will take it."""
-        takers: list[Backend] = []
-        passed: list[Refusal] = []
-        for choice in self._choices:
-            if isinstance(choice, Refusal):
-                answer: Backend | Refusal = choice
-            elif takers and choice.uses_gpu:
-                continue  # What has failed once may be damaged, which only the CPU would notice.
-            else:
-                answer = self._ask(choice, index, scaled_pixels)
-            if isinstance(answer, Backend):
-                takers.append(answer)
-            elif not takers:
-                passed.append(answer)
-        self.refusals.update(passed)
-        if not takers:
-            raise BadVideoError(Message("{why}. Use {backend='auto'}.", why=explain(passed)))
-        self.routes[file] = Route(tuple(takers), tuple(passed))
+    def add(self, file: VideoFile, traits: Traits, scaled_pixels: int) -> None:
+        """Settle a file's route, or raise if no backend will take it."""
+        kind = traits, scaled_pixels
+        if (route := self._by_kind.get(kind)) is None:
+            route = self._by_kind[kind] = self._route(traits, scaled_pixels)
+        self.routes[file] = route
 
     def share_memory(self) -> None:
         """Once all the files are added, let the GPU backends that have any share one cap."""
@@ -67,6 +56,7 @@ class Router:
             if self._has_left_gpu:
                 return
             self._has_left_gpu = True
+            self._by_kind.clear()
             for file, ((first, *rest), passed) in self.routes.items():
                 if first.uses_gpu and rest:
                     refusal = Refusal(first.name, "out of memory")
@@ -100,7 +90,8 @@ class Router:
         if len(self._choices) > 1 and self.routes:
             files = {name: sum(counts.values()) for name, counts in self.reasons().items()}
             used = " and ".join(f"{name} for {counted(n, 'file')}" for name, n in files.items())
-            why = self._why(refusal for route in self.routes.values() for refusal in route.passed)
+            routes = dict.fromkeys(self.routes.values())
+            why = self._why(refusal for route in routes for refusal in route.passed)
             # A warning is the lowest level that shows with no logging set up.
             _log.warning("gpuload decodes with %s, because %s.", used, why)
 
@@ -122,18 +113,37 @@ class Router:
             streams.setdefault(route.backends[0], set()).add(file.stream)
         return streams
 
-    def _ask(self, backend: Backend, index: VideoIndex, scaled_pixels: int) -> Backend | Refusal:
+    def _route(self, traits: Traits, scaled_pixels: int) -> Route:
+        takers: list[Backend] = []
+        passed: list[Refusal] = []
+        for choice in self._choices:
+            if isinstance(choice, Refusal):
+                answer: Backend | Refusal = choice
+            elif takers and choice.uses_gpu:
+                continue  # What has failed once may be damaged, which only the CPU would notice.
+            else:
+                answer = self._ask(choice, traits, scaled_pixels)
+            if isinstance(answer, Backend):
+                takers.append(answer)
+            elif not takers:
+                passed.append(answer)
+        self.refusals.update(passed)
+        if not takers:
+            raise BadVideoError(Message("{why}. Use {backend='auto'}.", why=explain(passed)))
+        return Route(tuple(takers), tuple(passed))
+
+    def _ask(self, backend: Backend, traits: Traits, scaled_pixels: int) -> Backend | Refusal:
         """Return the backend if it takes the file."""
         if backend.uses_gpu and self._has_left_gpu:
             return Refusal(backend.name, "out of memory")
         try:
-            cause = backend.refusal(index, scaled_pixels)
+            cause = backend.refusal(traits, scaled_pixels)
             if not cause and self._option == "auto":
-                cause = backend.drawback(index)
+                cause = backend.drawback(traits)
             if cause:
-                cause = "it is a still picture" if index.stream.still else cause
+                cause = "it is a still picture" if traits.stream.still else cause
                 return Refusal(backend.name, "unfit file", cause)
-            return backend.admit(index) or backend
+            return backend.admit(traits) or backend
         except MemoryError as error:
             has_cpu = any(isinstance(own, Backend) and not own.uses_gpu for own in self._choices)
             if not (backend.uses_gpu and has_cpu):

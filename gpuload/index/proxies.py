@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from gpuload._common.errors import BadVideoError
 from gpuload._common.messages import Message
+from gpuload.index.summary import Summary
 from gpuload.index.types import TOLERANCE_S, VideoIndex
 
 FORMAT_VERSION = 1
@@ -37,7 +38,7 @@ def read_tag(comment: str) -> float | None:
     return float(match[2] or 0) or None
 
 
-def require_rate(index: VideoIndex, fps: float) -> None:
+def require_rate(index: VideoIndex | Summary, fps: float) -> None:
     """Raise if the file is a proxy that holds fewer frames a second than ``fps``."""
     if (held := index.stream.proxy_fps) and fps > held + 1e-9:
         template = (
@@ -47,7 +48,7 @@ def require_rate(index: VideoIndex, fps: float) -> None:
         raise BadVideoError(Message(template, held=held, fps=fps))
 
 
-def holds_fewer(index: VideoIndex, frames: int, seconds: float) -> bool:
+def holds_fewer(index: VideoIndex | Summary, frames: int, seconds: float) -> bool:
     """Whether the file is a proxy that has fewer than ``frames`` in a span of ``seconds``."""
     return index.stream.proxy_fps is not None and frames >= index.stream.proxy_fps * seconds + 1
 

@@ -12,6 +12,7 @@ from gpuload._common.errors import BadVideoError
 from gpuload._common.messages import Message
 from gpuload.clips import Clip
 from gpuload.index import proxies
+from gpuload.index.summary import Summary
 from gpuload.index.types import TOLERANCE_S, Integers, VideoIndex
 
 Overlong = Literal["subsample", "crop", "error"]
@@ -57,8 +58,11 @@ class Sampling:
             return Message("{max_frames=}", max_frames=self.max_frames)
         return Message("the {budget} that {@frame_budget} allows", budget=self.budget)
 
-    def count(self, clip: Clip, index: VideoIndex) -> int:
-        """Return how many frames the clip has before it is shortened, or raise if it has none."""
+    def count(self, clip: Clip, index: VideoIndex | Summary) -> int:
+        """Return how many frames the clip has before it is shortened, or raise if it has none.
+
+        With a summary, it raises ``UnevenTimesError`` in the few cases that need the whole index.
+        """
         if index.damage and (clip.end_s is None or self.is_clamped(clip, index)):
             raise BadVideoError(
                 f"{index.damage}, and only its first {index.duration_s:.3f} s can be read. "
@@ -90,10 +94,10 @@ class Sampling:
         return count
 
     @staticmethod
-    def is_clamped(clip: Clip, index: VideoIndex) -> bool:
+    def is_clamped(clip: Clip, index: VideoIndex | Summary) -> bool:
         return clip.end_s is not None and clip.end_s > index.duration_s + TOLERANCE_S
 
-    def outruns_proxy(self, clip: Clip, index: VideoIndex) -> bool:
+    def outruns_proxy(self, clip: Clip, index: VideoIndex | Summary) -> bool:
         """Whether ``num_frames`` is more than a proxy holds for the clip."""
         seconds = _end_s(clip, index) - clip.start_s
         return self.num_frames is not None and proxies.holds_fewer(index, self.num_frames, seconds)
@@ -141,7 +145,7 @@ def whole_video_at_rate(index: VideoIndex, fps: float) -> Integers:
     return _at_rate(index, fps, 0.0, np.arange(_count_at_rate(index, fps, index.duration_s)))
 
 
-def _count_at_rate(index: VideoIndex, fps: float, seconds: float) -> int:
+def _count_at_rate(index: VideoIndex | Summary, fps: float, seconds: float) -> int:
     proxies.require_rate(index, fps)
     return max(1, math.ceil((seconds - TOLERANCE_S) * fps))
 
@@ -150,21 +154,27 @@ def _at_rate(index: VideoIndex, fps: float, start_s: float, numbers: Integers) -
     return _on_screen(index, proxies.on_proxy_grid(index, start_s + numbers / float(fps)))
 
 
-def _end_s(clip: Clip, index: VideoIndex) -> float:
+def _end_s(clip: Clip, index: VideoIndex | Summary) -> float:
     return min(clip.end_s or math.inf, index.duration_s)
 
 
-def _frames_within(clip: Clip, index: VideoIndex) -> range:
-    first, stop = _first_frames(index, [clip.start_s, _end_s(clip, index)]).tolist()
-    return range(first, stop)
+def _frames_within(clip: Clip, index: VideoIndex | Summary) -> range:
+    edges_s = [clip.start_s, _end_s(clip, index)]
+    if isinstance(index, Summary):
+        return range(*map(index.frames_before, _with_tolerance(index, edges_s)))
+    return range(*_first_frames(index, edges_s).tolist())
 
 
 def _first_frames(index: VideoIndex, edges_s: list[float]) -> Integers:
     """Return the first frame from each of these rising times on."""
+    return index.times_s.searchsorted(_with_tolerance(index, edges_s))
+
+
+def _with_tolerance(index: VideoIndex | Summary, edges_s: list[float]) -> list[float]:
     if edges_s[-1] == index.duration_s:
         edges_s[-1] = math.inf  # The last frame counts, however briefly it is shown.
     tolerance_s = index.tolerance_s
-    return index.times_s.searchsorted([edge_s - tolerance_s for edge_s in edges_s])
+    return [edge_s - tolerance_s for edge_s in edges_s]
 
 
 def _on_screen(index: VideoIndex, times_s: ArrayLike) -> Integers:

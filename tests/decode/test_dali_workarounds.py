@@ -22,6 +22,7 @@ from gpuload.fetch.types import RowPart
 from gpuload.index.bitstream import Entry
 from gpuload.index.build import build_index
 from gpuload.index.sequence import parameter_sets, sequence_header
+from gpuload.index.summary import Traits
 from gpuload.index.types import VideoFile
 from gpuload.loader.video.trial import fetch_trial
 from gpuload.plan.geometry import AxisCrop, StoredCrop
@@ -114,8 +115,8 @@ def test_a_header_that_cannot_be_rewritten_is_refused_and_not_called_damaged(tmp
     index = build_index(remux(whole, tmp_path / "short.mp4", configure=shorten))
     backend = DaliBackend(torch.device("cpu"), fetch_trial, 2 << 30, 1)
     monkeypatch.setattr(backend, "_device", torch.device("cuda", 0))
-    assert backend.refusal(build_index(whole), 1) is None
-    assert "crop cannot be cleared" in backend.refusal(index, 1)
+    assert backend.refusal(Traits.of(build_index(whole)), 1) is None
+    assert "crop cannot be cleared" in backend.refusal(Traits.of(index), 1)
 
 
 @needs_dali

@@ -246,8 +246,9 @@ def test_auto_falls_back_from_a_gpu_that_is_really_unusable(barcodes):
 import pathlib, sys, torch
 from gpuload.decode import choices, routing
 from gpuload.index.build import build_index
+from gpuload.index.summary import Traits
 router = routing.Router("auto", choices.make_backends("auto", torch.device("cuda", 0), None, 1, 1))
-router.add("file", build_index(pathlib.Path(sys.argv[1])), 1)
+router.add("file", Traits.of(build_index(pathlib.Path(sys.argv[1]))), 1)
 print(router.reasons())
 """
     command = [sys.executable, "-c", code, barcodes()]

@@ -12,6 +12,7 @@ from helpers.videos import footage, numbers, record
 from gpuload import Clip, ClipError, ClipSet, VideoLoader
 from gpuload.decode import mp4, pyav
 from gpuload.index.build import build_index
+from gpuload.index.summary import Traits
 from gpuload.proxy import transcode
 
 RATE = 30
@@ -75,7 +76,7 @@ def test_more_frames_a_second_than_it_holds_is_an_error(pair):
 def test_dali_and_decord_take_it_whatever_the_source(tmp_path):
     (clip,) = ClipSet([CORPUS / "h264_444_odd_size.mp4"]).cache(tmp_path)
     index = build_index(clip.path)
-    assert mp4.refusal(index) is None
+    assert mp4.refusal(Traits.of(index)) is None
     assert (index.stream.codec, index.stream.pixel_format) == ("h264", "yuv420p")
     assert index.stream.width % 2 == index.stream.height % 2 == 0
 

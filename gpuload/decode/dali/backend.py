@@ -19,7 +19,8 @@ from gpuload.decode.pictures import picture_refusal
 from gpuload.decode.reasons import Refusal
 from gpuload.fetch.types import Cut, CutRules, DecodeTask
 from gpuload.index.bitstream import Entry
-from gpuload.index.types import StreamInfo, VideoIndex
+from gpuload.index.summary import Traits
+from gpuload.index.types import StreamInfo
 
 _MAX_SAMPLES = 16
 """On a GPU, each sample of a run has a thread. They mostly wait for the few decoder engines."""
@@ -48,9 +49,9 @@ class DaliBackend(Backend):
         self._colors: dict[trial.Kind, Correction] = {}
         self._verdicts: dict[trial.Kind, Refusal | None] = {}
 
-    def refusal(self, index: VideoIndex, scaled_pixels: int) -> str | None:
-        stream = index.stream
-        if reason := mp4.refusal(index):
+    def refusal(self, traits: Traits, scaled_pixels: int) -> str | None:
+        stream = traits.stream
+        if reason := mp4.refusal(traits):
             return reason
         if self._device.type == "cpu" and stream.codec != "vp9":
             template = "the codec is {codec}, which DALI decodes only with {device='cuda'}"
@@ -71,11 +72,11 @@ class DaliBackend(Backend):
             return f"its frames are too large for max_decode_bytes={self.max_bytes:,}"
         return None
 
-    def drawback(self, index: VideoIndex) -> str | None:
-        return mp4.drawback(index)
+    def drawback(self, traits: Traits) -> str | None:
+        return mp4.drawback(traits)
 
-    def admit(self, index: VideoIndex) -> Refusal | None:
-        stream = index.stream
+    def admit(self, traits: Traits) -> Refusal | None:
+        stream = traits.stream
         if self.uses_gpu:
             for size in (pattern.SIZE, (stream.height, stream.width)):
                 if not workarounds.admit_size(self._device, stream.codec, size):

@@ -19,7 +19,8 @@ from gpuload.decode.nvdec.pool import MOST_DECODERS, DecoderPool
 from gpuload.decode.reasons import Refusal
 from gpuload.fetch.types import CutRules, DecodeTask
 from gpuload.index.bitstream import Entry
-from gpuload.index.types import StreamInfo, VideoIndex
+from gpuload.index.summary import Traits
+from gpuload.index.types import StreamInfo
 
 
 class NvdecBackend(Backend):
@@ -39,10 +40,10 @@ class NvdecBackend(Backend):
         self._threads = max(threads, 1)
         self._verdicts: dict[trial.Kind, Refusal | None] = {}
 
-    def refusal(self, index: VideoIndex, scaled_pixels: int) -> str | None:
-        if reason := formats.refusal(index):
+    def refusal(self, traits: Traits, scaled_pixels: int) -> str | None:
+        if reason := formats.refusal(traits):
             return reason
-        format = Format.of(index.stream)
+        format = Format.of(traits.stream)
         limits = self._card.limits(format.codec, format.bits)
         if not limits.is_supported:
             return f"it is {format.bits}-bit {format.codec} ({trial.NO_ENGINE})"
@@ -55,8 +56,8 @@ class NvdecBackend(Backend):
             return f"its frames are too large for max_decode_bytes={self.max_bytes:,}"
         return None
 
-    def admit(self, index: VideoIndex) -> Refusal | None:
-        kind = trial.Kind.of(index.stream, open_gops=index.has_open_keyframes)
+    def admit(self, traits: Traits) -> Refusal | None:
+        kind = trial.Kind.of(traits.stream, open_gops=traits.has_open_keyframes)
         if kind not in self._verdicts:
             self._verdicts[kind] = self._try(kind)
         return self._verdicts[kind]

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from gpuload.decode.nvdec.card import CODECS
 from gpuload.decode.pictures import picture_refusal
 from gpuload.index.sequence import sequence_header
-from gpuload.index.types import StreamInfo, VideoIndex
+from gpuload.index.summary import Traits
+from gpuload.index.types import StreamInfo
 
 _BITS = {"yuv420p": 8, "yuv420p10le": 10}
 _KEPT_PICTURES = {"mpeg2video": 3, "mpeg4": 3, "vp9": 9, "av1": 18}
@@ -47,16 +48,16 @@ class Format(NamedTuple):
         return 1 if self.bits == 8 else 2
 
 
-def refusal(index: VideoIndex) -> str | None:
+def refusal(traits: Traits) -> str | None:
     """Say why no GPU should be given this file."""
-    stream = index.stream
+    stream = traits.stream
     if stream.codec not in CODECS:
         return f"the codec is {stream.codec}"
     if stream.plain_pixel_format not in _BITS:
         return f"the pixel format is {stream.pixel_format}"
     if (stream.codec, _BITS[stream.plain_pixel_format]) == ("vp9", 10):
         return "it is 10-bit VP9, of which PyAV cannot make a clip for a trial"
-    if index.has_silent_packets:
+    if traits.has_silent_packets:
         return "it has packets that show no frame"
     if stream.codec == "mpeg4" and _PACKED_B_PICTURES.search(stream.extradata):
         return "it has packed B pictures"

@@ -17,6 +17,7 @@ from gpuload.decode.routing import Router
 from gpuload.fetch.packets import fetch
 from gpuload.fetch.types import Fetched, Request
 from gpuload.index.store import IndexStore
+from gpuload.index.summary import Traits
 from gpuload.index.types import Integers, VideoFile, VideoIndex
 from gpuload.loader.video.settings import Settings
 from gpuload.loader.video.trial import fetch_trial
@@ -72,7 +73,7 @@ class IndexedClips:
         """Route one file, and note the extents of its clips."""
         sampling, file = self.settings.planner.sampling, self.store.file_of(index)
         height, width = self.settings.planner.geometry.output_size(*index.stream.upright_size)
-        self.router.add(file, index, height * width)
+        self.router.add(file, Traits.of(index), height * width)
         self.files[video] = file
         counts = {}
         for number in numbers:
