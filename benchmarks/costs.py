@@ -21,6 +21,7 @@ from workloads import DATA, FPS, SHORT_SIDE, SIZE, WORKLOADS, Workload
 from gpuload import Clip, ClipSet, VideoLoader
 from gpuload.fetch.spans import spans_of
 from gpuload.measure.job import Job
+from gpuload.sources.files import version_of
 from gpuload.sources.local_files import LocalFile
 
 _BACKENDS = ("decord", "pyav")
@@ -108,7 +109,7 @@ def proxy(workload: Workload, data: Path) -> str:
         start = time.perf_counter()
         (clip,) = ClipSet([Clip(video, 0, _PROXY_S)]).cache(folder, short_side=SHORT_SIDE, fps=FPS)
         speed = workload.duration_s / (time.perf_counter() - start)
-        smaller = video.stat().st_size / clip.path.stat().st_size
+        smaller = video.stat().st_size / version_of(clip.path).size
         (found,) = VideoLoader([clip], fps=FPS, device="cpu")
     size = found.video.shape[-2:]
     options: Any = {"size": tuple(size), "crop": "stretch", "backend": "pyav", "device": "cpu"}

@@ -50,12 +50,12 @@ def write_clips(folder: Path, digits: Digits, videos_a_digit: int, seed: int) ->
     clips = []
     for number in progress(range(len(labels) * videos_a_digit), "Encoding", "video"):
         digit = number % len(labels)
-        clip = Clip(folder / f"{number}.mp4", label=int(labels[digit]))
+        path = folder / f"{number}.mp4"
         others = (digit + rng.integers(1, len(labels), _SCRAPS)) % len(labels)
         sprites = [pictures[digit], *(_scrap(pictures[other], rng) for other in others)]
         options = {"preset": "veryfast", "crf": "18"}
-        write_video(Path(clip.path), _frames(sprites, rng), fps=8, options=options)
-        clips.append(clip)
+        write_video(path, _frames(sprites, rng), fps=8, options=options)
+        clips.append(Clip(path, label=int(labels[digit])))
     return clips
 
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
-from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
@@ -20,6 +19,7 @@ from gpuload._common.workers import Workers
 from gpuload.measure.job import Job
 from gpuload.measure.peer import Read, cropped, padded
 from gpuload.plan.rows import Row
+from gpuload.sources.locations import Location
 
 DALI_READER, TORCHCODEC_ON_CUDA = "DALI's fn.readers.video", "torchcodec on CUDA"
 _DALI_SEQUENCE = 16
@@ -32,7 +32,7 @@ class TorchcodecReader:
         """``steps_inside``: the decoder does nothing more, or resizes, or also crops the centre."""
         self._sizes = {path: index.stream.upright_size for path, index in job.indexes.items()}
         self._steps_inside, self._options = steps_inside, options
-        self._latest: tuple[Path | None, Any] = None, None
+        self._latest: tuple[Location | None, Any] = None, None
 
     def __call__(self, row: Row) -> Tensor:
         from torchcodec.decoders import VideoDecoder
@@ -78,7 +78,7 @@ class SpdlReader:
 
     def __init__(self, job: Job) -> None:
         self._indexes = job.indexes
-        self._latest: tuple[Path | None, Any] = None, None
+        self._latest: tuple[Location | None, Any] = None, None
 
     def __call__(self, row: Row) -> Tensor:
         import spdl.io as io

@@ -19,6 +19,7 @@ from gpuload import Clip
 from gpuload._common.encode import write_video
 from gpuload.clips.errors import as_clip_error
 from gpuload.index.build import build_index
+from gpuload.sources.locations import Location
 
 DATA = Path(os.environ.get("GPULOAD_BENCH_DATA") or Path(__file__).parent / "data")
 FPS = 8
@@ -121,7 +122,7 @@ WORKLOADS = {
 }
 
 
-def segments_of(videos: Sequence[Path], count: int) -> list[Clip]:
+def segments_of(videos: Sequence[Location], count: int) -> list[Clip]:
     """Draw segments from any videos, as a workload's are drawn from its own."""
     chosen = [videos[n] for n in np.random.default_rng(1).integers(len(videos), size=count)]
     durations_s = {}
@@ -131,7 +132,7 @@ def segments_of(videos: Sequence[Path], count: int) -> list[Clip]:
     return segments([(video, durations_s[video]) for video in chosen])
 
 
-def segments(videos: Sequence[tuple[Path, float]]) -> list[Clip]:
+def segments(videos: Sequence[tuple[Location, float]]) -> list[Clip]:
     """One from each of these videos, which are given with their durations.
 
     The lengths are evenly spaced quantiles, so that a few are as typical as many. They come in a

@@ -19,6 +19,6 @@ def in_bytes(count: float) -> str:
 
 def examples(items: Collection[object], most: int = 3, between: str = ", ") -> str:
     """List the first few items. Those that are messages keep their options."""
-    texts = [x if isinstance(x, Message) else shortened(str(x), 500) for x in islice(items, most)]
+    texts = [x if isinstance(x, Message) else shortened(f"{x}", 500) for x in islice(items, most)]
     rest = f" and {len(items) - most:,} more" if len(items) > most else ""
     return Message.joined("", [Message.joined(between, texts), rest])

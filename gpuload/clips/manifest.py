@@ -7,7 +7,6 @@ tuples, so ``tuples`` is true if the label is one, or lists the heads that are.
 """
 
 import json
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,9 +16,9 @@ import numpy as np
 from gpuload._common.quoting import brief
 from gpuload.clips.clip import Clip
 from gpuload.clips.limits import MAX_BYTES, MAX_DEPTH
+from gpuload.clips.manifest_paths import spelled
 from gpuload.clips.suffixes import MEDIA_SUFFIXES
 from gpuload.labels.classes import Classes
-from gpuload.sources.folders import plain_folder, real_path
 
 FORMAT = "gpuload-clips"
 FORMAT_VERSION = 1
@@ -38,7 +37,7 @@ def manifest_bytes(path: Path, clips: Sequence[Clip], classes: Classes) -> bytes
             f"{path}: a manifest is JSON, which {path.suffix} would belie. "
             f"Save it as {path.with_suffix('.json').name}."
         )
-    root, names = _relative({clip.path for clip in clips}, path.parent)
+    root, names = spelled(dict.fromkeys(clip.path for clip in clips), path)
     lines = []
     for position, clip in enumerate(clips):
         try:
@@ -90,20 +89,3 @@ def _plain(value: Any, levels: int) -> Any:
     if odd := [key for key in value if not isinstance(key, str)]:
         raise ValueError(f"its meta has the key {brief(odd[0])}")
     return {k: v if type(v) is str else _plain(v, levels - 1) for k, v in value.items()}
-
-
-def _relative(paths: set[Path], home: Path) -> tuple[str, dict[Path, str]]:
-    """Return the root as seen from ``home``, and each path as seen from the root."""
-    parts = {path: os.path.split(path) for path in paths}
-    folders = {f: os.path.abspath(plain_folder(f)) for f in {f for f, _ in parts.values()}}
-    base = os.path.abspath(plain_folder(str(home)))
-    try:
-        top = os.path.commonpath(list(folders.values()) or [base])
-        top = base if Path(top).is_relative_to(base) else top
-        root = os.path.relpath(top, base)
-    except ValueError:  # They are on several drives, between which there is no relative path.
-        return ".", {p: Path(folders[f], name).as_posix() for p, (f, name) in parts.items()}
-    if real_path(os.path.join(base, root)) != real_path(top):  # A link leads elsewhere.
-        root = os.path.relpath(top, real_path(base))
-    inner = {folder: Path(full).relative_to(top) for folder, full in folders.items()}
-    return Path(root).as_posix(), {p: (inner[f] / n).as_posix() for p, (f, n) in parts.items()}

@@ -10,6 +10,8 @@ from itertools import accumulate
 from gpuload._common import checks
 from gpuload.clips.clip import Clip
 from gpuload.sources.folders import real_path
+from gpuload.sources.locations import Url
+from gpuload.sources.queries import lasting_names
 
 
 def hold_out(clips: Sequence[Clip], share: float, seed: int) -> list[bool]:
@@ -17,7 +19,11 @@ def hold_out(clips: Sequence[Clip], share: float, seed: int) -> list[bool]:
     checks.require(checks.is_number(share) and 0 < share < 1, "share", share, "between 0 and 1")
     checks.integer("seed", seed, minimum=0)
     real = cache(real_path)  # A folder may go by several names.
-    videos = [(real(folder), name) for folder, name in (os.path.split(c.path) for c in clips)]
+    identities = {}
+    for path, whole in lasting_names(clip.path for clip in clips).items():
+        folder, name = os.path.split(whole)
+        identities[path] = folder if isinstance(path, Url) else real(folder), name
+    videos = [identities[clip.path] for clip in clips]
     sizes = Counter(videos)
     if len(sizes) < 2:
         raise ValueError(

@@ -17,6 +17,7 @@ from gpuload._common.checks import path_length
 from gpuload._common.messages import Message
 from gpuload._common.quoting import brief
 from gpuload._common.wording import counted
+from gpuload.clips.arguments import local_place
 from gpuload.clips.clip import Clip, require_one_kind
 from gpuload.clips.errors import OnError
 from gpuload.clips.folder import read_folder
@@ -30,6 +31,7 @@ from gpuload.labels.heads import by_head
 from gpuload.labels.values import kind_of
 from gpuload.proxy import Recipe, build_cache
 from gpuload.sources.folders import AnyPath
+from gpuload.sources.locations import AnyLocation, Url
 
 
 class ClipSet(Sequence[Clip]):
@@ -39,8 +41,8 @@ class ClipSet(Sequence[Clip]):
     joins two sets, and raises if their classes disagree.
     """
 
-    def __init__(self, clips: Iterable[Clip | AnyPath]) -> None:
-        if isinstance(clips, str | bytes | os.PathLike | Clip):
+    def __init__(self, clips: Iterable[Clip | AnyLocation]) -> None:
+        if isinstance(clips, str | bytes | os.PathLike | Url | Clip):
             raise TypeError(
                 f"clips must be a sequence of clips or paths, got {brief(clips)}. Put one video "
                 "in a list, or use ClipSet.from_folder() or ClipSet.from_file()."
@@ -183,11 +185,10 @@ class ClipSet(Sequence[Clip]):
             on_error: For videos that cannot be read: ``"raise"`` one ``ClipError`` once the
                 others are done, or ``"skip"`` their clips with one warning.
         """
-        path_length("directory", directory)
         cached = build_cache(
             self._clips,
             self._classes,
-            Path(directory).expanduser(),
+            local_place("directory", directory),
             Recipe(short_side, fps),
             manifest=manifest,
             num_workers=num_workers,
@@ -197,8 +198,7 @@ class ClipSet(Sequence[Clip]):
 
     def save(self, path: AnyPath) -> None:
         """Write a JSON manifest for :meth:`from_file`, with paths relative to it."""
-        path_length("path", path)
-        path = Path(path).expanduser()
+        path = local_place("path", path)
         write_atomically(path, manifest_bytes(path, self._clips, self._classes))
 
     def __add__(self, other: ClipSet) -> ClipSet:

@@ -11,7 +11,6 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +20,8 @@ from gpuload.arrays.dataset import Dataset
 from gpuload.clips import Clip
 from gpuload.index.types import Integers
 from gpuload.plan.epochs import EpochPlan
+from gpuload.sources.locations import Location, Url
+from gpuload.sources.queries import lasting_names
 
 FORMAT_VERSION = 1
 
@@ -64,8 +65,12 @@ def identify_arrays(options: Mapping[str, Any], data: Dataset) -> Identity:
     return Identity(plain_options(options), summary, "arrays")
 
 
-def _paths_digest(listed: Sequence[Path]) -> str:
-    paths = {path: os.path.abspath(path) for path in set(listed)}
+def _paths_digest(listed: Sequence[Location]) -> str:
+    """A URL counts as a path does, so a state still serves when the videos move to a bucket."""
+    paths = {
+        path: "/" + name.replace("://", "/", 1) if isinstance(path, Url) else os.path.abspath(name)
+        for path, name in lasting_names(listed).items()
+    }
     try:  # The names are relative, so that the folder can move.
         root = os.path.commonpath([os.path.dirname(path) for path in paths.values()])
     except ValueError:  # They lie on several drives, or there are none.

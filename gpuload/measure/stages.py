@@ -19,6 +19,7 @@ from gpuload.index.decoders import new_decoder
 from gpuload.loader.reports import timing
 from gpuload.measure.job import Job
 from gpuload.sources.local_files import drop_from_cache
+from gpuload.sources.locations import Url
 
 _MOVED_FRAMES = 64
 
@@ -49,7 +50,7 @@ def costs(job: Job, device: torch.device) -> Costs:
 
 def _costs(job: Job, device: torch.device) -> Costs:
     # A dataset that outgrows the memory is read from the disk in every epoch.
-    dropped = [drop_from_cache(index.path) for index in job.indexes.values()]
+    dropped = [isinstance(i.path, Url) or drop_from_cache(i.path) for i in job.indexes.values()]
     seconds, packets = {"disk": 0.0, "both": 0.0, "resize": 0.0}, 0
     for clip, request in job.requests():
         with as_clip_error(clip):

@@ -9,6 +9,7 @@ from gpuload.labels.classes import class_counts, count, merged
 from gpuload.labels.heads import by_head, from_heads, head_name
 from gpuload.labels.values import NO_LABEL, class_ids, kind_of
 from gpuload.loader import VideoLoader
+from gpuload.sources.queries import lasting_names
 
 _RUNTIME_OPTIONS = (
     *("backend", "device", "num_workers", "prefetch", "timeout_s"),
@@ -86,9 +87,13 @@ def _require_alike(clips: ClipSet, held_out: ClipSet) -> None:
     ours, theirs = kind_of(clips[0].label), kind_of(held_out[0].label)
     if ours != theirs:
         raise ValueError(f"A training label is {ours}, but a validation label is {theirs}.")
-    if shared := sorted({clip.path for clip in clips} & {clip.path for clip in held_out}):
+    if shared := sorted(_videos(clips) & _videos(held_out)):
         warnings.warn(
             f"The training and validation clips share {counted(len(shared), 'video')}, such as "
             f"{shared[0]}, so the validation figures will be too good.",
             stacklevel=2,
         )
+
+
+def _videos(clips: ClipSet) -> set[str]:
+    return set(lasting_names(clip.path for clip in clips).values())

@@ -1,6 +1,6 @@
 """``gpuload preview``: a real batch, as a picture."""
 
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 import click
@@ -16,6 +16,7 @@ from gpuload.clips import Clip
 from gpuload.labels.words import in_words
 from gpuload.loader import VideoLoader
 from gpuload.sources import folders
+from gpuload.sources.locations import name_of
 
 _EXAMPLES = """\b
 Examples:
@@ -81,4 +82,4 @@ def _detail(clip: Clip, batch: Batch, row: int) -> str:
     parts = [counted(int(batch.lengths[row]), "frame"), f"{clip.start_s:g} s to {end}", box]
     if batch.flipped[row]:
         parts.append("flipped")
-    return "  |  ".join([*parts, "/".join(clip.path.parts[-2:])])
+    return "  |  ".join([*parts, "/".join(PurePath(name_of(clip.path)).parts[-2:])])

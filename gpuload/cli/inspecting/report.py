@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections import Counter
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,8 @@ from gpuload.loader.video.indexing import IndexedClips
 from gpuload.loader.video.loader import settings_for
 from gpuload.loader.video.settings import Settings
 from gpuload.sources.folders import exists
-from gpuload.sources.locations import Location
+from gpuload.sources.locations import Location, Url
+from gpuload.sources.queries import public_name
 
 FORMAT_VERSION = 1
 
@@ -41,7 +43,7 @@ def make_report(
     missing = dict.fromkeys(path for path in unread if not exists(path))
     broken |= {path: why for path, why in unread.items() if path not in missing}
     bad_clips = [
-        {"index": n, "path": str(clips[n].path), "start_s": clips[n].start_s, "reason": why}
+        {"index": n, "path": _shown(clips[n].path), "start_s": clips[n].start_s, "reason": why}
         for n, why in failed.items()
         if clips[n].path not in broken and clips[n].path not in missing
     ]
@@ -67,13 +69,17 @@ def make_report(
         ],
         "backends": indexed.router.reasons(),
         "budget": _budget(settings, indexed, memory_bytes) if lengths_s else None,
-        "missing": [{"path": str(path), "clips": clips_of[path]} for path in missing],
+        "missing": [{"path": _shown(path), "clips": clips_of[path]} for path in missing],
         "broken": [
-            {"path": str(path), "clips": clips_of[path], "reason": broken[path]}
-            for path in sorted(broken)
+            {"path": _shown(path), "clips": clips_of[path], "reason": broken[path]}
+            for path in sorted(broken, key=lambda path: PurePath(_shown(path)))
         ],
         "bad_clips": bad_clips,
     }
+
+
+def _shown(path: Location) -> str:
+    return public_name(path) if isinstance(path, Url) else str(path)
 
 
 def _read_indexes(indexed: IndexedClips) -> tuple[dict[Location, float], dict[Location, str]]:

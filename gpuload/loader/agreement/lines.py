@@ -12,6 +12,8 @@ from gpuload.arrays.dataset import Dataset, Inputs
 from gpuload.arrays.labels import named
 from gpuload.clips import Clip
 from gpuload.index.types import Integers
+from gpuload.sources.locations import Location
+from gpuload.sources.queries import lasting_names
 
 _NUMBERS_SHOWN = 8
 
@@ -21,7 +23,7 @@ def given_clips(clips: Sequence[Clip]) -> Iterator[str]:
     for number, clip in enumerate(clips):
         end = "end" if clip.end_s is None else f"{clip.end_s} s"
         label = "" if clip.label is None else f" with label {_brief(clip.label)}"
-        yield f"clip {number} is {names[os.fspath(clip.path)]} [{clip.start_s} s to {end}]{label}"
+        yield f"clip {number} is {names[clip.path]} [{clip.start_s} s to {end}]{label}"
 
 
 def found_clips(extents: Integers) -> Iterator[str]:
@@ -38,7 +40,7 @@ def given_arrays(inputs: Inputs) -> Iterator[str]:
         for number, array in enumerate(listed):
             name = f"{option}[{number}]" if listed is given else option
             if isinstance(array, Path):
-                yield f"{name} is {names[os.fspath(array)]}"
+                yield f"{name} is {names[array]}"
             else:
                 yield f"{name} has shape {list(array.shape)}"
     for head in sorted(inputs.labels, key=str):
@@ -54,13 +56,14 @@ def found_arrays(data: Dataset) -> Iterator[str]:
         yield f"it has shape [{length}{frame_shape}]"
 
 
-def _short_names(paths: Iterable[Path]) -> dict[str, str]:
+def _short_names(paths: Iterable[Location]) -> dict[Location, str]:
     """Keep only as many folders as tell the files apart, as each node may have its own roots."""
-    distinct, depth = set(map(os.fspath, paths)), 1
+    whole = lasting_names(paths)
+    distinct, depth = set(whole.values()), 1
     while True:
         names = {path: "/".join(path.rsplit(os.sep, depth)[-depth:]) for path in distinct}
         if len(set(names.values())) == len(distinct):
-            return names
+            return {place: names[path] for place, path in whole.items()}
         depth += 1
 
 

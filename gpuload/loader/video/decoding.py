@@ -137,5 +137,5 @@ def _decoding_step(tasks: Sequence[DecodeTask]) -> Step:
         pixels = cut.file.stream.height * cut.file.stream.width
         packets = sum(span.stop - span.first for span in cut.spans)
         allowance_s += packets * (1 / _PACKETS_A_SECOND + pixels / _PIXELS_A_SECOND)
-    paths = dict.fromkeys(str(task.cut.file.path) for task in tasks)
+    paths = dict.fromkeys(f"{task.cut.file.path}" for task in tasks)
     return Step("decoding", " or ".join(paths), allowance_s)

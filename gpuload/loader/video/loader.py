@@ -39,6 +39,7 @@ from gpuload.plan.geometry import DEFAULT_CROP_RATIO, DEFAULT_CROP_SCALE, CropMo
 from gpuload.plan.packing import Batching
 from gpuload.plan.rows import RowPlanner
 from gpuload.plan.sampling import Overlong, Sampling, Temporal
+from gpuload.sources.locations import AnyLocation
 
 
 class VideoLoader(Loader[IndexedClips]):
@@ -94,7 +95,7 @@ class VideoLoader(Loader[IndexedClips]):
 
     def __init__(
         self,
-        clips: Iterable[Clip | str | os.PathLike[str]],
+        clips: Iterable[Clip | AnyLocation],
         *,
         fps: float | None = None,
         num_frames: int | None = None,

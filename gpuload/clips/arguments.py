@@ -1,0 +1,24 @@
+"""Taking a place as a user gives it: as text, a ``Path`` or a ``UPath``."""
+
+from pathlib import Path
+
+from gpuload._common import checks
+from gpuload._common.messages import Message
+from gpuload.sources.locations import AnyLocation, Location, Url, as_location
+
+
+def place_to_read(name: str, given: AnyLocation) -> Location:
+    """``name`` is that of the option, or else words such as "The annotation file's path"."""
+    checks.path_length(name, given)
+    place = as_location(given)
+    return place.expanduser() if isinstance(place, Path) else place
+
+
+def local_place(name: str, given: AnyLocation) -> Path:
+    """Refuse a URL, of which ``Path`` would silently make a local folder named ``s3:``."""
+    place = place_to_read(name, given)
+    if isinstance(place, Url):
+        subject = Message(f"{{@{name}}}") if name.isidentifier() else name
+        template = "{subject} must be a local path, and {place} is a URL. Copy the files yourself."
+        raise ValueError(Message(template, subject=subject, place=place))
+    return place
