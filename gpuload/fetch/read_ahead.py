@@ -14,22 +14,25 @@ from gpuload._common.errors import BadVideoError
 from gpuload._common.watch import POLL_S, Watch
 from gpuload._common.workers import Workers
 from gpuload.fetch.types import Fetched
+from gpuload.sources.remote import requests_in_flight
 
 Wait = Callable[[], Fetched | None]
 """It waits for a request's packets, and gives ``None`` if they could not be fetched."""
 
 _BYTES_A_THREAD = 16 << 20
+_REMOTE_BYTES = 128 << 20
 
 
 @dataclass(slots=True, eq=False)
 class _Fetching:
     fetch: Callable[[], Fetched]
+    expected_bytes: int
     lock: threading.Lock = field(default_factory=threading.Lock)
     """It is held by the thread that is fetching, for which any other then waits."""
     was_tried: bool = False
     fetched: Fetched | None = None
     waiting_bytes: int = 0
-    """These count towards the limit, from a reader's fetch until a decoder takes them."""
+    """These count towards the limit, from a reader's start until a decoder takes them."""
 
     def try_once(self) -> None:
         """Whoever finds nothing fetched tries its own part again, and so learns the error."""
@@ -42,18 +45,22 @@ class _Fetching:
 class ReadAhead:
     """Its threads fetch in order, and start on no more while too many bytes wait to be taken.
 
-    So those bytes stay under the limit, but for one request for each thread.
+    So those bytes stay under the limit, but for one request for each thread. For URLs there are
+    far more threads, so there a request's bytes count from its start, and only one goes over.
     """
 
-    def __init__(self, threads: int, watch: Watch) -> None:
-        self._readers, self._stopping = Workers(threads, watch), watch.stopping
+    def __init__(self, threads: int, watch: Watch, *, is_remote: bool = False) -> None:
+        """``threads`` is the number that decode."""
+        self._is_remote = is_remote
+        readers = requests_in_flight(threads) if is_remote else threads
+        self._readers, self._stopping = Workers(readers, watch), watch.stopping
         self._lock = threading.Lock()
         self._unstarted: OrderedDict[_Fetching, None] = OrderedDict()
-        self._free_bytes = threads * _BYTES_A_THREAD
+        self._free_bytes = max(threads * _BYTES_A_THREAD, _REMOTE_BYTES * is_remote)
 
-    def submit(self, fetch: Callable[[], Fetched]) -> Wait:
+    def submit(self, fetch: Callable[[], Fetched], expected_bytes: int) -> Wait:
         """One thread or more must call the result, as only that makes room again."""
-        fetching = _Fetching(fetch)
+        fetching = _Fetching(fetch, expected_bytes if self._is_remote else 0)
         with self._lock:
             self._unstarted[fetching] = None
         self._readers.submit(self._fetch_while_there_is_room)
@@ -70,21 +77,27 @@ class ReadAhead:
                 if self._free_bytes <= 0 or not self._unstarted:
                     return
                 fetching, _ = self._unstarted.popitem(last=False)
+                self._count(fetching, fetching.expected_bytes)
+                has_room_for_more = self._free_bytes > 0 and bool(self._unstarted)
+            if has_room_for_more and self._is_remote:
+                self._readers.submit(self._fetch_while_there_is_room)
             with self._holding(fetching):
                 if fetching.was_tried:  # A decoder has come for it in the meantime.
                     continue
                 fetching.try_once()
-                fetching.waiting_bytes = fetching.fetched.size if fetching.fetched else 0
                 with self._lock:
-                    self._free_bytes -= fetching.waiting_bytes
+                    self._count(fetching, fetching.fetched.size if fetching.fetched else 0)
+
+    def _count(self, fetching: _Fetching, waiting_bytes: int) -> None:
+        self._free_bytes += fetching.waiting_bytes - waiting_bytes
+        fetching.waiting_bytes = waiting_bytes
 
     def _take(self, fetching: _Fetching) -> Fetched | None:
         """If no reader has got this far, fetch in the caller's thread."""
         with self._holding(fetching):
             with self._lock:
                 self._unstarted.pop(fetching, None)
-                self._free_bytes += fetching.waiting_bytes
-                fetching.waiting_bytes = 0
+                self._count(fetching, 0)
             if self._unstarted:
                 self._readers.submit(self._fetch_while_there_is_room)
             fetching.try_once()

@@ -84,7 +84,8 @@ class _DemuxingReader:
 
     def _reopen(self) -> None:
         self._stack.close()
-        self._container, self._stream = self._stack.enter_context(open_video(self._index.path))
+        video = open_video(self._index.path, self._index.fingerprint)
+        self._container, self._stream = self._stack.enter_context(video)
         self._packets = demux(self._container, self._stream)
         self._next = 0
 

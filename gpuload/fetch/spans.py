@@ -6,6 +6,7 @@ import numpy as np
 
 from gpuload.fetch.types import Span
 from gpuload.index.types import SILENT, Integers, VideoIndex
+from gpuload.sources.locations import Url
 
 MOST_HELD_BYTES = 32 << 20
 """This bounds the packets in memory. A longer clip takes several reads, with no seek between."""
@@ -53,6 +54,7 @@ def pieces_of(index: VideoIndex, span: Span) -> list[range]:
         return [range(span.first, span.stop)]
     # A packet with no picture stays with the next.
     may_end = np.flatnonzero(index.order[span.first : span.stop - 1] != SILENT)
-    filled = sizes.cumsum()[may_end] // _PIECE_BYTES
+    piece_bytes = MOST_HELD_BYTES if isinstance(index.path, Url) else _PIECE_BYTES
+    filled = sizes.cumsum()[may_end] // piece_bytes
     stops = span.first + may_end[np.diff(filled, prepend=0) > 0] + 1
     return [range(a, b) for a, b in pairwise([span.first, *stops.tolist(), span.stop])]

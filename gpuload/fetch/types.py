@@ -72,6 +72,8 @@ class Request:
     """Each is a range of packet numbers that is read at once."""
     whole_pixels: int
     """How much there is to decode for the whole of these rows, here and in their other requests."""
+    size: int
+    """The bytes of the packets in ``reads``."""
 
 
 class PacketRun(NamedTuple):

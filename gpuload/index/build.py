@@ -51,7 +51,7 @@ def build_index(
         if still := index_still(path, file, fingerprint):
             check_frame_size(still.stream.height, still.stream.width, max_frame_pixels)
             return still
-        with open_video(path) as (container, stream):
+        with open_video(path, beside=file) as (container, stream):
             opening = read_opening(container, stream, max_frame_pixels)
             is_first = is_first_video(stream)
             frame_s = 1 / _frame_rate(stream)
@@ -59,7 +59,7 @@ def build_index(
             is_mp4 = clock.format.startswith("mov")
             listed = read_tables(file, stream, opening.head) if is_mp4 else None
         if listed is None:
-            with open_video(path) as (container, stream):
+            with open_video(path, beside=file) as (container, stream):
                 table, survey = scan_packets(path, file, container, stream, opening)
         else:
             table = listed.starting_at(opening.start)

@@ -8,9 +8,12 @@ from av.container import Container, InputContainer
 from av.stream import Disposition
 
 from gpuload._common.errors import BadVideoError
+from gpuload.index.mp4_tables import expect_tables
 from gpuload.index.types import MAX_FRAME_PIXELS
-from gpuload.sources.files import open_source
+from gpuload.sources.files import SourceFile, open_buffered
 from gpuload.sources.locations import Location
+from gpuload.sources.remote.buffered import BufferedFile
+from gpuload.sources.versions import Fingerprint
 
 _ENCRYPTED = "is encrypted, as for copy protection. Use a copy that is not."
 
@@ -27,14 +30,21 @@ def check_frame_size(height: int, width: int, max_frame_pixels: int) -> None:
 
 
 @contextmanager
-def open_video(path: Location) -> Iterator[tuple[InputContainer, av.VideoStream]]:
-    """Open the video stream that a player would show."""
+def open_video(
+    path: Location, fingerprint: Fingerprint | None = None, *, beside: SourceFile | None = None
+) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+    """Open the video stream that a player would show.
+
+    If the file is open already, give it as ``beside``: what it has fetched is not fetched again.
+    """
+    is_shared = isinstance(beside, BufferedFile)
+    file = beside.borrowed() if beside and is_shared else open_buffered(path, fingerprint)
     # FFmpeg gets a file object and no protocols, so no name or playlist can point it elsewhere.
     options = {"protocol_whitelist": "none"}
     with (
-        open_source(path) as file,
+        file,
         av.open(
-            file,
+            expect_tables(file),
             "r",
             container_options=options,
             # Opening decodes a trial frame. This keeps it from allocating for a huge one.

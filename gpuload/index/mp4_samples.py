@@ -1,6 +1,6 @@
 """Surveying an MP4 from a few of its packets. Reading more would cost a seek for each."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import SupportsInt
 
@@ -13,6 +13,7 @@ from gpuload.index.trials import decode_alone
 from gpuload.index.types import Integers, NumberedPacket, PacketTable, StreamInfo
 from gpuload.index.units import NAL_CODECS, length_size
 from gpuload.sources.files import SourceFile
+from gpuload.sources.ranged_files import RangedFile
 
 _WHOLE_KEYFRAMES = 4
 _FEW_KEYFRAMES = 32
@@ -22,6 +23,8 @@ _KEPT_READS = 64
 _GROUP_PACKETS = 24
 _MARKER_BYTES = 64
 _SMALLEST_PACKETS = 8
+_FETCHED_TOGETHER = 128
+_FETCHED_HEAD_BYTES = 1 << 10
 
 
 def sample_packets(file: SourceFile, stream: StreamInfo, table: PacketTable) -> Survey:
@@ -55,7 +58,7 @@ class _Sample:
     """It always has a few whole keyframes. Of the packets that are added, it reads the start."""
 
     def __init__(self, file: SourceFile, stream: StreamInfo, table: PacketTable) -> None:
-        self._stream, self._table = stream, table
+        self._file, self._stream, self._table = file, stream, table
         self._read_at = lru_cache(_KEPT_READS)(file.read_at)  # A second survey reads them again.
         self._whole = _spread(np.flatnonzero(table.keyframe), _WHOLE_KEYFRAMES)
         self._numbers = set(self._whole)
@@ -69,7 +72,7 @@ class _Sample:
     def survey(self) -> Survey:
         if self._survey is None:
             self._survey = survey = Survey(self._stream)
-            for number in sorted(self._numbers):
+            for number in self._announced(sorted(self._numbers)):
                 head = None if number in self._whole else self._head(number)
                 data = head if head and survey.reaches_picture(head) else self._read(number)
                 survey.add(number, memoryview(data), is_flagged=bool(self._table.keyframe[number]))
@@ -83,6 +86,19 @@ class _Sample:
         last = self._whole[-1]
         packet = NumberedPacket(last, self._read(last), is_keyframe=True)
         return self.survey().entries[last] >= Entry.OPEN and not decode_alone(self._stream, packet)
+
+    def _announced(self, numbers: list[int]) -> Iterator[int]:
+        """Yield the numbers, and let a remote file fetch many of their packets side by side."""
+        for first in range(0, len(numbers), _FETCHED_TOGETHER):
+            some = numbers[first : first + _FETCHED_TOGETHER]
+            if isinstance(self._file, RangedFile):
+                self._file.expect(map(self._bytes_of, some))
+            yield from some
+
+    def _bytes_of(self, number: int) -> range:
+        start, size = int(self._table.positions[number]), int(self._table.sizes[number])
+        is_whole = number in self._whole or self._stream.codec not in NAL_CODECS
+        return range(start, start + (size if is_whole else min(size, _FETCHED_HEAD_BYTES)))
 
     def _read(self, number: int) -> bytes:
         return self._read_at(self._table.positions[number], self._table.sizes[number])

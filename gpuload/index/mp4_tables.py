@@ -12,8 +12,13 @@ import numpy as np
 
 from gpuload.index.types import Damage, Integers, PacketTable
 from gpuload.sources.files import SourceFile
+from gpuload.sources.remote.buffered import BufferedFile
 
 _Span = tuple[int, int]
+
+_HEADER_SHARE = 0.1
+"""If no more than this follows the packets, it is taken to be all header."""
+_FIRST_PACKETS_BYTES = 32 << 10
 
 
 class Demuxed(NamedTuple):
@@ -66,6 +71,22 @@ def read_tables(
         damage=Damage(int(missing[0]), reason) if len(missing) else None,
         direct=True,
     )
+
+
+def expect_tables(file: SourceFile) -> SourceFile:
+    """Fetch a remote MP4's header in one request, where FFmpeg's reads would take several."""
+    if not isinstance(file, BufferedFile):
+        return file
+    if file.read_at(4, 4) == b"ftyp":
+        size = file.size()
+        for name, (start, end) in _boxes(file, (0, size)):
+            if name == b"mdat" and size - end < end * _HEADER_SHARE:
+                file.expect([range(end, size)])
+            elif name == b"moov":
+                file.expect([range(start, end + _FIRST_PACKETS_BYTES)])
+                break
+    file.seek(0)
+    return file
 
 
 def _sample_table(file: SourceFile, track_id: int) -> dict[bytes, _Span]:

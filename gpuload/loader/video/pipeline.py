@@ -1,7 +1,9 @@
 """The way of one batch of video: plan, fetch, decode, batch."""
 
+import errno
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -24,10 +26,17 @@ from gpuload.loader.video.indexing import IndexedClips
 from gpuload.loader.video.planning import plan_batch
 from gpuload.plan.choosing import Pick
 from gpuload.plan.rows import Row
-from gpuload.sources.locations import Location
+from gpuload.sources.locations import Location, Url
+from gpuload.sources.remote import requests_in_flight
 
 _MOST_UNREAD_FILES = 10
 """With more than this many in a row, it is the mount that has failed, and not a sector."""
+
+
+class FetchingBatch(NamedTuple):
+    planned: list[Row | ClipError]
+    fetches: dict[Cut, Wait]
+    cuts: dict[Backend, list[Cut]]
 
 
 class StartedBatch(NamedTuple):
@@ -43,27 +52,48 @@ class VideoPipeline(Pipeline[StartedBatch]):
     """One thread plans, some fetch and others decode. The loop's own thread ends each batch."""
 
     def __init__(self, clips: IndexedClips, epoch: RankEpoch, stats: Stats) -> None:
-        super().__init__(epoch.steps, clips.settings.runtime, stats)
+        runtime = clips.settings.runtime
+        is_remote = runtime.threads > 0 and any(isinstance(own.path, Url) for own in clips.files)
+        # A request takes far longer than a decode, so for URLs the fetching runs further ahead.
+        self._rows_ahead = 2 * requests_in_flight(runtime.threads) if is_remote else 0
+        self._unplanned: deque[list[Pick]] = deque()
+        self._fetching: deque[FetchingBatch] = deque()
+        super().__init__(
+            _shown_early(epoch.steps, self._rows_ahead, self._unplanned), runtime, stats
+        )
         self._clips, self._settings, self._epoch = clips, clips.settings, epoch
-        self._read_ahead = ReadAhead(clips.settings.runtime.threads, self._workers.watch)
+        self._read_ahead = ReadAhead(runtime.threads, self._workers.watch, is_remote=is_remote)
         self._rescues: Rescues = {}
         self._failures = 0
         self._unread_in_a_row: set[Location] = set()
 
     def _start(self, picks: list[Pick]) -> StartedBatch:
+        if not self._fetching:
+            self._fetch_next()
+        started = self._decode(picks, self._fetching.popleft())
+        while self._rows_ahead and self._unplanned and not self._workers.stopping.is_set():
+            self._fetch_next()
+        return started
+
+    def _fetch_next(self) -> None:
         clips, stopping = self._clips, self._workers.stopping
 
         # Plan: choose each row's frames and crop, and work out which packets hold them.
-        planned, requests = plan_batch(clips, picks, self._epoch.number)
-        rows = [row for row in planned if isinstance(row, Row)]
+        planned, requests = plan_batch(clips, self._unplanned.popleft(), self._epoch.number)
 
         # Fetch: read those packets, ahead of the decoders.
         fetches: dict[Cut, Wait] = {}
         cuts: dict[Backend, list[Cut]] = {}
         for backend, request in requests:
-            wait = self._read_ahead.submit(partial(clips.fetch, request, stopping))
+            wait = self._read_ahead.submit(partial(clips.fetch, request, stopping), request.size)
             fetches |= dict.fromkeys(request.cuts, wait)
             cuts.setdefault(backend, []).extend(request.cuts)
+        self._fetching.append(FetchingBatch(planned, fetches, cuts))
+
+    def _decode(self, picks: list[Pick], fetching: FetchingBatch) -> StartedBatch:
+        clips, stopping = self._clips, self._workers.stopping
+        planned, fetches, cuts = fetching
+        rows = [row for row in planned if isinstance(row, Row)]
 
         # Decode: turn them into cropped frames, each written straight into its slot.
         buffer = BatchBuffer(rows, self._settings.batching.pad_to_multiple_of, clips.transfer)
@@ -112,7 +142,7 @@ class VideoPipeline(Pipeline[StartedBatch]):
                 continue
             if isinstance(outcome, UnreadClipError):
                 self._unread_in_a_row.add(outcome.clip.path)
-                if len(self._unread_in_a_row) > _MOST_UNREAD_FILES:
+                if len(self._unread_in_a_row) > _MOST_UNREAD_FILES or _would_recur(outcome):
                     raise outcome
             errors.append(outcome)
             if pick.clip_number not in self._clips.errors:
@@ -130,6 +160,26 @@ class VideoPipeline(Pipeline[StartedBatch]):
 
     def _release(self) -> None:
         self._read_ahead.stop()
+        self._fetching = deque()
         packet_buffers.release()
         self._clips.router.release()
         self._clips.transfer.host_memory.release()
+
+
+def _shown_early(
+    steps: Iterable[list[Pick]], rows: int, shown: deque[list[Pick]]
+) -> Iterator[list[Pick]]:
+    """Yield each step once it is in ``shown``, with enough after it to have so many rows."""
+    held: deque[list[Pick]] = deque()
+    for picks in steps:
+        shown.append(picks)
+        held.append(picks)
+        while held and sum(len(own) or 1 for own in held) - (len(held[0]) or 1) >= rows:
+            yield held.popleft()
+    yield from held
+
+
+def _would_recur(error: UnreadClipError) -> bool:
+    """A refusal, a time-out or an unfit server is nothing like a bad sector, and is not skipped."""
+    lasting = (errno.EACCES, errno.ETIMEDOUT, errno.EPROTO)
+    return isinstance(error.clip.path, Url) and error.errno in lasting

@@ -7,10 +7,9 @@ from typing import TypeVar
 from gpuload._common.watch import POLL_S, Step, this_worker
 from gpuload._common.workers import Workers
 from gpuload.sources.locations import Url
+from gpuload.sources.remote import REQUESTS_IN_FLIGHT
 
 T = TypeVar("T")
-
-_THREADS = 16
 
 
 def together(url: Url, tasks: Sequence[Callable[[], T]]) -> list[T]:
@@ -19,7 +18,7 @@ def together(url: Url, tasks: Sequence[Callable[[], T]]) -> list[T]:
         return [task() for task in tasks]
     caller = this_worker()
     results = []
-    with Workers(min(len(tasks), _THREADS)) as workers:
+    with Workers(min(len(tasks), REQUESTS_IN_FLIGHT)) as workers:
         for future in [workers.queue(task) for task in tasks]:
             beats = workers.watch.beats
             with Step("reading", url) as step:
