@@ -3,19 +3,21 @@
 import re
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
 
 from gpuload._common.messages import Message
+from gpuload._common.workers import Workers
 from gpuload.clips.clip import Clip
 from gpuload.clips.suffixes import MEDIA_SUFFIXES, VIDEO_SUFFIXES
 from gpuload.labels.classes import Classes, Names, count, ordered, plain_name
 from gpuload.labels.heads import by_head, describe_heads
 from gpuload.sources.folders import FolderEntry, entries, exists, is_folder, real_path
+from gpuload.sources.locations import Location, Url
+from gpuload.sources.remote import REQUESTS_IN_FLIGHT
 
 _SUBSET = re.compile(r"(train(ing)?|val(id(ation)?)?|test(ing)?|dev|eval)(_?set)?", re.IGNORECASE)
 
 
-def read_folder(root: Path, images: bool, given: Classes) -> tuple[list[Clip], Classes]:
+def read_folder(root: Location, images: bool, given: Classes) -> tuple[list[Clip], Classes]:
     """Return one clip for each video under ``root``, and the class names by id."""
     if not is_folder(root):
         error = NotADirectoryError if exists(root) else FileNotFoundError
@@ -23,11 +25,7 @@ def read_folder(root: Path, images: bool, given: Classes) -> tuple[list[Clip], C
     suffixes = MEDIA_SUFFIXES if images else VIDEO_SUFFIXES
     listed = entries(root)
     loose = [root / entry.name for entry in listed if _is_video(entry, suffixes)]
-    videos = {
-        entry.name: list(_videos_under(root / entry.name, suffixes, [real_path(root)]))
-        for entry in listed
-        if is_folder(entry)
-    }
+    videos = _videos_by_class(root, [entry.name for entry in listed if is_folder(entry)], suffixes)
     first = next((paths[0] for paths in videos.values() if paths), None)
     if first and loose:
         raise ValueError(
@@ -55,6 +53,16 @@ def read_folder(root: Path, images: bool, given: Classes) -> tuple[list[Clip], C
     return clips, ordered({None: {n: name for name, n in ids.items()} | given})
 
 
+def _videos_by_class(
+    root: Location, names: list[str], suffixes: tuple[str, ...]
+) -> dict[str, list[Location]]:
+    """Remote folders are listed side by side, as each listing mostly waits."""
+    parents = [real_path(root)]
+    with Workers(REQUESTS_IN_FLIGHT if isinstance(root, Url) else 0) as workers:
+        waits = workers.run_ahead(lambda n: list(_videos_under(root / n, suffixes, parents)), names)
+        return {name: wait() for name, wait in zip(names, waits, strict=True)}
+
+
 def _class_ids(names: list[str], used: list[str]) -> dict[str, int]:
     """If the folders with videos are all numbered, those are the ids. Else ids follow the names."""
     numbers = {name: int(name) for name in names if name.isascii() and name.isdigit()}
@@ -63,7 +71,7 @@ def _class_ids(names: list[str], used: list[str]) -> dict[str, int]:
     return {name: number for number, name in enumerate(names)}
 
 
-def _given_id(folder: Path, given: Names) -> int:
+def _given_id(folder: Location, given: Names) -> int:
     if None not in by_head(given):
         template = "{classes=} has {heads}, but a folder is a single label."
         raise ValueError(Message(template, heads=describe_heads(by_head(given))))
@@ -85,7 +93,9 @@ def _is_video(entry: FolderEntry, suffixes: tuple[str, ...]) -> bool:
     return entry.name.lower().endswith(suffixes) and not is_folder(entry)
 
 
-def _videos_under(folder: Path, suffixes: tuple[str, ...], parents: list[str]) -> Iterator[Path]:
+def _videos_under(
+    folder: Location, suffixes: tuple[str, ...], parents: list[str]
+) -> Iterator[Location]:
     real = real_path(folder)
     if real in parents:  # This is a link back up the tree.
         return

@@ -9,21 +9,21 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import compress
-from pathlib import Path
 from typing import Any, overload
 
 from gpuload._common.atomic import write_atomically
-from gpuload._common.checks import path_length
 from gpuload._common.messages import Message
 from gpuload._common.quoting import brief
 from gpuload._common.wording import counted
-from gpuload.clips.arguments import local_place
+from gpuload.clips.arguments import local_place, place_to_read
 from gpuload.clips.clip import Clip, require_one_kind
 from gpuload.clips.errors import OnError
 from gpuload.clips.folder import read_folder
 from gpuload.clips.manifest import manifest_bytes
 from gpuload.clips.readers import Missing, read_file
+from gpuload.clips.shards import Shards
 from gpuload.clips.splitting import hold_out
+from gpuload.clips.webdataset import read_webdataset
 from gpuload.clips.windows import Tail
 from gpuload.clipset.windowing import cut_windows
 from gpuload.labels.classes import Classes, GivenClasses, checked, count, merged, of_labels
@@ -54,7 +54,7 @@ class ClipSet(Sequence[Clip]):
 
     @classmethod
     def from_folder(
-        cls, root: AnyPath, images: bool = False, *, classes: GivenClasses | None = None
+        cls, root: AnyLocation, images: bool = False, *, classes: GivenClasses | None = None
     ) -> ClipSet:
         """Read ``root/class name/video.mp4``, at any depth, one whole-file clip for each video.
 
@@ -62,8 +62,7 @@ class ClipSet(Sequence[Clip]):
         ids, or ``classes`` gives them. Videos that lie directly in ``root`` give unlabelled clips.
         With ``images``, still pictures count too.
         """
-        path_length("root", root)
-        return cls._of(*read_folder(Path(root).expanduser(), images, checked(classes)))
+        return cls._of(*read_folder(place_to_read("root", root), images, checked(classes)))
 
     @classmethod
     def from_file(
@@ -113,6 +112,26 @@ class ClipSet(Sequence[Clip]):
         in each clip's ``meta``.
         """
         return cls._of(*read_file(csv, root, "epic100", classes=classes, missing=missing))
+
+    @classmethod
+    def from_webdataset(
+        cls,
+        shards: Shards,
+        label: str | None = None,
+        *,
+        video: str | None = None,
+        classes: GivenClasses | None = None,
+    ) -> ClipSet:
+        """Read WebDataset shards, one whole-file clip for each sample. Nothing is unpacked.
+
+        Args:
+            shards: A pattern such as ``"train-{000..146}.tar"``, a folder, or a list of those.
+            label: The field with the class, such as ``"cls"``, or a key in a JSON field, such as
+                ``"json.action"``. The other fields that are small texts go into ``meta``.
+            video: The field to load, such as ``"left.mp4"``. Needed if a sample has several.
+            classes: As in :meth:`from_file`.
+        """
+        return cls._of(*read_webdataset(shards, label, video, classes))
 
     @classmethod
     def _of(cls, clips: Iterable[Clip], classes: Classes) -> ClipSet:

@@ -86,14 +86,12 @@ def is_same_file(first: AnyLocation, second: AnyLocation) -> bool:
 
 
 def real_path(path: AnyLocation) -> str:
-    """Return the absolute path, with every link followed.
+    """Return the absolute path, with every link followed but those in an archive.
 
     For a URL it is only a key: it holds no secret, and is the same under a new signature.
     """
     if isinstance(path, Url):
         return identity(path)
-    if inside := finding.find(path, "real path"):
-        return os.path.normpath(os.path.join(real_path(inside.archive.place), inside.real_name()))
     try:  # Unless it is strict, it takes a link that cannot be read just now for no link.
         return retried(path, lambda: os.path.realpath(path, strict=True))
     except StorageError:

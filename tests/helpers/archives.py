@@ -4,6 +4,10 @@ import io
 import tarfile
 import zipfile
 
+from gpuload.sources.archives import archive, finding, inflating
+from gpuload.sources.files import open_source
+from gpuload.sources.folders import is_folder, scan
+
 KINDS = ("tar", "stored.zip", "deflated.zip")
 
 
@@ -32,3 +36,27 @@ def write_archive(path, members):
         return write_tar(path, members)
     is_deflated = path.name.endswith("deflated.zip")
     return write_zip(path, members, zipfile.ZIP_DEFLATED if is_deflated else zipfile.ZIP_STORED)
+
+
+def forget_archives():
+    """Leave only what is on disk, as for a new process."""
+    of_members = (inflating._blocks, inflating._marks, inflating._checked)
+    for memory in (archive.known, finding._answers, *of_members):
+        memory.clear()
+
+
+def read(path):
+    with open_source(path) as file:
+        return file.read()
+
+
+def tree(folder):
+    """The bytes of each file under a folder, by its path from there."""
+    found = {}
+    for entry in scan(folder):
+        if is_folder(entry):
+            inner = tree(folder / entry.name)
+            found |= {f"{entry.name}/{name}": data for name, data in inner.items()}
+        else:
+            found[entry.name] = read(folder / entry.name)
+    return found

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from markdown_it import MarkdownIt
 
+from helpers.archives import write_tar, write_zip
 from helpers.paths import ROOT
 from helpers.videos import footage
 
@@ -47,6 +48,17 @@ def write_samples(folder):
     for name in _VIDEOS:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(footage("carphone_pristine.mp4"), folder / name)
+    _write_archives(folder, footage("carphone_pristine.mp4").read_bytes())
+
+
+def _write_archives(folder, video):
+    names = [name.removeprefix("videos/") for name in _VIDEOS if name.startswith("videos/")]
+    write_zip(folder / "videos.zip", dict.fromkeys(names, video))
+    (folder / "shards").mkdir()
+    for shard in range(2):
+        fields = {"mp4": video, "cls": b"%d" % shard, "txt": b"A man talks in a car."}
+        members = {f"{shard}00{n}.{field}": fields[field] for n in range(2) for field in fields}
+        write_tar(folder / f"shards/train-00{shard}.tar", members)
 
 
 def _tokens(page):

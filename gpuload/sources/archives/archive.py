@@ -15,7 +15,7 @@ from gpuload.sources.archives import formats, kept
 from gpuload.sources.archives.listing import Listing
 from gpuload.sources.archives.types import ArchiveError, Found, Member
 from gpuload.sources.archives.window import Window
-from gpuload.sources.locations import Location, Url, name_of
+from gpuload.sources.locations import Location, Url
 from gpuload.sources.versions import Version
 
 Visitor = Callable[[Window, Found], None]
@@ -67,7 +67,8 @@ def archive_at(key: str | Url, visit: Visitor | None = None) -> Archive | None:
         if (archive := known.get(key)) and archive.version == version:
             return archive
         known.drop(key)
-        if not folders.is_file(place):
+        # A remote folder has a version of zeros, so it takes no second request to tell.
+        if not (any(version) if isinstance(place, Url) else folders.is_file(place)):
             return None
         archive = Archive(place, version, _contents(place, version, visit))
         known.put(key, archive)
@@ -75,7 +76,7 @@ def archive_at(key: str | Url, visit: Visitor | None = None) -> Archive | None:
 
 
 def kept_place(place: Location, what: str) -> Path:
-    return kept.place_for(name_of(folders.real_path(place)), what)
+    return kept.place_for(folders.real_path(place), what)
 
 
 def _contents(place: Location, version: Version, visit: Visitor | None) -> Listing | str:

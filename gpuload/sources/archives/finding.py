@@ -18,11 +18,10 @@ from gpuload.sources.archives.inside import Inside
 from gpuload.sources.locations import AnyLocation, Url
 from gpuload.sources.versions import Fingerprint
 
-Question = Literal["version", "kind", "entries", "bytes", "real path"]
+Question = Literal["version", "kind", "entries", "bytes"]
 
-_ANSWERS_SERVE_S = 2
-_MAY_BE_REPEATED = ("bytes", "real path")
-_ANSWERS_KEPT = 256
+_ANSWERS_SERVE_S = 10
+_ANSWERS_KEPT = 4096
 
 
 class _Answer(NamedTuple):
@@ -66,7 +65,8 @@ def _archive_at(key: str | Url, asked: tuple[Question, str]) -> "archives.Archiv
         return archives.archive_at(key)
     with archives.turn_at(key):
         if (answer := _answers.get(key)) and _serves(answer, asked):
-            answer.asked.add(asked)
+            if asked[0] != "bytes":
+                answer.asked.add(asked)
             if not answer.is_archive:
                 return None
             if (archive := archives.known.get(key)) and Inside(archive, asked[1], key).exists():
@@ -78,5 +78,5 @@ def _archive_at(key: str | Url, asked: tuple[Question, str]) -> "archives.Archiv
 
 def _serves(answer: _Answer, asked: tuple[Question, str]) -> bool:
     question, name = asked
-    is_new = question in _MAY_BE_REPEATED or (bool(name) and asked not in answer.asked)
+    is_new = question == "bytes" or (bool(name) and asked not in answer.asked)
     return is_new and time.monotonic() < answer.until

@@ -28,12 +28,6 @@ class Inside:
         """``name`` is the part of ``place`` that follows the archive."""
         self.archive, self.name, self._place = archive, name, place
 
-    def real_name(self) -> str:
-        """Return the name with each link followed, as far as that can be done."""
-        is_listed = not isinstance(self.archive.contents, str)
-        real = self.archive.listing.resolve(self.name) if is_listed else None
-        return self.name if real is None else real
-
     def kind(self) -> int | None:
         member = self._member(self.name)
         return _kind_of(member) if member else None
@@ -62,6 +56,7 @@ class Inside:
         return MemberFile(path, version, member, source, was_checked=fingerprint is not None)
 
     def entries(self) -> Iterator[MemberEntry]:
+        """A link back up the way that led here is left out, so that no walk goes round."""
         listing, place = self.archive.listing, self._place
         folder = listing.resolve(self.name)
         if folder is None or not listing.has_folder(folder):
@@ -70,8 +65,14 @@ class Inside:
         prefix = "" if isinstance(place, Url) else os.path.join(place, "")
         for name, own in listing.children(folder):
             member = self._member(f"{folder}/{name}") if own.kind == Kind.LINK else own
+            if own.kind == Kind.LINK and listing.resolve(f"{folder}/{name}") in self._way_here():
+                continue
             path = place / name if isinstance(place, Url) else prefix + name
             yield MemberEntry(name, path, _kind_of(member) if member else None)
+
+    def _way_here(self) -> list[str | None]:
+        names, resolve = self.name.split("/"), self.archive.listing.resolve
+        return [resolve("/".join(names[:count])) for count in range(len(names) + 1)]
 
     def _member(self, name: str) -> Member | None:
         listing = self.archive.listing

@@ -63,6 +63,13 @@ class MemberFile(RangedFile):
     def version(self) -> Version:
         return self._version
 
+    def read_ranges(self, pieces: list[tuple[int, memoryview]]) -> None:
+        if len(pieces) < 2 or self._inflater or isinstance(self._archive, LocalFile):
+            return super().read_ranges(pieces)
+        start, size = self._data_start(), self._member.size
+        within = [(start + at, target[: max(size - at, 0)]) for at, target in pieces]
+        return self._archive.read_ranges(within)
+
     def close(self) -> None:
         self._archive.close()
         self._inflater = None  # It holds this file, which would make a cycle.
@@ -83,8 +90,11 @@ class MemberFile(RangedFile):
         return len(target)
 
     def _read_stored(self, position: int, target: memoryview) -> None:
+        if self._archive.read_into(self._data_start() + position, target) < len(target):
+            raise BadVideoError("its archive shrank while it was read. Make a new loader.")
+
+    def _data_start(self) -> int:
         if self._member.starts_with_header:
             start = data_start(self._archive, self._member.start)
             self._member = self._member._replace(start=start, starts_with_header=False)
-        if self._archive.read_into(self._member.start + position, target) < len(target):
-            raise BadVideoError("its archive shrank while it was read. Make a new loader.")
+        return self._member.start
