@@ -1,6 +1,8 @@
 """The errors that the stages raise, when they do not know which clip they are working for."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _NO_MEMORY = re.compile(
     r"bad_alloc|out.of.memory|can(no|')t allocate|temporarily unavailable|: -12\b"
@@ -22,6 +24,19 @@ class StorageError(OSError):
 
 class BackendError(RuntimeError):
     """A backend cannot run on this machine."""
+
+
+@contextmanager
+def naming_picture(name: str) -> Iterator[None]:
+    """An error names the clip, which is a whole folder, so this adds which picture it was."""
+    try:
+        yield
+    except BadVideoError as error:
+        raise BadVideoError(f"{name}: {error}") from error
+    except FileNotFoundError as error:
+        raise BadVideoError(f"{name} is gone, or is a broken link. Restore it.") from error
+    except (PermissionError, IsADirectoryError) as error:
+        raise BadVideoError(f"{name} cannot be read: {error.strerror}.") from error
 
 
 def raise_if_out_of_memory(error: Exception) -> None:

@@ -106,7 +106,7 @@ class HostBackend(Backend, Generic[Picture]):
         """Decode each of the cut's ``frames``, in order."""
 
     @abstractmethod
-    def cropper(self, part: RowPart) -> Callable[[Picture], Iterator[Bands]]:
+    def cropper(self, part: RowPart, stream: StreamInfo) -> Callable[[Picture], Iterator[Bands]]:
         """Return what takes each of the part's pictures. It may hold some back until the last."""
 
     def decode(self, tasks: Sequence[DecodeTask]) -> Generator[HostFrames]:
@@ -115,7 +115,7 @@ class HostBackend(Backend, Generic[Picture]):
         for part in task.cut.parts:
             for frame in part.frames.tolist():
                 showing.setdefault(frame, []).append(part)
-        croppers = {part: self.cropper(part) for part in task.cut.parts}
+        croppers = {part: self.cropper(part, task.cut.file.stream) for part in task.cut.parts}
         done = dict.fromkeys(task.cut.parts, 0)
         for frame, picture in zip(task.cut.frames.tolist(), self.pictures(task), strict=True):
             for part in showing[frame]:

@@ -58,7 +58,9 @@ class DecordBackend(HostBackend[NDArray[np.uint8]]):
         is_too_long = any(run.rest for task in tasks for run in task.runs)
         return PyAVBackend().decode(tasks) if is_too_long else super().decode(tasks)
 
-    def cropper(self, part: RowPart) -> Callable[[NDArray[np.uint8]], Iterator[Bands]]:
+    def cropper(
+        self, part: RowPart, stream: StreamInfo
+    ) -> Callable[[NDArray[np.uint8]], Iterator[Bands]]:
         y, x = part.crop.y, part.crop.x
 
         def crop(picture: NDArray[np.uint8]) -> Iterator[Bands]:

@@ -5,13 +5,13 @@ from itertools import chain
 
 import av
 
-from gpuload._common.errors import BadVideoError
+from gpuload._common.errors import BadVideoError, naming_picture
 from gpuload.decode.base import HostBackend
 from gpuload.decode.scaler import Scaler
 from gpuload.fetch.types import CutRules, DecodeTask, PacketRun, RowPart
 from gpuload.index.bitstream import Entry
 from gpuload.index.decoders import new_decoder, numbered_packet
-from gpuload.index.types import StreamInfo
+from gpuload.index.types import PictureNames, StreamInfo
 
 
 class PyAVBackend(HostBackend[av.VideoFrame]):
@@ -24,11 +24,24 @@ class PyAVBackend(HostBackend[av.VideoFrame]):
         stream = task.cut.file.stream
         decoder = new_decoder(stream)
         for run in task.runs:
-            yield from _wanted_frames(decoded_frames(decoder, stream, run), run)
+            if run.names:
+                yield from _named_frames(decoded_frames(decoder, stream, run), run.order, run.names)
+            else:
+                yield from _wanted_frames(decoded_frames(decoder, stream, run), run)
             decoder.flush_buffers()
 
-    def cropper(self, part: RowPart) -> Scaler:
-        return Scaler(part.crop, len(part.frames))
+    def cropper(self, part: RowPart, stream: StreamInfo) -> Scaler:
+        return Scaler(part.crop, len(part.frames), scales_to_planes=stream.numbered)
+
+
+def _named_frames(
+    frames: Iterator[av.VideoFrame], numbers: list[int], names: PictureNames
+) -> Iterator[av.VideoFrame]:
+    """Each of a folder's pictures gives its frame at once, or an error that must name it."""
+    for number in numbers:
+        with naming_picture(names.name(number)):
+            frame = next(frames)
+        yield frame
 
 
 def _wanted_frames(frames: Iterator[av.VideoFrame], run: PacketRun) -> Iterator[av.VideoFrame]:

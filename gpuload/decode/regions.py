@@ -36,3 +36,13 @@ def region_of(crop: AxisCrop, source: int, step: int) -> Region:
     start = nearest(first)
     keep = slice(crop.start - first, crop.stop - first)
     return Region(start, min(nearest(stop), source) - start, stop - first, keep)
+
+
+def widened(region: Region, multiple: int, source: int) -> Region:
+    """Take in more of the source, if there is enough, to make an unscaled region a multiple."""
+    length = region.length + -region.length % multiple
+    start = min(region.start, (source - length) // 2 * 2)
+    if start < 0 or start + length < region.start + region.length:
+        return region
+    shift = region.start - start
+    return Region(start, length, length, slice(region.keep.start + shift, region.keep.stop + shift))

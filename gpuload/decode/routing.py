@@ -11,11 +11,14 @@ from gpuload._common.messages import Message
 from gpuload._common.wording import counted
 from gpuload.decode.base import Backend
 from gpuload.decode.choices import GPU_BACKENDS, BackendOption
+from gpuload.decode.pyav import PyAVBackend
 from gpuload.decode.reasons import Refusal, explain
 from gpuload.index.summary import Traits
 from gpuload.index.types import StreamInfo, VideoFile
 
 _log = logging.getLogger("gpuload")
+
+_FOR_PICTURES = PyAVBackend()
 
 
 class Route(NamedTuple):
@@ -128,6 +131,8 @@ class Router:
             elif not takers:
                 passed.append(answer)
         self.refusals.update(passed)
+        if not takers and traits.stream.numbered:  # The option chooses among decoders of video.
+            takers.append(_FOR_PICTURES)
         if not takers:
             raise BadVideoError(Message("{why}. Use {backend='auto'}.", why=explain(passed)))
         return Route(tuple(takers), tuple(passed))
@@ -142,6 +147,7 @@ class Router:
                 cause = backend.drawback(traits)
             if cause:
                 cause = "it is a still picture" if traits.stream.still else cause
+                cause = "it is a folder of pictures" if traits.stream.numbered else cause
                 return Refusal(backend.name, "unfit file", cause)
             return backend.admit(traits) or backend
         except MemoryError as error:

@@ -10,7 +10,7 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from gpuload.decode.base import Bands
-from gpuload.decode.regions import region_of
+from gpuload.decode.regions import region_of, widened
 from gpuload.plan.geometry import StoredCrop
 
 _STACK_PIXELS, _STACK_FRAMES = 1 << 18, 32
@@ -24,8 +24,10 @@ class Scaler:
     can be, to planar RGB. The pixels are the same, for much less time with the GIL held.
     """
 
-    def __init__(self, crop: StoredCrop, count: int) -> None:
+    def __init__(self, crop: StoredCrop, count: int, *, scales_to_planes: bool = False) -> None:
+        """Scaling to planar RGB is twice as fast, but would change a video's released pixels."""
         self._crop = crop
+        self._scales_to_planes = scales_to_planes
         self._left = count
         self._held = 0
         self._reformatter = VideoReformatter()
@@ -76,11 +78,14 @@ class Scaler:
         step = 4 if "41" in frame.format.name else 2
         y = self._y = region_of(self._crop.y, frame.height, step)
         x = self._x = region_of(self._crop.x, frame.width, step)
-        unscaled = frame.format.name == "yuv420p" and all(
+        unscaled = frame.format.name in ("yuv420p", "yuvj420p") and all(
             side.length == side.scaled and side.length % 2 == 0 for side in (y, x)
         )
         # At other widths, FFmpeg's SSSE3 code for planar RGB leaves the last columns unwritten.
-        self._planar = unscaled and x.length % 16 == 0
+        if unscaled:
+            x = self._x = widened(x, 16, frame.width)
+        is_scaled = (y.length, x.length) != (y.scaled, x.scaled)
+        self._planar = x.length % 16 == 0 if unscaled else is_scaled and self._scales_to_planes
         most = max(1, _STACK_PIXELS // (y.length * x.length)) if unscaled else 1
         self._stacked = math.ceil(self._left / math.ceil(self._left / min(most, _STACK_FRAMES)))
         filters = []

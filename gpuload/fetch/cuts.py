@@ -17,6 +17,7 @@ from gpuload.index.types import Integers, VideoFile, VideoIndex
 _CUT_PIXELS = 256 * 1920 * 1080
 _CUT_PACKETS = 600
 """A cut ends at the first keyframe after it has this many pixels, or packets, to decode."""
+_CUT_PICTURE_BYTES = 8 << 20
 
 
 def sharing_groups(
@@ -55,6 +56,8 @@ def divide(whole: Cut, index: VideoIndex, rules: CutRules) -> Iterator[Cut]:
     slots = np.sort(np.concatenate([row.slots for row in whole.parts]))
     pixels = index.stream.height * index.stream.width
     most_packets = max(1, min(_CUT_PIXELS // pixels, _CUT_PACKETS))
+    if index.pictures:  # They take many times the bytes of a video's packets.
+        most_packets = max(1, min(most_packets, _CUT_PICTURE_BYTES // int(index.sizes[0])))
     firsts = _first_slots(_packets_before(index, slots, whole.spans), most_packets, rules)
     if len(firsts) == 1:
         yield whole

@@ -7,6 +7,7 @@ from threading import Event
 from gpuload.fetch.cuts import whole_cut
 from gpuload.fetch.entries import from_true_entries
 from gpuload.fetch.held import HeldPackets
+from gpuload.fetch.pictures import fetch_pictures
 from gpuload.fetch.readers import open_reader
 from gpuload.fetch.requests import requests_for
 from gpuload.fetch.runs import run_of
@@ -18,6 +19,8 @@ from gpuload.index.types import VideoFile, VideoIndex
 
 def fetch(request: Request, index: VideoIndex, stopping: Event | None = None) -> Fetched:
     """Once ``stopping`` is set, this raises ``CancelledError`` in place of its next read."""
+    if index.pictures:
+        return fetch_pictures(request, index, index.pictures.names)
     with open_reader(index) as reader:
         packets = HeldPackets(reader, index.stream, stopping)
         for read in request.reads:

@@ -1,21 +1,22 @@
-"""Reading the wanted pictures of a folder, each of which is one packet."""
+"""Fetching from a folder of pictures, each of which is one packet that needs no other."""
 
 import numpy as np
 
-from gpuload.fetch.blocks import Block
-from gpuload.index.pictures import naming_picture
+from gpuload.fetch.types import DecodeTask, Fetched, PacketRun, Request
 from gpuload.index.types import PictureNames, VideoIndex
-from gpuload.sources.files import open_source
+from gpuload.sources.whole_files import read_whole_files
 
 
-class PictureReader:
-    def __init__(self, index: VideoIndex, names: PictureNames) -> None:
-        self._folder, self._names = index.path, names
-
-    def read(self, first: int, stop: int) -> list[Block]:
-        return [self._read(self._names.name(frame)) for frame in range(first, stop)]
-
-    def _read(self, name: str) -> Block:
-        with naming_picture(name), open_source(self._folder / name) as file:
-            data = file.read()
-        return Block(np.frombuffer(data, np.uint8), np.array([0]), np.array([len(data)]))
+def fetch_pictures(request: Request, index: VideoIndex, names: PictureNames) -> Fetched:
+    """Read the wanted pictures, and no others."""
+    wanted = np.unique(np.concatenate([cut.frames for cut in request.cuts])).tolist()
+    files = read_whole_files(
+        index.path, index.fingerprint, [names.name(n) for n in wanted], int(index.sizes[0])
+    )
+    packets = dict(zip(wanted, files, strict=True))
+    tasks = {}
+    for cut in request.cuts:
+        frames = cut.frames.tolist()
+        run = PacketRun([packets[n] for n in frames], frames, frames, set(frames), [], names=names)
+        tasks[cut] = DecodeTask(cut, [run])
+    return Fetched(tasks, sum(map(len, files)))

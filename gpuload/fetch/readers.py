@@ -10,7 +10,6 @@ import numpy as np
 
 from gpuload._common.errors import BadVideoError
 from gpuload.fetch.blocks import Block
-from gpuload.fetch.pictures import PictureReader
 from gpuload.fetch.requests import SEEK_WORTH_BYTES
 from gpuload.index.container import demux, open_video
 from gpuload.index.types import MISSING, VideoIndex
@@ -27,9 +26,6 @@ class PacketReader(Protocol):
 
 @contextmanager
 def open_reader(index: VideoIndex) -> Iterator[PacketReader]:
-    if index.pictures:
-        yield PictureReader(index, index.pictures.names)
-        return
     with open_source(index.path, index.fingerprint) as file, ExitStack() as stack:
         yield _DirectReader(index, file) if index.direct else _DemuxingReader(index, stack)
 

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from gpuload.index.bitstream import Entry
-from gpuload.index.types import Integers, VideoFile
+from gpuload.index.types import Integers, PictureNames, VideoFile
 from gpuload.plan.geometry import StoredCrop
 
 
@@ -90,6 +90,8 @@ class PacketRun(NamedTuple):
     """The places in ``packets`` of all that may change the decoder's settings."""
     rest: "Callable[[], Iterator[PacketRun]] | None" = None
     """A run that is too long to hold has only its first packets here. This reads the others."""
+    names: PictureNames | None = None
+    """The names of the files, by ``order``, if each packet is a picture of a folder."""
 
     def pieces(self) -> "Iterator[PacketRun]":
         """Yield this, and then the rest of the run, a piece at a time. They share ``wanted``."""

@@ -1,27 +1,17 @@
-"""Software decoders that are given packets: FFmpeg's for video, and Pillow for still pictures.
+"""Software decoders that are given packets: FFmpeg's for video, and our own for pictures.
 
 Indexing needs them as well as decoding, as only a decoder can tell the order of some files' frames.
 """
 
-import io
-import struct
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import BinaryIO, cast
+from contextlib import suppress
+from typing import cast
 
 import av
-import numpy as np
 from av.packet import PacketSideData, packet_sidedata_type_from_literal
 from av.video.reformatter import ColorRange
-from PIL import ExifTags, Image, UnidentifiedImageError
 
-from gpuload._common.errors import BadVideoError
+from gpuload.index.picture_decoder import PictureDecoder
 from gpuload.index.types import StreamInfo
-
-PILLOW_ERRORS = (OSError, SyntaxError, ValueError, TypeError, EOFError, struct.error)
-
-_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF")
-
 
 _MARK_NO_DAMAGE = ("hevc", "mjpeg")
 """These decoders never flag a frame as damaged, so they are told to fail instead."""
@@ -30,7 +20,7 @@ _MARK_NO_DAMAGE = ("hevc", "mjpeg")
 def new_decoder(stream: StreamInfo) -> av.VideoCodecContext:
     """Make a single-threaded decoder that is tied to no container."""
     if stream.still or stream.numbered:
-        return cast(av.VideoCodecContext, _StillDecoder())
+        return cast(av.VideoCodecContext, PictureDecoder(stream))
     decoder = cast(av.VideoCodecContext, av.CodecContext.create(stream.decoder, "r"))
     decoder.thread_count = 1
     decoder.extradata = stream.extradata or None
@@ -62,40 +52,3 @@ def numbered_packet(
         palette.update(stream.palette)
         packet.set_sidedata(palette)
     return packet
-
-
-class _StillDecoder:
-    """Pillow, which knows pictures' many variants, as a PyAV decoder. A packet is a whole file."""
-
-    def decode(self, packet: "av.Packet[av.VideoStream] | None") -> list[av.VideoFrame]:
-        if packet is None:
-            return []
-        with open_picture(io.BytesIO(bytes(packet))) as image:
-            image.load()
-            if image.mode.startswith("I"):  # Pillow would clip these, not scale them.
-                (bits,) = getattr(image, "tag_v2", {}).get(ExifTags.Base.BitsPerSample, (16,))
-                image = Image.fromarray((np.asarray(image) >> bits - 8).astype(np.uint8))
-            image.info.pop("transparency", None)
-            pixels = np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
-        frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
-        frame.pts = packet.pts
-        return [frame]
-
-    def flush_buffers(self) -> None:
-        """It holds no picture back, so there is nothing to flush."""
-
-
-@contextmanager
-def open_picture(file: BinaryIO) -> Iterator[Image.Image]:
-    try:
-        yield Image.open(file, formats=_FORMATS)
-    except Image.DecompressionBombError as error:
-        raise BadVideoError(f"{error} Raise PIL.Image.MAX_IMAGE_PIXELS to read it.") from error
-    except PILLOW_ERRORS as error:
-        if getattr(error, "errno", None):  # The disk or the machine is at fault, not the picture.
-            raise
-        cause = "" if isinstance(error, UnidentifiedImageError) else f" (Pillow: {error})"
-        raise BadVideoError(
-            f"the picture is truncated, damaged or of a rare kind{cause}. "
-            "Replace or remove the file."
-        ) from error

@@ -1,7 +1,8 @@
 """The index of one file, as plain data."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -248,7 +249,7 @@ def index_of_pictures(
 ) -> VideoIndex:
     """Each picture is a keyframe. None is measured, so all are taken to be the first one's size."""
     count = pictures.names.length
-    numbers = np.arange(count)
+    numbers, times_s = (row[:count] for row in _counted(1 << count.bit_length(), frame_rate))
     return VideoIndex(
         path=path,
         fingerprint=fingerprint,
@@ -262,9 +263,18 @@ def index_of_pictures(
         keyframe_timestamps=numbers,
         closed_gops=True,
         frame_packets=numbers,
-        times_s=numbers / frame_rate,
+        times_s=times_s,
         duration_s=count / frame_rate,
         damage=None,
         frame_rate=frame_rate,
         pictures=pictures,
     )
+
+
+@lru_cache(maxsize=64)
+def _counted(count: int, frame_rate: float) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Folders share these numbers and times, so a long one's index takes no memory of its own."""
+    numbers = np.arange(count)
+    times_s = numbers / frame_rate
+    numbers.flags.writeable = times_s.flags.writeable = False
+    return numbers, times_s

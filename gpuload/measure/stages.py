@@ -68,7 +68,7 @@ def _costs(job: Job, device: torch.device) -> Costs:
 
 def _decode_and_resize(task: DecodeTask, seconds: dict[str, float]) -> None:
     wanted = {picture for run in task.runs for picture in run.wanted}
-    crop = PyAVBackend().cropper(task.cut.parts[0])
+    crop = PyAVBackend().cropper(task.cut.parts[0], task.cut.file.stream)
     for frame in decode_all(task):
         if frame.pts in wanted:
             with timing(seconds, "resize"):

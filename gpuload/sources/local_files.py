@@ -126,7 +126,9 @@ class LocalFile(io.FileIO):
 def open_local(path: Path, fingerprint: Fingerprint | None = None) -> LocalFile:
     status = retried(path, os.stat, path)
     if stat.S_ISDIR(status.st_mode):
-        raise BadVideoError("is a directory. Read a folder with ClipSet.from_folder().")
+        raise BadVideoError(
+            "is a directory. Use ClipSet.from_folder(), or a frame_rate for pictures."
+        )
     if not stat.S_ISREG(status.st_mode):  # Opening a pipe would hang.
         raise BadVideoError("is not a regular file. Save the video to disk first.")
     if not status.st_size:

@@ -43,7 +43,7 @@ class Inside:
             return False
 
     def version(self) -> Version:
-        return self.archive.version_of(self._existing())
+        return self.archive.version_of(self._existing()) if self.name else self.archive.version
 
     def open(self, fingerprint: Fingerprint | None) -> MemberFile:
         member = self._existing()
@@ -54,6 +54,12 @@ class Inside:
         source = files.open_source(self.archive.place, self.archive.version.fingerprint)
         path = as_location(self._place)
         return MemberFile(path, version, member, source, was_checked=fingerprint is not None)
+
+    def child(self, name: str) -> Member:
+        """Return the member of this name in this folder, or raise if it cannot be read."""
+        member = Inside(self.archive, f"{self.name}/{name}", self._place)._existing()
+        require_readable(member)
+        return member
 
     def entries(self) -> Iterator[MemberEntry]:
         """A link back up the way that led here is left out, so that no walk goes round."""

@@ -18,7 +18,7 @@ ALWAYS_INFLATED_BYTES = 64 << 20
 
 _STORE_IT = "Make the zip again with `zip -0`."
 _REFUSALS: dict[int, str] = {
-    Kind.FOLDER: "is a directory. Read a folder with ClipSet.from_folder().",
+    Kind.FOLDER: "is a directory. Use ClipSet.from_folder(), or a frame_rate for pictures.",
     Kind.SPECIAL: "is not a regular file. Put the video itself in the archive.",
     Kind.SPARSE: "is stored as a sparse file. Make the tar again without --sparse.",
     Kind.ENCRYPTED: "is encrypted in its zip. Make the zip again without a password.",

@@ -14,7 +14,7 @@ from gpuload.sources.versions import CHANGED, Fingerprint, Version
 FIRST_BYTES = 64 << 10
 """So much takes little longer to fetch than the version alone."""
 
-_IS_FOLDER = "is a directory. Read a folder with ClipSet.from_folder()."
+_IS_FOLDER = "is a directory. Use ClipSet.from_folder(), or a frame_rate for pictures."
 
 
 def look(url: Url) -> Version | None:
@@ -29,13 +29,15 @@ def remote_version(url: Url) -> Version:
 class RemoteFile(RangedFile):
     """Each read is one request, and each reply must come from the same version of the object."""
 
-    def __init__(self, url: Url, fingerprint: Fingerprint | None = None) -> None:
+    def __init__(
+        self, url: Url, fingerprint: Fingerprint | None = None, first_bytes: int = FIRST_BYTES
+    ) -> None:
         """With a ``fingerprint`` this asks nothing. Otherwise it reads the object's start."""
         super().__init__(url)
         self._url, self._client = url, client_for(url)
         self._was_indexed = fingerprint is not None
         self._start = memoryview(b"")
-        self._version = Version(*fingerprint, 0) if fingerprint else self._read_start()
+        self._version = Version(*fingerprint, 0) if fingerprint else self._read_start(first_bytes)
 
     def version(self) -> Version:
         return self._version
@@ -43,8 +45,8 @@ class RemoteFile(RangedFile):
     def read_ranges(self, pieces: list[tuple[int, memoryview]]) -> None:
         together(self._url, [partial(self.read_into, *piece) for piece in pieces])
 
-    def _read_start(self) -> Version:
-        start = memoryview(bytearray(FIRST_BYTES))
+    def _read_start(self, first_bytes: int) -> Version:
+        start = memoryview(bytearray(first_bytes))
         try:
             count, version = asked(self._url, partial(self._client.read, self._url, 0, start))
         except StorageError as error:
