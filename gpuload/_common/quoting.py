@@ -6,6 +6,7 @@ import reprlib
 _MOST_LETTERS = 200
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 """What a terminal obeys, what reorders a line, and a file name's bytes that are not text."""
+_SECRETS = re.compile(r"""(?<=://)[^/\s:@]*:[^/\s]*@|\?[^\s'"]*[^\s'".,:)]""")
 
 
 class _Brief(reprlib.Repr):
@@ -13,6 +14,14 @@ class _Brief(reprlib.Repr):
         super().__init__()
         self.maxlevel, self.maxstring, self.maxother = 3, _MOST_LETTERS, _MOST_LETTERS
         self.maxlist = self.maxtuple = self.maxdict = self.maxset = 12
+
+    def repr_str(self, value: str, level: int) -> str:
+        return super().repr_str(without_secrets(value), level)
+
+    def repr_instance(self, value: object, level: int) -> str:
+        if hasattr(value, "storage_options"):  # It is a URL, of ours or a UPath.
+            return without_secrets(repr(value))
+        return super().repr_instance(value, level)
 
     def repr_bytes(self, value: bytes | bytearray, level: int) -> str:
         return repr(value) if len(value) <= 24 else f"{value[:24]!r}... ({len(value):,} bytes)"
@@ -27,6 +36,12 @@ class _Brief(reprlib.Repr):
 def brief(value: object) -> str:
     """Return ``repr(value)``, shortened if it would drown the message that it is for."""
     return shortened(_Brief().repr(value), _MOST_LETTERS)
+
+
+def without_secrets(text: str) -> str:
+    """Remove the passwords and queries from text that holds a URL."""
+    before, mark, rest = text.partition("://")
+    return before + _SECRETS.sub("", mark + rest)
 
 
 def shortened(text: str, most_letters: int) -> str:

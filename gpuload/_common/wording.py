@@ -4,7 +4,7 @@ from collections.abc import Collection
 from itertools import islice
 
 from gpuload._common.messages import Message
-from gpuload._common.quoting import shortened
+from gpuload._common.quoting import shortened, without_secrets
 
 
 def counted(number: int, thing: str, plural: str = "s") -> str:
@@ -19,6 +19,10 @@ def in_bytes(count: float) -> str:
 
 def examples(items: Collection[object], most: int = 3, between: str = ", ") -> str:
     """List the first few items. Those that are messages keep their options."""
-    texts = [x if isinstance(x, Message) else shortened(f"{x}", 500) for x in islice(items, most)]
+    texts = [x if isinstance(x, Message) else _example(x) for x in islice(items, most)]
     rest = f" and {len(items) - most:,} more" if len(items) > most else ""
     return Message.joined("", [Message.joined(between, texts), rest])
+
+
+def _example(item: object) -> str:
+    return shortened(without_secrets(f"{item}"), 500)

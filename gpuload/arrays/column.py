@@ -10,10 +10,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from gpuload._common.checks import path_length
 from gpuload._common.progress import progress
 from gpuload.arrays.labels import BEYOND_INT64
 from gpuload.arrays.npy import NpyFile
+from gpuload.clips.arguments import local_place
 
 Array = NDArray[Any] | Tensor | str | os.PathLike[str]
 Arrays = Array | Iterable[Array]
@@ -41,8 +41,7 @@ def parse_arrays(name: str, arrays: Arrays) -> Given | list[Given]:
 
 def _parse_array(name: str, array: Array) -> Given:
     if isinstance(array, str | os.PathLike):
-        path_length(f"The path of {name}", array)
-        return Path(array).expanduser().absolute()
+        return local_place(f"The path of {name}", array).absolute()
     if isinstance(array, np.ma.MaskedArray) and np.ma.is_masked(array):
         raise ValueError(
             f"{name} has masked values, which would pass for real ones. Replace them with filled()."

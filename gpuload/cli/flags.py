@@ -8,10 +8,39 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
+from gpuload.clips.arguments import local_place
+from gpuload.sources.archives.formats import SUFFIX
+from gpuload.sources.locations import Url, as_location
+
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
-EXISTING = click.Path(exists=True, path_type=Path)
-FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+
+class _Input(click.Path):
+    """A URL, or a path that leads into an archive, is checked when it is read."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        place = as_location(value)
+        if isinstance(place, Url) or SUFFIX.search(str(place)):
+            return place
+        return super().convert(value, param, ctx)
+
+
+class Output(click.Path):
+    """A place to write to."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(path_type=Path, **options)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            local_place("An output", value)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+        return super().convert(value, param, ctx)
+
+
+EXISTING = _Input(exists=True, path_type=Path)
+FOLDER = _Input(exists=True, file_okay=False, path_type=Path)
 POSITIVE = click.IntRange(1)
 ABOVE_ZERO = click.FloatRange(0, min_open=True)
 

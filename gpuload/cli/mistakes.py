@@ -13,9 +13,10 @@ from tqdm import tqdm
 
 from gpuload._common.errors import BackendError
 from gpuload._common.messages import Message, Option, respelled
+from gpuload._common.quoting import without_secrets
 from gpuload.clips.errors import ClipError, message_of
 
-MISTAKES = (BackendError, ClipError, OSError, ValueError)
+MISTAKES = (BackendError, ClipError, ModuleNotFoundError, OSError, ValueError)
 
 
 class Commands(click.Group):
@@ -56,7 +57,7 @@ def _without_usage() -> Iterator[None]:
         raise
     except click.UsageError as error:
         hint = f" See '{error.ctx.command_path} --help'." if error.ctx else ""
-        raise click.UsageError(error.format_message() + hint) from error
+        raise click.UsageError(without_secrets(error.format_message()) + hint) from error
 
 
 def in_flags(message: str, command: click.Command) -> str:

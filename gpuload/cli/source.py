@@ -1,32 +1,33 @@
 """The SOURCE argument, and the flags that say how to read it."""
 
 from dataclasses import dataclass, fields
-from pathlib import Path
 from typing import Any
 
 import click
 
-from gpuload.cli.flags import EXISTING, FOLDER, Decorator, gathering
+from gpuload.cli.flags import EXISTING, FOLDER, Decorator, flag, gathering
 from gpuload.clips.readers import Missing, holds_annotations
 from gpuload.clips.suffixes import MEDIA_SUFFIXES
 from gpuload.clipset import ClipSet
 from gpuload.sources.folders import is_folder
+from gpuload.sources.locations import Location
 
-_FOR_ANNOTATION_FILES = ("root", "format", "encoding", "subset", "columns")
+_FOR_ANNOTATION_FILES = ("root", "format", "encoding", "subset", "columns", "allow_urls")
 
 
 @dataclass(frozen=True, slots=True)
 class Source:
     """An annotation file, a manifest, a folder or one video, and how to read it."""
 
-    path: Path
-    root: Path | None
+    path: Location
+    root: Location | None
     format: str | None
     encoding: str | None
     subset: str | None
     columns: dict[str, Any] | None
     missing: Missing
     images: bool
+    allow_urls: bool
 
     @property
     def is_annotation_file(self) -> bool:
@@ -43,7 +44,7 @@ class Source:
         if self.is_annotation_file:
             clips = ClipSet.from_file(self.path, classes=classes, missing=self.missing, **given)
         elif names := [name for name, value in given.items() if value]:
-            raise ValueError(f"--{names[0]} is for annotation files. {self.path} is not one.")
+            raise ValueError(f"{flag(names[0])} is for annotation files. {self.path} is not one.")
         elif is_folder(self.path):
             clips = ClipSet.from_folder(self.path, self.images, classes=classes)
         else:
@@ -80,6 +81,7 @@ def source_options(*, missing: str | None = None) -> Decorator:
             metavar="ROLE=NAME,...",
             help="Its columns, as in path=file,start=from,end=to,label=action.",
         ),
+        click.option("--allow-urls", is_flag=True, help="Open its URLs, even outside --root."),
         click.option("--images", is_flag=True, help="Count a folder's still pictures too."),
     ]
     if missing is None:

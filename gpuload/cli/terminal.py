@@ -1,4 +1,7 @@
-"""Keeping the control codes in a user's labels, paths and metadata from reaching the terminal."""
+"""Keeping the control codes in a user's labels, paths and metadata from reaching the terminal.
+
+The passwords and queries of URLs are kept from it too, whichever library quotes them.
+"""
 
 import logging
 import warnings
@@ -9,7 +12,7 @@ from typing import Any
 import click
 
 from gpuload._common.messages import reworded
-from gpuload._common.quoting import printable
+from gpuload._common.quoting import printable, without_secrets
 from gpuload.clips.errors import message_of
 
 
@@ -49,4 +52,4 @@ def _escape_record(record: logging.LogRecord) -> bool:
 
 
 def _printable_lines(text: str) -> str:
-    return "\n".join(map(printable, text.split("\n")))
+    return "\n".join(printable(without_secrets(line)) for line in text.split("\n"))

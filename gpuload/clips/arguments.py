@@ -19,6 +19,6 @@ def local_place(name: str, given: AnyLocation) -> Path:
     place = place_to_read(name, given)
     if isinstance(place, Url):
         subject = Message(f"{{@{name}}}") if name.isidentifier() else name
-        template = "{subject} must be a local path, and {place} is a URL. Copy the files yourself."
+        template = "{subject} must be a local path, but {place} is a URL. Use a local copy."
         raise ValueError(Message(template, subject=subject, place=place))
     return place

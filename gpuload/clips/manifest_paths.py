@@ -84,5 +84,5 @@ def _from_root(url: str, root: str) -> str:
     if root == ".":
         return url
     name = Url(url).key.removeprefix(Url(root).key).lstrip("/")
-    is_plain = "::" not in name and not {"", ".", ".."} & set(name.split("/"))
+    is_plain = not {"", ".", ".."} & set(name.split("/"))
     return name if is_plain and str(Url(root) / name) == url else url

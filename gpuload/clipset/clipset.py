@@ -31,7 +31,7 @@ from gpuload.labels.heads import by_head
 from gpuload.labels.values import kind_of
 from gpuload.proxy import Recipe, build_cache
 from gpuload.sources.folders import AnyPath
-from gpuload.sources.locations import AnyLocation, Url
+from gpuload.sources.locations import AnyLocation
 
 
 class ClipSet(Sequence[Clip]):
@@ -42,7 +42,7 @@ class ClipSet(Sequence[Clip]):
     """
 
     def __init__(self, clips: Iterable[Clip | AnyLocation]) -> None:
-        if isinstance(clips, str | bytes | os.PathLike | Url | Clip):
+        if isinstance(clips, str | bytes | os.PathLike | Clip) or hasattr(clips, "storage_options"):
             raise TypeError(
                 f"clips must be a sequence of clips or paths, got {brief(clips)}. Put one video "
                 "in a list, or use ClipSet.from_folder() or ClipSet.from_file()."
@@ -67,20 +67,22 @@ class ClipSet(Sequence[Clip]):
     @classmethod
     def from_file(
         cls,
-        path: AnyPath,
+        path: AnyLocation,
         *,
-        root: AnyPath | None = None,
+        root: AnyLocation | None = None,
         format: str | None = None,
         subset: str | None = None,
         columns: Mapping[str, str | Sequence[str] | None] | None = None,
         classes: GivenClasses | None = None,
         missing: Missing = "raise",
         encoding: str | None = None,
+        allow_urls: bool = False,
     ) -> ClipSet:
         """Read a dataset's annotation file, a table or list of your own, or what ``save`` wrote.
 
         Args:
-            root: The folder that holds the videos. By default, the file's own.
+            root: The folder that holds the videos. By default, the file's own. Either may be a URL,
+                or lie in an archive.
             format: Overrides the guess: ``"manifest"``, ``"epic100"``, ``"epic55"``,
                 ``"kinetics"``, ``"ucf101"``, ``"hmdb51"``, ``"ssv2"``, ``"charades"``,
                 ``"charades_multilabel"``, ``"activitynet"``, ``"videofolder"``, ``"dali"``,
@@ -94,15 +96,17 @@ class ClipSet(Sequence[Clip]):
                 ``"skip"`` their clips with one warning, or ``"keep"`` them.
             encoding: Overrides the guess, as in ``"cp1250"``. The guess is one of UTF-8, UTF-16,
                 UTF-32, Windows-1252, Windows-1251, Shift-JIS and GBK.
+            allow_urls: Take any URL that the file names. Otherwise a URL must lie under ``root``.
         """
-        return cls._of(*read_file(path, root, format, subset, columns, classes, missing, encoding))
+        options = (root, format, subset, columns, classes, missing, encoding)
+        return cls._of(*read_file(path, *options, allow_urls=allow_urls))
 
     @classmethod
     def from_epic(
         cls,
-        csv: AnyPath,
+        csv: AnyLocation,
         *,
-        root: AnyPath | None = None,
+        root: AnyLocation | None = None,
         classes: GivenClasses | None = None,
         missing: Missing = "raise",
     ) -> ClipSet:

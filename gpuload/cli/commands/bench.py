@@ -27,6 +27,7 @@ from gpuload.measure.advice import advise, stage_seconds
 from gpuload.measure.job import Job
 from gpuload.measure.peer import DecordReader, PeerLoader, last_line, mismatch
 from gpuload.measure.stages import costs
+from gpuload.sources.locations import Url
 
 _PEER = "DataLoader + decord"
 _FLAGS = ("fps", "num_frames", "max_frames", "overlong", "short_side", "size", "crop", "dtype")
@@ -130,10 +131,13 @@ def _race(job: Job) -> tuple[dict[str, float], dict[str, str]]:
     field: dict[str, Callable[[], Iterable[Any]]] = {
         name: partial(job.loader, backend=name) for name in get_args(BackendName)
     }
-    field[_PEER] = partial(PeerLoader, DecordReader(keep_open=False), job)
+    rates, notes = {}, {}
+    if any(isinstance(path, Url) for path in job.indexes):
+        notes[_PEER] = "is timed on local files only."
+    else:
+        field[_PEER] = partial(PeerLoader, DecordReader(keep_open=False), job)
     with job.loader() as loader:  # Or whichever ran first would pay for loading the code.
         next(iter(loader))
-    rates, notes = {}, {}
     for name, contender in progress(field.items(), "Timing", "loader"):
         try:
             rates[name] = job.frames / _seconds(contender())

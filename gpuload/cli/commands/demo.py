@@ -15,6 +15,7 @@ from gpuload.cli.flags import FOLDER, POSITIVE
 from gpuload.cli.loading import loading_options
 from gpuload.cli.terminal import echo
 from gpuload.clipset import ClipSet
+from gpuload.sources.locations import Location
 from gpuload.train import demo
 from gpuload.train.scoring import accuracy
 
@@ -32,7 +33,9 @@ Examples:
     "--picture", type=sheet.picture_path, metavar="FILE", help="Draw where the model looks."
 )
 @loading_options("seed")
-def command(folder: Path | None, steps: int, picture: Path | None, loading: dict[str, int]) -> None:
+def command(
+    folder: Location | None, steps: int, picture: Path | None, loading: dict[str, int]
+) -> None:
     """Train a small attention model through the loader, and test it.
 
     FOLDER holds one folder of videos for each class. A fifth of each class is held out. Without
@@ -49,7 +52,7 @@ def command(folder: Path | None, steps: int, picture: Path | None, loading: dict
 
 
 def _train_and_test(
-    folder: Path, steps: int, seed: int, picture: Path | None, **loading: Any
+    folder: Location, steps: int, seed: int, picture: Path | None, **loading: Any
 ) -> None:
     clips = ClipSet.from_folder(folder)
     counts = Counter(clip.label for clip in clips)

@@ -17,6 +17,7 @@ import torch
 from gpuload._common import pattern
 from gpuload._common.errors import BackendError
 from gpuload._common.workers import default_threads
+from gpuload.cli.flags import Output
 from gpuload.cli.terminal import echo
 from gpuload.clips import Clip
 from gpuload.clips.errors import ClipError
@@ -53,7 +54,7 @@ class _Verdict(NamedTuple):
 )
 @click.option(
     "--report",
-    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    type=Output(dir_okay=False, writable=True),
     help=f"Where to write the report. With a GPU, the default is {_DEFAULT_REPORT}.",
 )
 def command(report: Path | None) -> None:

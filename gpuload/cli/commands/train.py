@@ -15,7 +15,16 @@ from gpuload._common.partials import clear_partials_of
 from gpuload._common.wording import counted
 from gpuload.batch import Batch
 from gpuload.cli.drawing.glimpses import draw_glimpses
-from gpuload.cli.flags import ABOVE_ZERO, EXISTING, FOLDER, POSITIVE, Decorator, flag, was_given
+from gpuload.cli.flags import (
+    ABOVE_ZERO,
+    EXISTING,
+    FOLDER,
+    POSITIVE,
+    Decorator,
+    Output,
+    flag,
+    was_given,
+)
 from gpuload.cli.loading import loading_options
 from gpuload.cli.source import Source, source_options
 from gpuload.cli.terminal import echo
@@ -23,6 +32,7 @@ from gpuload.clips.errors import message_of
 from gpuload.clipset import ClipSet
 from gpuload.nn import RecurrentAttention
 from gpuload.sources import folders
+from gpuload.sources.locations import Location
 from gpuload.train import checkpoint, processes
 from gpuload.train.run import TrainingOptions, TrainingRun
 from gpuload.train.task import Task
@@ -53,7 +63,7 @@ def _model_option(name: str, text: str, kind: click.ParamType[Any] = POSITIVE) -
 @click.option(
     "-o",
     "--output",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=Output(file_okay=False),
     default="gpuload-run",
     help=f"The folder for {_CHECKPOINT} and {_PICTURE}.",
 )
@@ -84,8 +94,8 @@ def _model_option(name: str, text: str, kind: click.ParamType[Any] = POSITIVE) -
 def command(
     source: Source,
     loading: dict[str, Any],
-    validation: Path | None,
-    validation_root: Path | None,
+    validation: Location | None,
+    validation_root: Location | None,
     validation_subset: str | None,
     validation_share: float,
     output: Path,
@@ -115,7 +125,7 @@ def command(
 
 
 def _validation_source(
-    source: Source, path: Path | None, root: Path | None, subset: str | None
+    source: Source, path: Location | None, root: Location | None, subset: str | None
 ) -> Source | None:
     """Return the validation set, if one is given, with those of SOURCE's flags that suit it."""
     if not path and not subset:
@@ -127,7 +137,9 @@ def _validation_source(
     validation = replace(source, path=path or source.path, subset=subset)
     if validation.is_annotation_file:
         return replace(validation, root=root or source.root, images=False)
-    return replace(validation, root=root, format=None, columns=None, encoding=None)
+    return replace(
+        validation, root=root, format=None, columns=None, encoding=None, allow_urls=False
+    )
 
 
 def _read(

@@ -1,11 +1,13 @@
 """What a format finds in a file."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from gpuload.clips.readers.places import Place
 from gpuload.labels.classes import Classes
+from gpuload.sources.locations import Location
+
+Missing = Literal["raise", "skip", "keep"]
 
 
 class Annotation(NamedTuple):
@@ -37,7 +39,7 @@ class Contents:
     """Whether a video is known by its name alone, and may lie in any folder under the root."""
     verbatim: bool = False
     """Whether paths and labels are already exactly those of the clips."""
-    root: Path | None = None
+    root: Location | None = None
     """The folder that paths start from, if it is not the user's root."""
 
 

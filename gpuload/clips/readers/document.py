@@ -1,19 +1,23 @@
 """An annotation file, which is parsed once in each way that a format asks for."""
 
+import errno
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 from typing import Any, TypeVar
 
+from gpuload._common.errors import StorageError
 from gpuload.clips.readers import tables
 from gpuload.clips.readers.json_text import is_json, parse_json
 from gpuload.clips.readers.lists import Line, parse_list
 from gpuload.clips.readers.places import Locator, Place
 from gpuload.clips.readers.roles import Roles
 from gpuload.clips.readers.text import read_text
+from gpuload.clips.readers.urls import UrlRule
 from gpuload.labels.classes import Classes
 from gpuload.sources import folders
+from gpuload.sources.locations import Location, Url
 
 T = TypeVar("T")
 
@@ -22,14 +26,23 @@ T = TypeVar("T")
 class Document:
     """The file, which for HMDB51 is a folder, and the options that a format may need."""
 
-    path: Path
+    path: Location
     encoding: str | None
-    root: Path | None = None
+    root: Location | None = None
     columns: Roles = field(default_factory=dict)
     classes: Classes = field(default_factory=dict)
     is_known_column: Callable[[str], bool] = bool
     """This tells a table's header from its title. By default, any name counts."""
     is_class_file: bool = False
+    allow_urls: bool = False
+
+    @property
+    def url_rule(self) -> UrlRule:
+        return UrlRule(self.root, self.allow_urls)
+
+    @cached_property
+    def is_folder(self) -> bool:
+        return folders.is_folder(self.path)
 
     @cached_property
     def text(self) -> str:
@@ -73,12 +86,32 @@ class Document:
 
     def class_file(self, *names: str) -> "Document | None":
         """Return the first of these files that lies in the same folder, in upper or lower case."""
-        beside = {entry.name.lower(): Path(entry.path) for entry in folders.scan(self.path.parent)}
-        paths = [beside[name.lower()] for name in names if name.lower() in beside]
-        return Document(paths[0], self.encoding, is_class_file=True) if paths else None
+        folder = self.path.parent
+        if isinstance(folder, Url):  # Its listing may be huge, or not be had.
+            spellings = dict.fromkeys(own for name in names for own in (name, name.lower()))
+            path: Location | None = _first_on_server([folder / name for name in spellings])
+        else:
+            beside = {entry.name.lower(): entry.name for entry in folders.scan(folder)}
+            path = next((folder / beside[n.lower()] for n in names if n.lower() in beside), None)
+        return Document(path, self.encoding, is_class_file=True) if path else None
 
     def needs_class_file(self, name: str) -> ValueError:
         return self.error("needs {name} beside it, or {classes=}, for its class ids.", name=name)
 
     def error(self, template: str, /, **facts: object) -> ValueError:
         return Locator(self.path).error(template, **facts)
+
+
+def _first_on_server(urls: list[Url]) -> Url | None:
+    """A signature opens one file only, and some servers refuse what they do not have."""
+    for url in urls:
+        try:
+            if folders.is_file(url):
+                return url
+        except StorageError as error:
+            if error.errno != errno.EACCES:
+                raise
+            note = f"{url}: access was refused, so this class file is not used, if there is one."
+            warnings.warn(note, stacklevel=1)
+            break
+    return None

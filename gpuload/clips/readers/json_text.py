@@ -3,24 +3,24 @@
 import json
 import re
 from collections import Counter
-from pathlib import Path
 from typing import Any
 
 from gpuload._common.quoting import brief
 from gpuload.clips.limits import MAX_DEPTH
 from gpuload.clips.readers.places import Locator, Place
+from gpuload.sources.locations import Location
 
 _LOOKS_LIKE_JSON = re.compile(r'\s*(\{\s*["}]|\[\s*[\[{"\]])')
 _RECORD_START = re.compile(r"[^\s,]")
 _TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep, which no annotation file needs."
 
 
-def is_json(path: Path, text: str) -> bool:
+def is_json(path: Location, text: str) -> bool:
     has_suffix = path.suffix.lower() in (".json", ".jsonl", ".ndjson")
     return has_suffix or bool(_LOOKS_LIKE_JSON.match(text))
 
 
-def parse_json(path: Path, text: str) -> list[tuple[Place, Any]]:
+def parse_json(path: Location, text: str) -> list[tuple[Place, Any]]:
     """Return the items of a JSON list, the values of JSON Lines, or else the file's one value.
 
     Records are decoded one at a time. ``json.loads`` would not tell their lines, and would refuse

@@ -1,11 +1,12 @@
 """Saying where in a file a fault lies."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
-from gpuload._common.messages import Message
+from gpuload._common.messages import Message, reworded
+from gpuload._common.quoting import without_secrets
 from gpuload.clips.errors import message_of
+from gpuload.sources.locations import Location
 
 Place = int | str
 """A line number, or words such as "entry 3" where a line is not enough."""
@@ -22,13 +23,14 @@ class Locator:
     A loop over a file stays inside one ``with`` block, and sets ``place`` as it goes.
     """
 
-    path: Path
+    path: Location
     place: Place | None = None
 
     def error(self, template: str, /, **facts: object) -> ValueError:
         """Return an error to raise outside the block. The arguments are those of ``Message``."""
-        where = self.path if self.place is None else f"{self.path}, {describe_place(self.place)}"
-        return ValueError(Message.joined(": ", [str(where), Message(template, **facts)]))
+        where = "" if self.place is None else f", {describe_place(self.place)}"
+        text = Message.joined(": ", [f"{self.path}{where}", Message(template, **facts)])
+        return ValueError(reworded(text, without_secrets))
 
     def __enter__(self) -> Self:
         return self

@@ -3,49 +3,48 @@
 import os
 import warnings
 from collections import Counter
-from pathlib import Path
-from typing import Literal, get_args
+from typing import get_args
 
 from gpuload._common import checks
-from gpuload._common.messages import Message
-from gpuload._common.quoting import brief
+from gpuload._common.messages import Message, reworded
+from gpuload._common.quoting import brief, without_secrets
 from gpuload._common.wording import counted, examples
+from gpuload.clips.arguments import place_to_read
 from gpuload.clips.clip import Clip, require_one_kind
 from gpuload.clips.readers import formats, roles
-from gpuload.clips.readers.annotations import Annotation
+from gpuload.clips.readers.annotations import Annotation, Missing
 from gpuload.clips.readers.document import Document
 from gpuload.clips.readers.doubts import doubts_of_paths
 from gpuload.clips.readers.labelling import make_labels
 from gpuload.clips.readers.places import Locator, describe_place
+from gpuload.clips.readers.remote_videos import has_sure_listing
 from gpuload.clips.readers.videos import VideoFinder
 from gpuload.labels.classes import Classes, GivenClasses, checked, plain_name
-from gpuload.sources.folders import AnyPath, exists, is_folder
-
-Missing = Literal["raise", "skip", "keep"]
+from gpuload.sources.folders import exists, is_folder
+from gpuload.sources.locations import AnyLocation, Location, Url
 
 _SAME_SUBSET = {"training": "train", "validation": "val", "valid": "val", "testing": "test"}
 
 
 def read_file(
-    path: AnyPath,
-    root: AnyPath | None,
+    path: AnyLocation,
+    root: AnyLocation | None,
     format: str | None,
     subset: str | None = None,
     columns: roles.GivenColumns | None = None,
     classes: GivenClasses | None = None,
     missing: Missing = "raise",
     encoding: str | None = None,
+    *,
+    allow_urls: bool = False,
 ) -> tuple[list[Clip], Classes]:
     """Return the clips and their classes. The options are those of ``ClipSet.from_file``."""
     given = checked(classes)
     checks.one_of("missing", missing, get_args(Missing))
-    checks.path_length("The annotation file's path", path)
-    checks.path_length("root", root)
-    root = None if root is None else Path(root).expanduser()
-    if root and not is_folder(root) and (missing != "keep" or exists(root)):
-        error = NotADirectoryError if exists(root) else FileNotFoundError
-        raise error(f"The root {root} is not a folder. Give the folder that holds the videos.")
-    document = Document(Path(path).expanduser(), encoding, root, roles.checked(columns), given)
+    checks.require(isinstance(allow_urls, bool), "allow_urls", allow_urls, "True or False")
+    path = place_to_read("The annotation file's path", path)
+    root = None if root is None else _checked_root(place_to_read("root", root), missing)
+    document = Document(path, encoding, root, roles.checked(columns), given, allow_urls=allow_urls)
     path, contents = formats.read(document, format)
     root = contents.root or root or path.parent
     with Locator(path) as locator:
@@ -55,7 +54,15 @@ def read_file(
         if not chosen and not contents.verbatim:
             raise ValueError(f"holds no clips. {examples(faults, between='; ')}".strip())
         labels, classes, notes = make_labels(contents, chosen, given, locator)
-        finder = VideoFinder(root, search=contents.search, verbatim=contents.verbatim)
+        videos = dict.fromkeys([each.video for each in chosen])
+        finder = VideoFinder(
+            root,
+            videos,
+            document.url_rule,
+            missing,
+            search=contents.search,
+            verbatim=contents.verbatim,
+        )
         clips = []
         for annotation, label in zip(chosen, labels, strict=True):
             locator.place = annotation.place
@@ -74,9 +81,15 @@ def read_file(
         )
     if not contents.verbatim and all(c.label is None and c.path in finder.absent for c in clips):
         notes += doubts_of_paths([annotation.video for annotation in chosen])
+    if missing == "skip" and finder.remote.unchecked:
+        template = (
+            "could not look for {videos}, for which no listing is to be had. They are kept. "
+            "A loader leaves out those that are absent, with {on_error='skip'}."
+        )
+        notes.append(Message(template, videos=counted(finder.remote.unchecked, "video")))
     if finder.absent and missing != "keep":
         kept = [clip for clip in clips if clip.path not in finder.absent]
-        names = [str(video).removeprefix(f"{root}{os.sep}") for video in finder.absent]
+        names = [f"{video}".removeprefix(os.path.join(f"{root}", "")) for video in finder.absent]
         summary = (
             f"{len(names):,} of {counted(len({clip.path for clip in clips}), 'video')}, with "
             f"{counted(len(clips) - len(kept), 'clip')}, cannot be found under {root}: "
@@ -89,11 +102,22 @@ def read_file(
         notes.append(f"{summary} They are left out.")
         clips = kept
     for note in notes:
-        warnings.warn(Message("{path}: {note}", path=path, note=note), stacklevel=3)
+        warnings.warn(
+            Message("{path}: {note}", path=path, note=reworded(note, without_secrets)), stacklevel=3
+        )
     return clips, classes
 
 
-def _clip(annotation: Annotation, path: Path, label: object) -> Clip:
+def _checked_root(root: Location, missing: Missing) -> Location:
+    if isinstance(root, Url) and (missing == "keep" or not has_sure_listing(root)):
+        return root
+    if not is_folder(root) and (missing != "keep" or exists(root)):
+        error = NotADirectoryError if exists(root) else FileNotFoundError
+        raise error(f"The root {root} is not a folder. Give the folder that holds the videos.")
+    return root
+
+
+def _clip(annotation: Annotation, path: Location, label: object) -> Clip:
     start_s, end_s = annotation.start_s, annotation.end_s
     if end_s is not None and end_s <= start_s:
         raise ValueError(

@@ -7,12 +7,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from gpuload._common.quoting import brief, without_secrets
 from gpuload._common.wording import counted, examples
 from gpuload.clips.readers.places import Locator, Place
 from gpuload.clips.suffixes import MEDIA_SUFFIXES
+from gpuload.sources.locations import Location
 
 T = TypeVar("T")
 Cells = dict[str, Any]
@@ -27,7 +28,7 @@ _csv_reader = partial(csv.reader, skipinitialspace=True)
 
 @dataclass(frozen=True, slots=True)
 class Table:
-    path: Path
+    path: Location
     columns: list[str]
     """Their names, as :func:`column_key` gives them."""
     rows: Callable[[Locator], Iterator[tuple[Place, Cells]]]
@@ -60,10 +61,10 @@ class _Header(NamedTuple):
 @lru_cache(maxsize=1024)
 def column_key(name: str) -> str:
     """Return a column's name in one spelling: ``" Start Time (s)"`` is ``start_time_s``."""
-    return re.sub(r"\W+", "_", name.lower()).strip("_") or name.strip()
+    return re.sub(r"\W+", "_", without_secrets(name).lower()).strip("_") or name.strip()
 
 
-def from_json(path: Path, records: list[tuple[Place, Any]]) -> Table:
+def from_json(path: Location, records: list[tuple[Place, Any]]) -> Table:
     """Read a list of objects, or one object in which only one value is such a list."""
     if len(records) == 1 and isinstance(only := records[0][1], dict):
         lists = [k for k, v in only.items() if isinstance(v, list) and v and type(v[0]) is dict]
@@ -76,7 +77,7 @@ def from_json(path: Path, records: list[tuple[Place, Any]]) -> Table:
         for place, record in records:
             locator.place = place
             if not isinstance(record, dict):
-                raise ValueError(f"must be an object with named fields, got {record!r:.60}.")
+                raise ValueError(f"must be an object with named fields, got {brief(record):.60}.")
             cells = {column_key(k): v.strip() if type(v) is str else v for k, v in record.items()}
             if len(cells) < len(record):
                 _require_distinct([column_key(key) for key in record])
@@ -85,7 +86,7 @@ def from_json(path: Path, records: list[tuple[Place, Any]]) -> Table:
     return Table(path, columns, rows)
 
 
-def from_text(path: Path, text: str, is_known: Callable[[str], bool]) -> Table:
+def from_text(path: Location, text: str, is_known: Callable[[str], bool]) -> Table:
     """Read delimited text. What stands above its header is a title, and is passed over."""
     text = _without_quotes_around_rows(text, is_known)
     if not (header := _find_header(text, is_known)):
@@ -146,6 +147,8 @@ def _find_header(text: str, is_known: Callable[[str], bool]) -> _Header | None:
     for number, line in enumerate(lines, 1):
         if any(_names_media(cell) for mark in _DELIMITERS for cell in split_line(line, mark)):
             break  # The rows have begun.
+        if without_secrets(line) != line:  # A URL with a query is in a row or a title.
+            continue
         for delimiter in _DELIMITERS if any(mark in line for mark in _DELIMITERS) else ", ":
             header = _Header(number, delimiter, split_line(line, delimiter))
             keys = [column_key(name) for name in header.names]

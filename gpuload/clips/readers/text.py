@@ -2,14 +2,19 @@
 
 import logging
 import re
-from pathlib import Path
 
 import chardet
 
 from gpuload._common.checks import require
+from gpuload._common.errors import BadVideoError
 from gpuload._common.messages import Message
 from gpuload.clips.limits import MAX_BYTES
 from gpuload.clips.readers.places import Locator
+from gpuload.sources import folders
+from gpuload.sources.archives.formats import is_archive_name
+from gpuload.sources.files import open_source, version_of
+from gpuload.sources.locations import Location, Url
+from gpuload.sources.versions import CHANGED
 
 # Each further encoding takes files from these: cp949 some in GBK, and cp1250 some in cp1252.
 _CODE_PAGES = ("cp1252", "cp1251", "cp932", "gb18030")
@@ -26,10 +31,8 @@ _NOT_TEXT = (
 _log = logging.getLogger("gpuload")
 
 
-def read_text(path: Path, encoding: str | None, *, is_class_file: bool) -> str:
+def read_text(path: Location, encoding: str | None, *, is_class_file: bool) -> str:
     """Return the text, with no byte-order mark and with ``\\n`` at the ends of lines."""
-    if not path.exists():
-        raise FileNotFoundError(f"{path}: no such file. Check the path and the working directory.")
     with Locator(path) as locator:
         require(_is_encoding(encoding), "encoding", encoding, "a name such as 'cp1251', or None")
         data = _read_bytes(path)
@@ -50,22 +53,36 @@ def read_text(path: Path, encoding: str | None, *, is_class_file: bool) -> str:
         if not text.strip("\ufeff \t\n"):
             raise ValueError("is empty.")
     if is_doubtful:  # Any bytes pass for one of these, so a wrong guess would go unnoticed.
-        _log.warning("gpuload reads %s as %s. If names look wrong, give its encoding.", path, guess)
+        note = "gpuload reads %s as %s. If names look wrong, give its encoding."
+        _log.warning(note, f"{path}", guess)
     # Files that were joined have a mark at the start of each part. DOS ended text with ^Z.
     return text.replace("\n\ufeff", "\n").lstrip("\ufeff").rstrip("\x1a")
 
 
-def _read_bytes(path: Path) -> bytes:
-    if path.is_dir():
-        raise ValueError("is a folder. Give an annotation file, or use ClipSet.from_folder().")
-    if not path.is_file():
-        raise ValueError("is not a regular file. Give the annotation file itself.")
-    if (size := path.stat().st_size) > MAX_BYTES:
+def _read_bytes(path: Location) -> bytes:
+    if not folders.is_file(path):
+        if folders.is_folder(path):
+            raise ValueError("is a folder. Give an annotation file, or use ClipSet.from_folder().")
+        if folders.exists(path):
+            raise ValueError("is not a regular file. Give the annotation file itself.")
+        what = "the URL" if isinstance(path, Url) else "the path and the working directory"
+        raise FileNotFoundError(f"{path}: no such file. Check {what}.")
+    if is_archive_name(path):
+        raise ValueError("is an archive. Name a file in it, as in lists.zip/train.csv.")
+    version = version_of(path)
+    if not (size := version.size):
+        raise ValueError("is empty.")
+    if size > MAX_BYTES:
         raise ValueError(
             f"has {size >> 20:,} MiB, and an annotation file may have {MAX_BYTES >> 20}. "
             "Split it, and join the sets with +."
         )
-    data = path.read_bytes()
+    try:  # This is one request, which even a server that knows no ranges can answer.
+        with open_source(path, version.fingerprint) as file:
+            data = file.read_at(0, size)
+    except BadVideoError as error:
+        reason = "changed while it was read. Try again." if str(error) == CHANGED else str(error)
+        raise ValueError(reason) from None
     if data.startswith(_ARCHIVE_STARTS):
         raise ValueError("is a workbook or an archive. Unpack it, or save it as CSV.")
     return data

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
 from gpuload._common import checks
@@ -24,7 +23,7 @@ from gpuload.clips.readers.formats import (
     ucf101,
     videofolder,
 )
-from gpuload.sources.folders import is_folder
+from gpuload.sources.locations import Location
 
 
 class Format(NamedTuple):
@@ -53,7 +52,7 @@ FORMATS = {  # The first that fits is taken, so the particular come before the g
 }
 
 
-def holds_annotations(folder: Path, encoding: str | None) -> bool:
+def holds_annotations(folder: Location, encoding: str | None) -> bool:
     """Whether ``read`` takes this folder: one that has HMDB51's lists or Hugging Face's table."""
     inner = videofolder.metadata_in(folder)
     if inner and videofolder.is_metadata(Document(inner, encoding, is_known_column=roles.is_known)):
@@ -61,7 +60,7 @@ def holds_annotations(folder: Path, encoding: str | None) -> bool:
     return hmdb51.fits(Document(folder, encoding))
 
 
-def read(document: Document, name: str | None) -> tuple[Path, Contents]:
+def read(document: Document, name: str | None) -> tuple[Location, Contents]:
     """Return the file that was read, which may lie in the folder given, and its contents."""
     checks.one_of("format", name, (*FORMATS, None))
     if document.columns and name not in (None, "table", "videofolder"):
@@ -70,7 +69,7 @@ def read(document: Document, name: str | None) -> tuple[Path, Contents]:
     known = {column for entry in FORMATS.values() for column in entry.columns}
     known.update(column for names in document.columns.values() for column in names)
     document = replace(document, is_known_column=lambda key: key in known or roles.is_known(key))
-    if is_folder(document.path) and not hmdb51.fits(document):
+    if document.is_folder and not hmdb51.fits(document):
         document = replace(document, path=videofolder.metadata_in(document.path) or document.path)
     if name is None and document.columns:
         name = "videofolder" if videofolder.is_metadata(document) else "table"

@@ -11,6 +11,7 @@ from gpuload.clips.readers.document import Document
 from gpuload.clips.readers.places import Locator
 from gpuload.labels.classes import Classes, checked
 from gpuload.sources.folders import plain_folder
+from gpuload.sources.locations import Location, Url, is_url
 
 
 def fits(document: Document) -> bool:
@@ -32,12 +33,22 @@ def read(document: Document) -> Contents:
             if not isinstance(saved.get(key), kind):
                 raise ValueError(f"is damaged: its {key} is absent, or is not a {kind.__name__}.")
         classes = checked(_with_int_keys(saved["classes"]))
-        root = document.root or Path(plain_folder(str(document.path.parent / saved["root"])))
+        root = _root(document, saved["root"])
         annotations = []
         for position, entry in enumerate(saved["clips"]):
             locator.place = f"clip {position}"
             annotations.append(_annotation(locator.place, entry))
     return Contents(annotations, classes, verbatim=True, root=root)
+
+
+def _root(document: Document, saved: str) -> Location:
+    """The user's root replaces the manifest's own, unless that is a URL which lies under it."""
+    rule, home = document.url_rule, document.path.parent
+    if document.root and not (is_url(saved) and rule.covers(Url(saved))):
+        return document.root
+    if url := rule.locate(saved, home):
+        return url
+    return Path(plain_folder(str(home / saved if isinstance(home, Path) else saved)))
 
 
 def _with_int_keys(classes: dict[str, Any]) -> Classes:

@@ -1,18 +1,18 @@
 """Hugging Face's ``metadata.csv`` and ``metadata.jsonl``: whole videos, beside the file."""
 
-from pathlib import Path
-
 from gpuload.clips.readers import roles
 from gpuload.clips.readers.annotations import Contents
 from gpuload.clips.readers.document import Document
 from gpuload.clips.readers.formats import table
+from gpuload.clips.readers.places import Locator
 from gpuload.clips.readers.videos import VideoFinder
 from gpuload.sources.folders import is_file, is_inside
+from gpuload.sources.locations import Location, is_url
 
 _NAMES = ("metadata.csv", "metadata.jsonl")
 
 
-def metadata_in(folder: Path) -> Path | None:
+def metadata_in(folder: Location) -> Location | None:
     found = [folder / name for name in _NAMES if is_file(folder / name)]
     if len(found) > 1:
         raise ValueError(f"{folder} holds both {' and '.join(_NAMES)}. Give one of the files.")
@@ -49,10 +49,12 @@ def read(document: Document) -> Contents:
     # Paths start at the file's own folder, such as train/, even if the root is the one above.
     home = document.path.parent
     if document.root and is_inside(home, document.root):
-        finder = VideoFinder(home, search=False, verbatim=True)
-        videos = (finder.find(each.video.replace("\\", "/")) for each in contents.annotations)
-        if any(video not in finder.absent for video in videos):
-            contents.root = home
+        names = dict.fromkeys(each.video.replace("\\", "/") for each in contents.annotations)
+        relative = [name for name in names if not is_url(name)]
+        finder = VideoFinder(home, relative, document.url_rule, "keep", search=False, verbatim=True)
+        with Locator(document.path):
+            if any(finder.find(name) not in finder.absent for name in relative):
+                contents.root = home
     return contents
 
 
