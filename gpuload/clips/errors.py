@@ -92,6 +92,13 @@ def without_traceback(error: ClipError) -> ClipError:
     return _with_reason(error, reason_of(error))
 
 
+def for_another_clip(error: ClipError, clip: Clip) -> ClipError:
+    """Return such a copy for a clip that suffers from the same fault."""
+    if isinstance(error, UnreadClipError):
+        return UnreadClipError(clip, reason_of(error), error.errno)
+    return ClipError(clip, reason_of(error))
+
+
 def raise_together(errors: Sequence[ClipError]) -> None:
     """Raise the first of ``errors``, if any, and list the other files and causes in its reason."""
     distinct: dict[tuple[Location, str], ClipError] = {}

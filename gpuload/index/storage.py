@@ -12,7 +12,8 @@ is never used, and is built again from its video.
 import json
 import struct
 import zlib
-from dataclasses import asdict
+from collections.abc import Callable
+from dataclasses import fields as fields_of
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,7 @@ BYTES_A_PACKET = 28
 
 _MAGIC = b"gpuloadX"
 _PREFIX = struct.Struct("<8s3I")
+PREFIX_BYTES = _PREFIX.size
 _SCALARS = (
     "direct",
     "has_silent_packets",
@@ -44,6 +46,7 @@ _SCALARS = (
     "assumes_own_headers",
     "misread_by_format_1",
 )
+_STREAM_FIELDS = [field.name for field in fields_of(StreamInfo)]
 _STREAM_BYTES = ("extradata", "palette")
 _ARRAYS = {
     "positions": "<i8",
@@ -55,6 +58,9 @@ _ARRAYS = {
     "frame_packets": "<i4",
 }
 
+ArrayMaker = Callable[[str, str, int, int], Any]
+"""It takes an array's name, type, length and offset within the bytes."""
+
 
 class NewerFormatError(Exception):
     """The bytes were written by a later release."""
@@ -64,9 +70,7 @@ def to_bytes(index: VideoIndex, changed_ns: int) -> bytes:
     """``changed_ns`` is the video's status change time, which no tool can set back."""
     fields = {name: getattr(index, name) for name in _SCALARS}
     fields["identity"] = [*index.fingerprint, changed_ns]
-    fields["stream"] = asdict(index.stream) | {
-        name: getattr(index.stream, name).hex() for name in _STREAM_BYTES
-    }
+    fields["stream"] = stream_fields(index.stream)
     fields["preambles"] = [[first, data.hex()] for first, data in index.preambles]
     fields["damaged_packets"] = index.damaged_packets
     kinds = {} if index.pictures else _ARRAYS
@@ -87,33 +91,49 @@ def from_bytes(data: bytes, path: Location) -> tuple[VideoIndex, int] | None:
     """
     if len(data) < _PREFIX.size:
         return None
-    magic, version, checksum, header_size = _PREFIX.unpack_from(data)
+    magic, version, checksum, _ = _PREFIX.unpack_from(data)
     if magic != _MAGIC or not version or checksum != zlib.crc32(memoryview(data)[_PREFIX.size :]):
         return None
     if version > FORMAT_VERSION:
         raise NewerFormatError(f"it has format {version}, and this gpuload reads {FORMAT_VERSION}")
     if version < FORMAT_VERSION:
         return None
-    offset = _PREFIX.size + header_size
     try:
-        fields = json.loads(data[_PREFIX.size : offset])
-        values: dict[str, Any] = {name: fields[name] for name in _SCALARS}
-        stream = fields["stream"]
-        stream |= {name: bytes.fromhex(stream[name]) for name in _STREAM_BYTES}
-        values["preambles"] = tuple(
-            Preamble(n, bytes.fromhex(own)) for n, own in fields["preambles"]
-        )
-        values["damaged_packets"] = tuple(fields["damaged_packets"])
-        stream["orientation"] = Orientation(*stream["orientation"])
-        size, modified_ns, changed_ns = fields["identity"]
-        if "pictures" in fields:
-            names, first, rate = fields["pictures"]
-            pictures = Pictures(PictureNames(*names), tuple(first))
-            described = path, (size, modified_ns), StreamInfo(**stream)
-            return index_of_pictures(*described, pictures, rate), changed_ns
-        for name, kind in _ARRAYS.items():
-            values[name] = np.frombuffer(data, kind, fields["lengths"][name], offset)
-            offset += values[name].nbytes
-        return VideoIndex(path, (size, modified_ns), StreamInfo(**stream), **values), changed_ns
+        return from_header(data, path, lambda _, *where: np.frombuffer(data, *where))
     except (ValueError, KeyError, TypeError):
         return None
+
+
+def header_end(prefix: bytes) -> int:
+    return _PREFIX.size + int(_PREFIX.unpack_from(prefix)[-1])
+
+
+def from_header(data: bytes, path: Location, make_array: ArrayMaker) -> tuple[VideoIndex, int]:
+    """Do as ``from_bytes`` does, with bytes that are known to be sound and may lack the arrays."""
+    offset = header_end(data)
+    fields = json.loads(data[_PREFIX.size : offset])
+    size, modified_ns, changed_ns = fields["identity"]
+    described = path, (size, modified_ns), stream_from(fields["stream"])
+    if "pictures" in fields:
+        names, first, rate = fields["pictures"]
+        pictures = Pictures(PictureNames(*names), tuple(first))
+        return index_of_pictures(*described, pictures, rate), changed_ns
+    values: dict[str, Any] = {name: fields[name] for name in _SCALARS}
+    values["preambles"] = tuple(Preamble(n, bytes.fromhex(own)) for n, own in fields["preambles"])
+    values["damaged_packets"] = tuple(fields["damaged_packets"])
+    for name, kind in _ARRAYS.items():
+        values[name] = make_array(name, kind, fields["lengths"][name], offset)
+        offset += len(values[name]) * values[name].dtype.itemsize
+    return VideoIndex(*described, **values), changed_ns
+
+
+def stream_fields(stream: StreamInfo) -> dict[str, Any]:
+    """Return them as JSON values."""
+    fields = {name: getattr(stream, name) for name in _STREAM_FIELDS}
+    return fields | {name: fields[name].hex() for name in _STREAM_BYTES}
+
+
+def stream_from(fields: dict[str, Any]) -> StreamInfo:
+    parsed: dict[str, Any] = {name: bytes.fromhex(fields[name]) for name in _STREAM_BYTES}
+    parsed["orientation"] = Orientation(*fields["orientation"])
+    return StreamInfo(**fields | parsed)

@@ -1,41 +1,44 @@
 """Keeping indexes on disk, and only the latest few in memory."""
 
-import hashlib
-import os
 import threading
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from functools import partial
+from itertools import chain
 from pathlib import Path
+from weakref import WeakValueDictionary
 
-import platformdirs
+import numpy as np
 from cachetools import LRUCache
 
-from gpuload._common.atomic import write_atomically
-from gpuload._common.errors import BadVideoError
+from gpuload._common.directories import index_directory
+from gpuload._common.errors import BadVideoError, StorageError
 from gpuload._common.progress import progress
-from gpuload._common.watch import Step, Watch
+from gpuload._common.watch import POLL_S, Watch, pause
 from gpuload._common.workers import Workers, call_watched
-from gpuload.index import storage
-from gpuload.index.build import build_index
+from gpuload.index import making, storage
 from gpuload.index.container import check_frame_size
+from gpuload.index.library import Library
+from gpuload.index.loading import Loading
+from gpuload.index.roll_call import Found, Outcome, RollCall, threads_for
+from gpuload.index.summary import Summary
 from gpuload.index.types import MAX_FRAME_PIXELS, StreamInfo, VideoFile, VideoIndex
 from gpuload.sources.files import version_of
-from gpuload.sources.folders import real_path
 from gpuload.sources.locations import Location, Video
 from gpuload.sources.versions import CHANGED, Version
 
 _MEMORY_BYTES = 32 << 20
-_MEMORY_FILES = 256
-_DECODING_S = 60
-"""Between two reads, indexing may decode a long GOP. It gets this much on top of a time-out."""
-_NEVER_STORED = (".jpg", ".jpeg", ".png")
-"""Folders hold these by the 100,000, and looking for an index would add a third to their cost."""
+_MEMORY_FILES = 1024
+_ANOTHER_FILE = (
+    "is not the file that `gpuload index` has indexed, although it has the same name and size. "
+    "Make a new loader, or run that command again."
+)
+
+_Held = tuple[VideoIndex, Summary]
 
 
 def default_directory() -> Path:
-    named = os.environ.get("GPULOAD_INDEX_DIR")
-    return Path(named) if named else platformdirs.user_cache_path("gpuload", False) / "indexes"
+    return index_directory()
 
 
 class IndexStore:
@@ -43,39 +46,66 @@ class IndexStore:
 
     def __init__(
         self,
-        directory: Path | None,
+        directory: Location | None,
         max_frame_pixels: int = MAX_FRAME_PIXELS,
         timeout_s: float | None = None,
     ) -> None:
-        self._directory = directory and directory.expanduser().absolute()
+        if isinstance(directory, Path):
+            directory = directory.expanduser().absolute()
+        self._directory = directory
         self._max_frame_pixels = max_frame_pixels
         self._timeout_s = timeout_s
         self._lock = threading.Lock()
-        self._recent: LRUCache[Video, VideoIndex] = LRUCache(_MEMORY_BYTES, _charge)
-        self._unsaved: dict[Video, VideoIndex] = {}
+        self._loading: Loading | None = None
+        self._recent: LRUCache[Video, _Held] = LRUCache(_MEMORY_BYTES, _charge)
+        self._unsaved: dict[Video, _Held] = {}
         self._streams: dict[StreamInfo, StreamInfo] = {}
-        self.problem: str | None = None
+        self._turns: WeakValueDictionary[Video | None, threading.Lock] = WeakValueDictionary()
+        self._promised: dict[Video, Summary] = {}
+        """The shipped summaries that a caller has been given before their files were checked."""
+
+    @property
+    def problem(self) -> str | None:
         """Why some indexes are not on disk, if they should have been."""
+        return self._loading.library.problem if self._loading else None
 
     def get(self, video: Video) -> VideoIndex:
         """Return a video's index, building it only if no good one is kept. Its path is absolute."""
-        with self._lock:
-            if index := self._unsaved.get(video) or self._recent.get(video):
-                return index
-        index, is_saved = call_watched(partial(self._load_or_build, video), self._timeout_s)
-        self._remember(index, is_saved)
-        return index
+        return self._get(video, None, whole=True)[0]
+
+    def summaries(self, videos: Sequence[Video], threads: int) -> Generator[tuple[int, Outcome]]:
+        """Yield each video's number with what is known of it, or its error, in no set order.
+
+        A stored index is not read. The others are built, in company with any process that is at
+        the same videos. Stop at a ``StorageError``. A long wait gets a progress bar.
+        """
+        with closing(self._roll_call([video.absolute() for video in videos], threads)) as outcomes:
+            for number, outcome in outcomes:
+                if isinstance(outcome, Found) and outcome.is_doubtful:
+                    self._promised[outcome.file.video] = outcome.summary
+                yield number, outcome
 
     @contextmanager
     def get_many(
         self, videos: Collection[Video], threads: int
     ) -> Iterator[Iterable[Callable[[], VideoIndex]]]:
-        """Give, for each video in turn, a function that returns its index or raises its error.
+        """Give, for each video in turn, a function that returns its index or raises its error."""
+        whole_paths = [video.absolute() for video in videos]
+        stored = [video for video in whole_paths if self._is_stored(video)]
+        known: dict[Video, Version | Exception | None] = {}
+        with closing(self._roll_call(stored, threads)) as outcomes:
+            for number, own in outcomes:
+                known[stored[number]] = _version_of(own.file) if isinstance(own, Found) else own
+                if isinstance(own, StorageError):
+                    break
 
-        The threads work only a few files ahead. A long wait gets a progress bar.
-        """
-        with Workers(max(threads, 1), Watch(self._timeout_s)) as workers:
-            waits = workers.run_ahead(self.get, (video.absolute() for video in videos))
+        def get(video: Video) -> VideoIndex:
+            if isinstance(version := known.pop(video, None), Exception):
+                raise version
+            return self._get(video, version, whole=True)[0]
+
+        with Workers(self.threads_for(whole_paths, threads), Watch(self._timeout_s)) as workers:
+            waits = workers.run_ahead(get, whole_paths)
             yield progress(waits, "Indexing", "file", total=len(videos), delay_s=2)
 
     def file_of(self, index: VideoIndex) -> VideoFile:
@@ -83,77 +113,113 @@ class IndexStore:
         return VideoFile(index.path, index.fingerprint, stream, index.frame_rate)
 
     def index_of(self, file: VideoFile) -> VideoIndex:
-        """Return the whole index again, or raise if the file is no longer the same."""
-        index = self.get(file.video)
+        """Return the index again, or raise if the file is known to be no longer the same.
+
+        The arrays of a long one read from the disk as they are used, and may raise as this does.
+        """
+        video = file.video
+        index, summary = self._get(video, _version_of(file), whole=False)
         if index.fingerprint != file.fingerprint:
             raise BadVideoError(CHANGED)
+        if self._promised.get(video, summary) != summary:
+            raise BadVideoError(_ANOTHER_FILE)
         return index
+
+    def is_at_hand(self, file: VideoFile) -> bool:
+        """Whether all of its index is in memory just now."""
+        return self._held(file.video, whole=True) is not None
 
     def update(self, index: VideoIndex) -> None:
         """Keep an index that has learnt more about its file, in place of the one before."""
-        version = version_of(index.path)
+        version, is_saved = version_of(index.path), False
         if version.fingerprint != index.fingerprint:
             raise BadVideoError(CHANGED)
-        target = self._target_of(index.path)
-        self._remember(index, target is not None and self._save(index, version, target))
+        summary = Summary.of(index)
+        if self._is_stored(index.video) and (loading := self._open()):
+            loading.library.refresh()
+            before = loading.library.find(index.video, version)
+            revision = before.row.revision + 1 if before else 1
+            is_saved = loading.save(making.for_a_pack(index, summary, version, revision))
+        self._remember(index, summary, is_saved)
 
-    def _remember(self, index: VideoIndex, is_saved: bool) -> None:
+    def threads_for(self, videos: Iterable[Video], threads: int) -> int:
+        """Return how many should load these videos' indexes, given so many for local ones."""
+        return threads_for(chain([self._directory], (video.path for video in videos)), threads)
+
+    def _roll_call(self, videos: Sequence[Video], threads: int) -> Generator[tuple[int, Outcome]]:
+        is_needed = any(map(self._is_stored, videos))
+        loading = call_watched(self._open, self._timeout_s) if is_needed else None
+        library = loading.library if loading else None
+        call = RollCall(library, videos, self._max_frame_pixels, self._remember)
+        with closing(call.outcomes(threads, self._timeout_s)) as outcomes:
+            yield from progress(outcomes, "Indexing", "file", total=len(videos), delay_s=2)
+
+    def _is_stored(self, video: Video) -> bool:
+        return self._directory is not None and making.may_be_stored(video)
+
+    def _open(self) -> Loading | None:
+        with self._turn(None):
+            if self._loading is None and self._directory is not None:
+                forget = partial(_forget, self._lock, self._recent)
+                self._loading = Loading(Library(self._directory), self._max_frame_pixels, forget)
+            return self._loading
+
+    def _get(self, video: Video, version: Version | None, *, whole: bool) -> _Held:
+        load = partial(self._load, video, version, whole)
+        return self._held(video, whole) or call_watched(load, self._timeout_s)
+
+    def _held(self, video: Video, whole: bool) -> _Held | None:
+        with self._lock:
+            held = self._unsaved.get(video) or self._recent.get(video)
+        return None if held and whole and _is_paged(held[0]) else held
+
+    def _load(self, video: Video, version: Version | None, whole: bool) -> _Held:
+        with self._turn(video):
+            if held := self._held(video, whole):
+                return held
+            if self._is_stored(video) and (loading := self._open()):
+                version = version or version_of(video.path)
+                index, summary, is_saved = loading.load(video, version, whole=whole)
+                check_frame_size(index.stream.height, index.stream.width, self._max_frame_pixels)
+            else:
+                index, summary, is_saved = *making.build(video, self._max_frame_pixels), False
+            self._remember(index, summary, is_saved)
+            return index, summary
+
+    @contextmanager
+    def _turn(self, subject: Video | None) -> Iterator[None]:
+        """Let one thread do what several want, and let those leave if it stalls."""
+        with self._lock:
+            lock = self._turns.setdefault(subject, threading.Lock())
+        while not lock.acquire(timeout=POLL_S):
+            pause(0)
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def _remember(self, index: VideoIndex, summary: Summary, is_saved: bool) -> None:
         with self._lock:
             if is_saved or index.stream.still:  # A still's is as quick to build again as to load.
-                self._recent[index.video] = index
+                self._recent[index.video] = index, summary
             else:
-                self._unsaved[index.video] = index
-
-    def _target_of(self, path: Location) -> Path | None:
-        """Return where the index of this file is stored, if it is stored at all."""
-        if self._directory is None or path.suffix.lower() in _NEVER_STORED:
-            return None
-        name = hashlib.sha256(os.fsencode(real_path(path))).hexdigest()
-        return self._directory / name[:2] / f"{name[2:32]}.index"
-
-    def _load_or_build(self, video: Video) -> tuple[VideoIndex, bool]:
-        """Return the index, and whether it is on disk."""
-        path = video.path
-        if (target := self._target_of(path)) is None:
-            return self._build(video), False
-        version = version_of(path)
-        try:
-            with Step("reading", target):
-                data = target.read_bytes()
-            index, changed_ns = storage.from_bytes(data, path) or (None, None)
-        except OSError:
-            index = None
-        except storage.NewerFormatError as error:
-            self.problem = f"{target} is left as it is: {error}"
-            return self._build(video), False
-        index = index if index and index.frame_rate == video.frame_rate else None
-        if index and (index.fingerprint, changed_ns) == (version.fingerprint, version.changed_ns):
-            check_frame_size(index.stream.height, index.stream.width, self._max_frame_pixels)
-            return index, True
-
-        index = self._build(video)
-        return index, self._save(index, version, target)
-
-    def _build(self, video: Video) -> VideoIndex:
-        with Step("indexing", video.path, _DECODING_S):
-            return build_index(video.path, self._max_frame_pixels, video.frame_rate)
-
-    def _save(self, index: VideoIndex, version: Version, target: Path) -> bool:
-        """Write an index to disk, and return whether it is there."""
-        if index.stream.still:
-            return False
-        data = storage.to_bytes(index, version.changed_ns)
-        try:
-            # A file that a power cut spoils fails its checksum, and is built again.
-            with Step("writing", target):
-                write_atomically(target, data, sync=False)
-        except OSError as error:
-            self.problem = f"{self._directory} cannot be written: {error.strerror}"
-            return False
-        return True
+                self._unsaved[index.video] = index, summary
 
 
-def _charge(index: VideoIndex) -> int:
+def _forget(lock: threading.Lock, recent: LRUCache[Video, _Held], video: Video) -> None:
+    with lock:
+        recent.pop(video, None)
+
+
+def _version_of(file: VideoFile) -> Version | None:
+    return None if file.changed_ns is None else Version(*file.fingerprint, file.changed_ns)
+
+
+def _is_paged(index: VideoIndex) -> bool:
+    return not isinstance(index.sizes, np.ndarray)
+
+
+def _charge(held: _Held) -> int:
     """Return an index's share of the memory. A small one takes a file's, and a huge one all."""
-    size = storage.BYTES_A_PACKET * len(index.sizes)
+    size = 0 if _is_paged(held[0]) else storage.BYTES_A_PACKET * len(held[0].sizes)
     return min(max(size, _MEMORY_BYTES // _MEMORY_FILES), _MEMORY_BYTES)

@@ -170,6 +170,8 @@ class VideoFile:
     fingerprint: tuple[int, int]
     stream: StreamInfo
     frame_rate: float | None = None
+    changed_ns: int | None = None
+    """With the rest of its version, its index can be found again without asking the storage."""
 
     @property
     def video(self) -> Video:

@@ -30,11 +30,12 @@ class Pipeline(ABC, Generic[Started]):
         stats: Stats,
         *,
         reads_files: bool = True,
+        watch: Watch | None = None,
     ) -> None:
         self._stats = stats
         self._waits_can_stall = reads_files and not runtime.threads
-        self._workers = Workers(runtime.threads, Watch(runtime.timeout_s))
-        # Planning reads indexes from disk. One thread does it, so that work is queued in order.
+        self._workers = Workers(runtime.threads, watch or Watch(runtime.timeout_s))
+        # One thread starts the batches, so that work is queued in order.
         self._planner = Workers(min(runtime.threads, 1), self._workers.watch)
         self._started = self._planner.run_ahead(self._start, steps, runtime.prefetch)
 

@@ -84,7 +84,7 @@ def test_no_failure_passes_for_damage_or_for_the_end(fault, path, tmp_path, capf
         fault.set(call, path, errno.EIO, after=after, times=4 if call == "read" else ALWAYS)
         with pytest.raises(StorageError, match=f"{path}: .*Input/output error.*Check the disk"):
             IndexStore(tmp_path / "indexes").get(Video(path))
-    assert not list(tmp_path.rglob("*.index"))
+    assert not list(tmp_path.rglob("*.pack"))
     assert capfd.readouterr().err == ""
 
 

@@ -16,7 +16,7 @@ from gpuload import ArrayLoader, ClipSet
 from gpuload._common import watch
 from gpuload.decode.pyav import PyAVBackend
 from gpuload.loader.video import decoding
-from gpuload.sources import files, retries
+from gpuload.sources import local_files, retries
 
 SHORT_S = 0.2
 
@@ -59,7 +59,7 @@ def test_a_stall_is_named_and_is_no_bad_clip(fault, paths, call, workers):
 
 def test_a_stalled_folder_of_indexes_is_named(fault, paths, tmp_path):
     fault.set("open", tmp_path / "indexes", stalls=True)
-    with times_out(r"indexes/.*\.index"):
+    with times_out("indexes/.*", "writing"):
         len(loader_of(paths, timeout_s=SHORT_S))
 
 
@@ -99,7 +99,7 @@ def test_a_long_span_has_time_to_reach_its_first_frame(paths, monkeypatch):
 
 def test_slow_storage_is_no_stall(fault, paths, monkeypatch):
     """Indexing takes longer than the time-out, and so does the clip's one large read."""
-    monkeypatch.setattr(files, "_MOST_BYTES", 64)
+    monkeypatch.setattr(local_files, "_MOST_BYTES", 64)
     loader = impatient(paths[:1], num_frames=None)
     for use in (len, list):
         fault.set("read", "a.mp4", times=30, delay_s=0.01)

@@ -1,5 +1,6 @@
 """Indexes on disk."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -8,7 +9,7 @@ import subprocess
 import sys
 import tracemalloc
 import zlib
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +17,8 @@ import pytest
 from helpers.paths import CORPUS, STORED
 from helpers.videos import numbers, record
 
-from gpuload import Clip, VideoLoader
-from gpuload.index import storage, store
+from gpuload import Clip, ClipError, VideoLoader
+from gpuload.index import making, storage, store
 from gpuload.index.build import build_index
 
 
@@ -31,7 +32,7 @@ def builds(monkeypatch):
             paths.append(path)
         return build_index(path, *arguments)
 
-    monkeypatch.setattr(store, "build_index", counted)
+    monkeypatch.setattr(making, "build_index", counted)
     return paths
 
 
@@ -73,11 +74,17 @@ def test_format_2_still_opens():
     assert_same(index, build_index(path))
 
 
-def test_an_index_of_format_1_is_built_again_unnoticed(tmp_path, builds):
+def put_loose(folder, video, data):
+    """Put an index where the first release keeps it."""
+    name = hashlib.sha256(os.fsencode(video.resolve())).hexdigest()
+    kept = folder / name[:2] / f"{name[2:32]}.index"
+    kept.parent.mkdir(parents=True)
+    kept.write_bytes(data)
+    return kept
+
+
+def test_an_index_of_format_1_is_built_again_and_left_for_its_release(tmp_path, builds):
     video = Path(shutil.copy(CORPUS / "h264_rotate90.mp4", tmp_path))
-    first_frames(video, tmp_path)
-    (kept,) = tmp_path.glob("*/*.index")
-    new = kept.read_bytes()
 
     # The stored sample is made to describe this very copy, so that only its format is against it.
     old = (STORED / "format-1.index").read_bytes()
@@ -86,11 +93,22 @@ def test_an_index_of_format_1_is_built_again_unnoticed(tmp_path, builds):
     identity = {"identity": [status.st_size, status.st_mtime_ns, status.st_ctime_ns]}
     header = json.dumps(json.loads(old[20:header_end]) | identity).encode()
     body = header + old[header_end:]
-    kept.write_bytes(old[:12] + struct.pack("<2I", zlib.crc32(body), len(header)) + body)
+    data = old[:12] + struct.pack("<2I", zlib.crc32(body), len(header)) + body
+    kept = put_loose(tmp_path, video, data)
 
-    assert first_frames(video, tmp_path) == [0, 1, 2]
-    assert builds == [video, video]
-    assert kept.read_bytes() == new
+    assert first_frames(video, tmp_path) == first_frames(video, tmp_path) == [0, 1, 2]
+    assert builds == [video]
+    assert kept.read_bytes() == data
+
+
+def test_a_loose_index_is_taken_over_with_its_damage(video, tmp_path, builds):
+    index = replace(build_index(video), damaged_packets=(0,))
+    kept = put_loose(tmp_path, video, storage.to_bytes(index, video.stat().st_ctime_ns))
+    for _ in range(2):
+        with pytest.raises(ClipError, match="found it damaged"):
+            first_frames(video, tmp_path)
+        kept.unlink(missing_ok=True)
+    assert builds == []
 
 
 def test_a_second_run_indexes_nothing(video, tmp_path, builds, monkeypatch):
@@ -107,7 +125,7 @@ def test_the_default_is_the_users_cache_and_false_writes_nothing(video, tmp_path
     first_frames(video, False)
     assert list(tmp_path.iterdir()) == [video]
     first_frames(video, None)
-    assert len(list(tmp_path.glob("cache/gpuload/indexes/*/*.index"))) == 1
+    assert len(list(tmp_path.glob("cache/gpuload/indexes/packs/*.pack"))) == 1
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="no status change time")
@@ -129,23 +147,29 @@ def test_any_damaged_byte_is_noticed():
         assert storage.from_bytes(data[:position], Path()) is None
 
 
-def test_a_damaged_index_is_rebuilt(video, tmp_path, builds):
+@pytest.mark.parametrize("place", [3, 20, 100, -9, None])
+def test_a_damaged_pack_is_replaced(video, tmp_path, builds, place):
     first_frames(video, tmp_path)
-    (kept,) = tmp_path.glob("*/*.index")
-    good = kept.read_bytes()
-    kept.write_bytes(good[:-9])
-    assert first_frames(video, tmp_path) == [0, 1, 2]
+    (kept,) = tmp_path.glob("packs/*")
+    data = bytearray(kept.read_bytes())
+    if place is None:  # A power cut may leave this.
+        data.clear()
+    else:
+        data[place] ^= 1
+    kept.write_bytes(data)
+    assert first_frames(video, tmp_path) == first_frames(video, tmp_path) == [0, 1, 2]
     assert len(builds) == 2
-    assert kept.read_bytes() == good
+    assert [own == kept for own in tmp_path.glob("packs/*")] == [False]
 
 
-def test_a_newer_format_is_left_alone_with_a_warning(video, tmp_path):
-    first_frames(video, tmp_path)
-    (kept,) = tmp_path.glob("*/*.index")
-    newer = kept.read_bytes()[:8] + struct.pack("<I", 99) + kept.read_bytes()[12:]
-    kept.write_bytes(newer)
-    with pytest.warns(UserWarning, match="format 99"):
-        assert first_frames(video, tmp_path) == [0, 1, 2]
+def test_a_newer_format_is_left_alone(video, tmp_path, builds, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(storage, "FORMAT_VERSION", 99)
+        first_frames(video, tmp_path)
+    (kept,) = tmp_path.glob("packs/*")
+    newer = kept.read_bytes()
+    assert first_frames(video, tmp_path) == first_frames(video, tmp_path) == [0, 1, 2]
+    assert len(builds) == 2
     assert kept.read_bytes() == newer
 
 
@@ -164,7 +188,7 @@ def test_a_full_disk_leaves_no_half_written_index(video, tmp_path):
 
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     loader = VideoLoader([video], index_dir=tmp_path / "kept", backend="pyav")
-    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (500, limits[1]))
     try:
         with pytest.warns(UserWarning, match="cannot be written"):
             assert len(loader) == 1
@@ -182,7 +206,7 @@ def test_processes_can_build_the_same_indexes_at_once(tmp_path, builds):
     assert [process.wait(timeout=120) for process in processes] == [0, 0]
     len(VideoLoader(paths, index_dir=tmp_path))
     assert builds == []
-    assert len(list(tmp_path.glob("*/*"))) == len(paths)
+    assert len(list(tmp_path.glob("*/*"))) <= 4
 
 
 @pytest.mark.slow
@@ -197,4 +221,4 @@ def test_indexes_do_not_pile_up_in_memory(barcodes, tmp_path, monkeypatch):
         held, _ = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert held < sum(kept.stat().st_size for kept in tmp_path.glob("*/*.index")) / 3
+    assert held < 40 * len(storage.to_bytes(build_index(long), 0)) / 3

@@ -13,7 +13,7 @@ from helpers.videos import numbers
 
 from gpuload import ClipError, ClipSet, VideoLoader
 from gpuload._common.errors import BadVideoError
-from gpuload.index import storage, store
+from gpuload.index import making, storage
 
 NAMES = ["right.mp4", "misread.mp4", "refused.mp4"]
 
@@ -29,7 +29,7 @@ def indexed(barcodes, tmp_path, monkeypatch):
     for name in NAMES:
         shutil.copy(barcodes(frames=20), f"videos/{name}")
     cache()
-    names, build_index = [], store.build_index
+    names, build_index = [], making.build_index
 
     def judge(path, *arguments):
         names.append(path.name)
@@ -37,7 +37,7 @@ def indexed(barcodes, tmp_path, monkeypatch):
             raise BadVideoError("is encrypted.")
         return replace(build_index(path, *arguments), misread_by_format_1=path.stem == "misread")
 
-    monkeypatch.setattr(store, "build_index", judge)
+    monkeypatch.setattr(making, "build_index", judge)
     monkeypatch.setattr(storage, "FORMAT_VERSION", storage.FORMAT_VERSION + 1)
     monkeypatch.setenv("GPULOAD_INDEX_DIR", str(tmp_path / "new indexes"))
     return names
@@ -89,7 +89,7 @@ def test_a_proxy_whose_source_may_not_be_read_is_used_with_a_warning(indexed, mo
 
     before = proxies()
     with monkeypatch.context() as patch:
-        patch.setattr(store, "build_index", forbidden)
+        patch.setattr(making, "build_index", forbidden)
         with pytest.warns(UserWarning, match="proxies of 3 videos unchecked.*Permission denied"):
             assert (cache(), proxies()) == (NAMES, before)
     with pytest.raises(ClipError, match="encrypted"):

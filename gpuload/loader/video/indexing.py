@@ -2,30 +2,34 @@
 
 import warnings
 from collections.abc import Iterator
-from threading import Event
+from contextlib import closing
 
 import numpy as np
 import torch
 
 from gpuload._common.errors import BadVideoError
 from gpuload._common.messages import Message
+from gpuload._common.watch import Watch
+from gpuload._common.workers import Workers
 from gpuload.batch.transfer import DeviceTransfer
 from gpuload.clips.clip import video_of
 from gpuload.clips.errors import ClipError, UnreadClipError, as_clip_error, message_of, reason_of
 from gpuload.decode.choices import make_backends
 from gpuload.decode.routing import Router
-from gpuload.fetch.packets import fetch
-from gpuload.fetch.types import Fetched, Request
+from gpuload.index.container import check_frame_size
 from gpuload.index.store import IndexStore
-from gpuload.index.summary import Traits
+from gpuload.index.summary import Summary, UnevenTimesError
 from gpuload.index.types import Integers, VideoFile, VideoIndex
 from gpuload.loader.video.settings import Settings
 from gpuload.loader.video.trial import fetch_trial
 from gpuload.sources.locations import Video
 
+_Uncounted = tuple[VideoFile, Summary, list[int]]
+"""A file, and the numbers of those of its clips that need its frames' own times."""
+
 
 class IndexedClips:
-    """Making one indexes and checks every file. Only a few indexes are in memory at any time."""
+    """Making one checks every file, and indexes those that are new. It seldom reads an index."""
 
     def __init__(self, settings: Settings, device: torch.device) -> None:
         self.settings, clips, threads = settings, settings.clips, settings.runtime.threads
@@ -45,23 +49,15 @@ class IndexedClips:
         self.clamped = self.overlong = self._outrunning_proxy = 0
         self.longest = 0
         """The most frames in a clip before it is shortened."""
+        self._most = settings.planner.sampling.most
+        self._sizes: dict[tuple[int, int], tuple[int, int]] = {}
+        """For each upright height and width, those in a batch."""
 
         numbers_by_video: dict[Video, list[int]] = {}
         for number, clip in enumerate(clips):
             numbers_by_video.setdefault(video_of(clip), []).append(number)
-        with self.store.get_many(numbers_by_video, threads) as waits:
-            for (video, numbers), wait in zip(numbers_by_video.items(), waits, strict=True):
-                try:
-                    with as_clip_error(clips[numbers[0]], storage_too=True):
-                        self._add(video, wait(), numbers)
-                except UnreadClipError:
-                    raise  # Skipping it would last for every epoch, and on this rank alone.
-                except ClipError as error:
-                    self.errors |= {n: ClipError(clips[n], reason_of(error)) for n in numbers}
+        self._count_from_indexes(self._add_all(numbers_by_video))
         self.router.share_memory()
-
-    def fetch(self, request: Request, stopping: Event) -> Fetched:
-        return fetch(request, self.store.index_of(request.file), stopping)
 
     def announce(self) -> None:
         """Say, once, what the user may not expect."""
@@ -69,28 +65,87 @@ class IndexedClips:
             warnings.warn(note, stacklevel=5)
         self.router.announce()
 
-    def _add(self, video: Video, index: VideoIndex, numbers: list[int]) -> None:
-        """Route one file, and note the extents of its clips."""
-        sampling, file = self.settings.planner.sampling, self.store.file_of(index)
-        height, width = self.settings.planner.geometry.output_size(*index.stream.upright_size)
-        self.router.add(file, Traits.of(index), height * width)
-        self.files[video] = file
-        counts = {}
+    def _add_all(self, numbers_by_video: dict[Video, list[int]]) -> list[_Uncounted]:
+        """Return the clips whose frames could not be counted from their files' summaries."""
+        videos, numbers = list(numbers_by_video), list(numbers_by_video.values())
+        files: list[VideoFile | None] = [None] * len(videos)
+        uncounted = []
+        with closing(self.store.summaries(videos, self.settings.runtime.threads)) as outcomes:
+            for place, outcome in outcomes:
+                try:
+                    if isinstance(outcome, Exception):
+                        raise outcome
+                    file, summary, _ = outcome
+                    if left := self._add(file, summary, numbers[place]):
+                        uncounted.append((file, summary, left))
+                    files[place] = file
+                except Exception as error:
+                    self._fail(numbers[place], error)
+        self.files = {video: file for video, file in zip(videos, files, strict=True) if file}
+        return uncounted
+
+    def _add(self, file: VideoFile, summary: Summary, numbers: list[int]) -> list[int]:
+        """Route one file, and note the extents of its clips. Return those that need its index."""
+        stream, left = file.stream, []
+        if (size := self._sizes.get(stream.upright_size)) is None:
+            check_frame_size(stream.height, stream.width, self.settings.max_frame_pixels)
+            size = self.settings.planner.geometry.output_size(*stream.upright_size)
+            self._sizes[stream.upright_size] = size
+        self.router.add(file, summary.traits, size[0] * size[1])
         for number in numbers:
-            clip = self.settings.clips[number]
             try:
-                counts[number] = sampling.count(clip, index)
-            except BadVideoError as error:
-                self.errors[number] = ClipError(clip, message_of(error))
-            else:
-                self.clamped += sampling.is_clamped(clip, index)
-                self._outrunning_proxy += sampling.outruns_proxy(clip, index)
-        longest = max(counts.values(), default=0)
-        most, good = sampling.most or longest, list(counts)
-        self.extents[good, 0] = [min(count, most) for count in counts.values()]
-        self.extents[good, 1:] = height, width
-        self.overlong += sum(count > most for count in counts.values())
-        self.longest = max(self.longest, longest)
+                self._note(number, self._count(number, summary), summary, size)
+            except UnevenTimesError:
+                left.append(number)
+        return left
+
+    def _count_from_indexes(self, uncounted: list[_Uncounted]) -> None:
+        def counts_of(own: _Uncounted) -> list[int | ClipError]:
+            index = self.store.index_of(own[0])
+            return [self._count(number, index) for number in own[2]]
+
+        runtime = self.settings.runtime
+        threads = self.store.threads_for((own[0].video for own in uncounted), runtime.threads)
+        with Workers(threads, Watch(runtime.timeout_s)) as workers:
+            waits = workers.run_ahead(counts_of, uncounted)
+            for (file, summary, numbers), wait in zip(uncounted, waits, strict=True):
+                try:
+                    for number, count in zip(numbers, wait(), strict=True):
+                        self._note(number, count, summary, self._sizes[file.stream.upright_size])
+                except Exception as error:
+                    self._fail(numbers, error)
+
+    def _count(self, number: int, index: VideoIndex | Summary) -> int | ClipError:
+        clip = self.settings.clips[number]
+        try:
+            return self.settings.planner.sampling.count(clip, index)
+        except BadVideoError as error:
+            return ClipError(clip, message_of(error))
+
+    def _note(
+        self, number: int, count: int | ClipError, summary: Summary, size: tuple[int, int]
+    ) -> None:
+        if isinstance(count, ClipError):
+            self.errors[number] = count
+            return
+        sampling, clip = self.settings.planner.sampling, self.settings.clips[number]
+        kept = min(count, self._most or count)
+        self.extents[number] = kept, *size
+        self.clamped += sampling.is_clamped(clip, summary)
+        self._outrunning_proxy += sampling.outruns_proxy(clip, summary)
+        self.overlong += kept < count
+        self.longest = max(self.longest, count)
+
+    def _fail(self, numbers: list[int], cause: Exception) -> None:
+        """Rule out these clips of one file, or raise if the cause is not the file's fault."""
+        clips = self.settings.clips
+        try:
+            with as_clip_error(clips[numbers[0]], storage_too=True):
+                raise cause
+        except UnreadClipError:
+            raise  # Skipping it would last for every epoch, and on this rank alone.
+        except ClipError as error:
+            self.errors |= {n: ClipError(clips[n], reason_of(error)) for n in numbers}
 
     def _notes(self) -> Iterator[str]:
         sampling, clips = self.settings.planner.sampling, len(self.extents)

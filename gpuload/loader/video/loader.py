@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields
 from functools import partial
-from pathlib import Path
 from typing import Any, Literal
 
 import torch
@@ -39,7 +38,7 @@ from gpuload.plan.geometry import DEFAULT_CROP_RATIO, DEFAULT_CROP_SCALE, CropMo
 from gpuload.plan.packing import Batching
 from gpuload.plan.rows import RowPlanner
 from gpuload.plan.sampling import Overlong, Sampling, Temporal
-from gpuload.sources.locations import AnyLocation
+from gpuload.sources.locations import AnyLocation, Url, as_location
 
 
 class VideoLoader(Loader[IndexedClips]):
@@ -86,7 +85,8 @@ class VideoLoader(Loader[IndexedClips]):
         max_error_share: Raise anyway once more than this share of an epoch's clips has failed.
             ``None`` allows a tenth, or 10 clips if that is more, but never all of them.
         index_dir: Where indexes are kept. ``None`` is ``$GPULOAD_INDEX_DIR``, or else the user's
-            cache directory. ``False`` keeps them all in memory.
+            cache directory. ``False`` keeps them all in memory. What ``gpuload index`` has
+            written serves too, even at a URL.
         max_frame_pixels: A file with larger frames is a bad clip.
         max_batch_bytes: An epoch with a larger ``video`` tensor is refused before it starts.
         max_decode_bytes: The GPU memory that decoding may use, besides the batches.
@@ -128,7 +128,7 @@ class VideoLoader(Loader[IndexedClips]):
         world_size: int | None = None,
         on_error: OnError = "raise",
         max_error_share: float | None = None,
-        index_dir: str | os.PathLike[str] | Literal[False] | None = None,
+        index_dir: AnyLocation | Literal[False] | None = None,
         max_frame_pixels: int = MAX_FRAME_PIXELS,
         max_batch_bytes: int = 32 << 30,
         max_decode_bytes: int = 2 << 30,
@@ -150,7 +150,13 @@ class VideoLoader(Loader[IndexedClips]):
                 f"group_by_aspect=True has no use with size={size}, which makes all pictures "
                 "alike. Give short_side in place of size, or leave group_by_aspect out."
             )
-        valid = index_dir is None or index_dir is False or isinstance(index_dir, str | os.PathLike)
+        is_place = isinstance(index_dir, str | os.PathLike | Url)
+        valid = (
+            is_place
+            or hasattr(index_dir, "storage_options")
+            or index_dir is None
+            or index_dir is False
+        )
         checks.require(valid, "index_dir", index_dir, "a path, None or False")
         checks.integer("max_frame_pixels", max_frame_pixels, minimum=1)
         checks.integer("max_batch_bytes", max_batch_bytes, minimum=1)
@@ -167,7 +173,7 @@ class VideoLoader(Loader[IndexedClips]):
             runtime=RuntimeOptions(
                 parse_device(device), num_workers, prefetch, transform, timeout_s
             ),
-            index_dir=None if index_dir is False else Path(index_dir or default_directory()),
+            index_dir=None if index_dir is False else as_location(index_dir or default_directory()),
             max_frame_pixels=max_frame_pixels,
             max_batch_bytes=max_batch_bytes,
             max_decode_bytes=max_decode_bytes,

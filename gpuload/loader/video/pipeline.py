@@ -10,11 +10,13 @@ from typing import NamedTuple
 import torch
 
 from gpuload._common.buffers import packet_buffers
+from gpuload._common.watch import Watch
 from gpuload.batch.assemble import RowFacts, assemble
 from gpuload.batch.batch import Batch
 from gpuload.batch.buffer import BatchBuffer
 from gpuload.clips.errors import ClipError, UnreadClipError
 from gpuload.decode.base import Backend
+from gpuload.fetch.packets import fetch
 from gpuload.fetch.read_ahead import ReadAhead, Wait
 from gpuload.fetch.types import Cut
 from gpuload.labels.tensors import stack_labels
@@ -23,7 +25,7 @@ from gpuload.loader.reports import Stats, share_wait, waiting
 from gpuload.loader.schedule import RankEpoch
 from gpuload.loader.video.decoding import Decoding, Report, Rescues
 from gpuload.loader.video.indexing import IndexedClips
-from gpuload.loader.video.planning import plan_batch
+from gpuload.loader.video.planning import Planning
 from gpuload.plan.choosing import Pick
 from gpuload.plan.rows import Row
 from gpuload.sources.locations import Location, Url
@@ -58,9 +60,12 @@ class VideoPipeline(Pipeline[StartedBatch]):
         self._rows_ahead = 2 * requests_in_flight(runtime.threads) if is_remote else 0
         self._unplanned: deque[list[Pick]] = deque()
         self._fetching: deque[FetchingBatch] = deque()
-        super().__init__(
-            _shown_early(epoch.steps, self._rows_ahead, self._unplanned), runtime, stats
+        watch = Watch(runtime.timeout_s)
+        self._planning = Planning(clips, epoch.number, watch)
+        steps = _shown_early(
+            self._planning.ahead_of(epoch.steps), self._rows_ahead, self._unplanned
         )
+        super().__init__(steps, runtime, stats, watch=watch)
         self._clips, self._settings, self._epoch = clips, clips.settings, epoch
         self._read_ahead = ReadAhead(runtime.threads, self._workers.watch, is_remote=is_remote)
         self._rescues: Rescues = {}
@@ -76,16 +81,17 @@ class VideoPipeline(Pipeline[StartedBatch]):
         return started
 
     def _fetch_next(self) -> None:
-        clips, stopping = self._clips, self._workers.stopping
+        stopping = self._workers.stopping
 
         # Plan: choose each row's frames and crop, and work out which packets hold them.
-        planned, requests = plan_batch(clips, self._unplanned.popleft(), self._epoch.number)
+        self._unplanned.popleft()
+        planned, requests = self._planning.next_batch()
 
         # Fetch: read those packets, ahead of the decoders.
         fetches: dict[Cut, Wait] = {}
         cuts: dict[Backend, list[Cut]] = {}
-        for backend, request in requests:
-            wait = self._read_ahead.submit(partial(clips.fetch, request, stopping), request.size)
+        for backend, request, index in requests:
+            wait = self._read_ahead.submit(partial(fetch, request, index, stopping), request.size)
             fetches |= dict.fromkeys(request.cuts, wait)
             cuts.setdefault(backend, []).extend(request.cuts)
         self._fetching.append(FetchingBatch(planned, fetches, cuts))
@@ -159,6 +165,7 @@ class VideoPipeline(Pipeline[StartedBatch]):
         return assemble(video, stack_labels([self._settings.clips[0].label]), [RowFacts(size)])
 
     def _release(self) -> None:
+        self._planning.stop()
         self._read_ahead.stop()
         self._fetching = deque()
         packet_buffers.release()

@@ -1,7 +1,6 @@
 """All that a video loader's options become."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from gpuload.batch.pixels import PixelFormat
 from gpuload.clipset import ClipSet
@@ -10,6 +9,7 @@ from gpuload.loader.runtime import RuntimeOptions
 from gpuload.loader.video.failures import FailurePolicy
 from gpuload.plan.packing import Batching
 from gpuload.plan.rows import RowPlanner
+from gpuload.sources.locations import Location
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +23,7 @@ class Settings:
     failures: FailurePolicy
     backend: BackendOption
     runtime: RuntimeOptions
-    index_dir: Path | None
+    index_dir: Location | None
     max_frame_pixels: int
     max_batch_bytes: int
     max_decode_bytes: int

@@ -1,0 +1,113 @@
+"""The pack that ``gpuload index`` writes, which serves wherever its videos are moved.
+
+It knows a file by its path under the root and its size. That is no proof, so each row also has a
+digest of some of the file's bytes, which is compared before the index is used to read the file.
+"""
+
+import posixpath
+from bisect import bisect_left
+from collections.abc import Iterator
+from functools import partial
+
+from gpuload._common.errors import BadVideoError
+from gpuload.index.packs.pack import Entry, Pack
+from gpuload.index.packs.records import SpoiltError
+from gpuload.index.packs.rows import Item, digest, key_of
+from gpuload.index.types import VideoIndex
+from gpuload.sources.files import open_source, version_of
+from gpuload.sources.locations import Location, Url, Video
+from gpuload.sources.ranged_files import RangedFile
+from gpuload.sources.versions import Fingerprint
+
+NAME = "gpuload-index.pack"
+"""It is fixed, so that a web server need not list its folder."""
+
+_PACKET_BYTES = 2 << 10
+_MOST_HEADER_BYTES = 128 << 10
+
+
+class Shipped:
+    """Making one raises ``FileNotFoundError``, ``SpoiltError`` or ``OtherFormatError``."""
+
+    def __init__(self, path: Location) -> None:
+        version = version_of(path)
+        self.pack = Pack(partial(_read, path, version.fingerprint), version.size)
+        self.depths: list[int] = sorted(self.pack.notes["depths"], reverse=True)
+        """The numbers of names in the files' paths under the root."""
+        self._keys = self.pack.rows["key"].copy().data
+
+    def find(self, video: Video, size: int) -> Entry | None:
+        """The root is not known, so each ending of the path is tried, from the longest on."""
+        names = names_of(video.path)
+        for depth in self.depths:
+            if entry := self._entry(shipped_key(names[-depth:], video.frame_rate, size)):
+                return entry
+        return None
+
+    def with_known_damage(self, item: Item) -> Item:
+        """Return this pack's index in place of ``item``, if it knows more about the same file."""
+        old = self._entry(item.row.key)
+        if old and old.row.revision > item.row.revision and old.row.sample == item.row.sample:
+            return self.pack.item(old.row)
+        return item
+
+    def items(self, without: set[int]) -> Iterator[Item]:
+        for number in self.pack.rows["offset"].argsort().tolist():
+            if (row := self.pack.entry(number).row).key not in without:
+                yield self.pack.item(row)
+
+    def _entry(self, key: int) -> Entry | None:
+        place = bisect_left(self._keys, key)
+        is_there = place < len(self._keys) and self._keys[place] == key
+        return self.pack.entry(place) if is_there else None
+
+
+def names_of(path: Location) -> list[str]:
+    text = f"/{path.key}" if isinstance(path, Url) else path.as_posix()
+    return (posixpath.normpath(text) if ".." in text else text).rstrip("/").split("/")
+
+
+def shipped_key(names: list[str], frame_rate: float | None, size: int) -> int:
+    """The size of a folder of pictures depends on where it is, and so does not count."""
+    return key_of(f"{'/'.join(names)}\0{0 if frame_rate else size}", frame_rate)
+
+
+def sample_of(index: VideoIndex) -> int:
+    """Digest what lies before and after the packets, and the start of three of them.
+
+    That holds an MP4's tables and settings, from which its index was made.
+    """
+    size, count = index.fingerprint[0], len(index.sizes)
+    first, middle, last = (int(index.positions[n]) for n in (0, count // 2, count - 1))
+    if not 0 <= first <= middle <= last < size:
+        first, middle, last = 0, size // 2, max(size - _PACKET_BYTES, 0)
+    end = min(last + int(index.sizes[count - 1]), size)
+    spans = [
+        *_ends_of(0, min(first + _PACKET_BYTES, size)),
+        (middle, min(middle + _PACKET_BYTES, size)),
+        *_ends_of(max(end - _PACKET_BYTES, 0), size),
+    ]
+    pieces = [(start, memoryview(bytearray(stop - start))) for start, stop in spans]
+    with open_source(index.path, index.fingerprint) as file:
+        if isinstance(file, RangedFile):
+            file.read_ranges(pieces)
+        else:
+            for piece in pieces:
+                file.read_into(*piece)
+    return digest(b"".join(data for _, data in pieces))
+
+
+def _ends_of(start: int, stop: int) -> list[tuple[int, int]]:
+    """The tables of a long video take megabytes, of which both ends must do."""
+    if stop - start <= _MOST_HEADER_BYTES:
+        return [(start, stop)]
+    half = _MOST_HEADER_BYTES // 2
+    return [(start, start + half), (stop - half, stop)]
+
+
+def _read(path: Location, fingerprint: Fingerprint, position: int, count: int) -> bytes:
+    try:
+        with open_source(path, fingerprint) as file:
+            return file.read_at(position, count)
+    except (BadVideoError, FileNotFoundError) as error:  # It has been replaced or removed.
+        raise SpoiltError from error

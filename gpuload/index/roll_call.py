@@ -1,0 +1,138 @@
+"""Learning the summaries of many videos: from the packs' tables, or else by indexing them."""
+
+from array import array
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from gpuload._common.watch import Watch
+from gpuload._common.workers import Workers
+from gpuload.index import making
+from gpuload.index.checking import versions_of
+from gpuload.index.library import Library, key_as_named
+from gpuload.index.making import Made
+from gpuload.index.sharing import Sharing, lots_of
+from gpuload.index.summary import Summary
+from gpuload.index.types import VideoFile, VideoIndex
+from gpuload.sources.locations import Location, Url, Video
+from gpuload.sources.remote import requests_in_flight
+from gpuload.sources.versions import Version
+
+
+class Found(NamedTuple):
+    file: VideoFile
+    summary: Summary
+    is_doubtful: bool = False
+    """The summary was shipped, and the file has not yet been compared with its sample."""
+
+
+Outcome = Found | Exception
+
+
+class RollCall:
+    """``remember`` takes each index that is built, and whether it has been stored."""
+
+    def __init__(
+        self,
+        library: Library | None,
+        videos: Sequence[Video],
+        max_frame_pixels: int,
+        remember: Callable[[VideoIndex, Summary, bool], None],
+    ) -> None:
+        self._library, self._videos = library, videos
+        self._max_frame_pixels, self._remember = max_frame_pixels, remember
+        self._missing: dict[int, Version] = {}
+
+    def outcomes(self, threads: int, timeout_s: float | None) -> Generator[tuple[int, Outcome]]:
+        """Yield each video's number and outcome, in no set order."""
+        library, videos = self._library, self._videos
+        threads = threads_for((video.path for video in videos), threads)
+        stored, unstored = array("q"), array("q")
+        for number, video in enumerate(videos):
+            (stored if library and making.may_be_stored(video) else unstored).append(number)
+        with Workers(threads, Watch(timeout_s)) as workers:
+            if library:
+                yield from self._of_stored(library, stored, workers, timeout_s)
+            waits = workers.run_ahead(self._build_unstored, unstored)
+            yield from ((number, wait()) for number, wait in zip(unstored, waits, strict=True))
+
+    def _of_stored(
+        self, library: Library, numbers: Sequence[int], workers: Workers, timeout_s: float | None
+    ) -> Iterator[tuple[int, Outcome]]:
+        videos, sizes, marks = self._videos, array("q"), array("q")
+        missing = []
+        answers = versions_of([videos[number].path for number in numbers], timeout_s)
+        for place, (number, version) in enumerate(zip(numbers, answers, strict=False)):
+            if isinstance(version, Exception):
+                sizes.append(0)
+                marks.append(0)
+                yield number, version
+                continue
+            key = key_as_named(videos[number])
+            sizes.append(version.size)
+            marks.append(hash((key, version)))
+            if found := _look(library, videos[number], version, key):
+                yield number, found
+            else:
+                self._missing[number] = version
+                missing.append(place)
+        if library.shelf.used:
+            workers.call(library.shelf.note_use)
+        if not missing:
+            return
+        sharing = Sharing[Made | Outcome](
+            library,
+            workers,
+            look=lambda place: self._look_again(library, numbers[place]),
+            make=lambda place: self._make(library, numbers[place]),
+            store=partial(self._store, library),
+        )
+        for place, result in sharing.results(lots_of(missing, sizes, marks)):
+            number = numbers[place]
+            yield number, self._found(number, result) if isinstance(result, Made) else result
+
+    def _look_again(self, library: Library, number: int) -> Found | None:
+        return _look(library, self._videos[number], self._missing[number])
+
+    def _make(self, library: Library, number: int) -> Made | Exception:
+        video, version = self._videos[number], self._missing[number]
+        try:
+            return making.make(library, video, version, self._max_frame_pixels)
+        except Exception as error:
+            return error
+
+    def _store(self, library: Library, results: list[Made | Outcome]) -> bool:
+        made = [result for result in results if isinstance(result, Made)]
+        is_saved = making.save(library, made)
+        for own in made:
+            if own.index:
+                self._remember(own.index, own.summary, is_saved)
+        return is_saved
+
+    def _build_unstored(self, number: int) -> Outcome:
+        try:
+            index, summary = making.build(self._videos[number], self._max_frame_pixels)
+        except Exception as error:
+            return error
+        self._remember(index, summary, False)
+        return self._found(number, Made(index.fingerprint, summary, index))
+
+    def _found(self, number: int, made: Made) -> Found:
+        (path, frame_rate), version = self._videos[number], self._missing.get(number)
+        changed_ns = version.changed_ns if version else None
+        file = VideoFile(path, made.fingerprint, made.summary.stream, frame_rate, changed_ns)
+        return Found(file, made.summary)
+
+
+def threads_for(places: Iterable[Location | None], threads: int) -> int:
+    """A thread that reads from a URL mostly waits, so there must be many more."""
+    is_remote = any(isinstance(place, Url) for place in places)
+    return requests_in_flight(max(threads, 1)) if is_remote else max(threads, 1)
+
+
+def _look(library: Library, video: Video, version: Version, key: int | None = None) -> Found | None:
+    if (entry := library.find(video, version, key)) is None:
+        return None
+    summary, (size, modified_ns, changed_ns) = entry.summary, version
+    file = VideoFile(video.path, (size, modified_ns), summary.stream, video.frame_rate, changed_ns)
+    return Found(file, summary, library.is_doubtful(entry, version))
