@@ -16,10 +16,12 @@ from gpuload.sources.ranged_files import RangedFile
 
 MAGIC = b"PK\x03\x04"
 
+_ENTRY_MAGIC = b"PK\x01\x02"
 _HEADER = struct.Struct("<4s22xHH")
 _METHODS = {zipfile.ZIP_STORED: Kind.STORED, zipfile.ZIP_DEFLATED: Kind.DEFLATED}
 _IS_ENCRYPTED, _HAS_UTF8_NAME = 0x1, 0x800
 _UNICODE_NAME = 0x7075
+_MADE_ON_UNIX = 3
 _LAYOUTS_CHECKED = 4
 _ZIP_ERRORS = (zipfile.BadZipFile, NotImplementedError, ValueError, OverflowError, zlib.error)
 
@@ -29,6 +31,7 @@ def walk_zip(window: Window) -> Iterator[Found]:
     try:
         with zipfile.ZipFile(window.file) as archive:
             listed = archive.infolist()
+            _require_whole(listed)
             members = _placed(window.file, listed, archive.start_dir)
             for info, member in zip(listed, members, strict=True):
                 if _is_link(info, member):
@@ -50,6 +53,15 @@ def data_start(file: LocalFile | RangedFile, header_start: int) -> int:
         raise BadVideoError("is not where its zip's directory says. Download the zip again.")
     _, name_bytes, extra_bytes = _HEADER.unpack(header)
     return int(header_start + _HEADER.size + name_bytes + extra_bytes)
+
+
+def _require_whole(listed: list[zipfile.ZipInfo]) -> None:
+    """``zipfile`` notices neither of these."""
+    for info in listed:
+        if info.volume:
+            raise ValueError("some members lie in other files")
+        if _ENTRY_MAGIC in info.comment or _ENTRY_MAGIC in _name_bytes(info):
+            raise ValueError("an entry of its directory runs over the next")
 
 
 def _placed(
@@ -114,8 +126,9 @@ def _name(info: zipfile.ZipInfo) -> str:
     """macOS writes UTF-8 without saying so, and some Windows tools write backslashes."""
     name = info.orig_filename
     if not (name.isascii() or info.flag_bits & _HAS_UTF8_NAME):
-        with suppress(UnicodeDecodeError):
-            name = (_unicode_name(info) or _name_bytes(info)).decode()
+        errors = "surrogateescape" if info.create_system == _MADE_ON_UNIX else "strict"
+        with suppress(UnicodeDecodeError):  # It then stays in code page 437.
+            name = (_unicode_name(info) or _name_bytes(info)).decode(errors=errors)
     return name.partition("\0")[0].replace("\\", "/")
 
 

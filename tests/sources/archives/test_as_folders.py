@@ -1,8 +1,10 @@
 """An archive is a folder wherever a path or a root names it."""
 
+import pickle
+
 import pytest
 import torch
-from helpers.archives import KINDS, write_archive
+from helpers.archives import KINDS, forget_archives, tree, write_archive
 from helpers.paths import CORPUS
 
 from gpuload import ClipSet, VideoLoader
@@ -42,3 +44,25 @@ def test_an_archive_is_a_root_and_a_part_of_a_path(archive, tmp_path):
 def test_listing_passes_over_the_archives_that_it_meets(archive, tmp_path):
     (tmp_path / "a.mp4").touch()
     assert [clip.path.name for clip in ClipSet.from_folder(tmp_path)] == ["a.mp4"]
+
+
+@pytest.mark.parametrize("kind", ["tar", "stored.zip"])
+def test_no_name_leads_out_of_a_cache(kind, tmp_path, barcodes):
+    names = ["../../up.mp4", f"{tmp_path}/root.mp4", "a/../../../b/./far.mp4", "..\\..\\back.mp4"]
+    (tmp_path / "data").mkdir()
+    video = barcodes(frames=4).read_bytes()
+    path = write_archive(tmp_path / f"data/a.{kind}", dict.fromkeys(names, video))
+    members = [path / name for name in tree(path)]
+    assert len(members) == len(names)
+    cached = ClipSet(members).cache(tmp_path / "out/deep/cache", short_side=32)
+    written = {own.parent for own in tmp_path.rglob("*.mp4")}
+    assert written == {clip.path.parent for clip in cached}
+    assert all(folder.resolve().is_relative_to(tmp_path / "out/deep/cache") for folder in written)
+
+
+def test_a_pickled_loader_finds_its_archive_again(archive):
+    loader = VideoLoader(ClipSet.from_folder(archive)[:1], num_frames=2, size=32)
+    (batch,), pickled = loader, pickle.dumps(loader)
+    forget_archives()
+    (again,) = pickle.loads(pickled)
+    assert torch.equal(again.video, batch.video)

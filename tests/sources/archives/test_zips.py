@@ -73,13 +73,16 @@ def test_names_in_any_encoding_and_with_backslashes(tmp_path):
     local, true = "動画".encode("shift_jis"), "動画".encode()
     spelled = zipfile.ZipInfo("CCCC")
     spelled.extra = struct.pack("<HHBI", 0x7075, 5 + len(true), 1, zlib.crc32(local)) + true
-    members = [("AAAAA", b"1"), ("BBBB", b"2"), (spelled, b"3"), ("a\\b", b"4"), ("ü", b"5")]
+    from_dos = zipfile.ZipInfo("BBBB")
+    from_dos.create_system = 0
+    members = [("AAAAA", b"1"), (from_dos, b"2"), (spelled, b"3"), ("a\\b", b"4"), ("ü", b"5")]
+    members.append(("DDDD", b"6"))
     data = write_zip(tmp_path / "a.zip", members).read_bytes()
     for old, new in ((b"AAAAA", "café".encode()), (b"BBBB", b"th\x82!"), (b"CCCC", local)):
         data = data.replace(old, new)
-    (tmp_path / "a.zip").write_bytes(data)
+    (tmp_path / "a.zip").write_bytes(data.replace(b"DDDD", b"caf\xe9"))
     expected = {"café": b"1", "thé!": b"2", "動画": b"3", "a/b": b"4", "ü": b"5"}
-    assert tree(tmp_path / "a.zip") == expected
+    assert tree(tmp_path / "a.zip") == expected | {os.fsdecode(b"caf\xe9"): b"6"}
 
 
 @pytest.mark.filterwarnings("ignore:Duplicate name")
@@ -138,6 +141,14 @@ def test_a_zip_that_is_cut_short_is_refused(tmp_path):
     path = write_zip(tmp_path / "a.zip", MEMBERS)
     os.truncate(path, path.stat().st_size - 30)
     with pytest.raises(ValueError, match=r"a\.zip is cut short"):
+        ClipSet.from_folder(path)
+
+
+@pytest.mark.parametrize(("offset", "saying"), [(32, "runs over the next"), (34, "in other files")])
+def test_a_zip_that_would_lose_members_is_refused(offset, saying, tmp_path):
+    path = write_zip(tmp_path / "a.zip", MEMBERS)
+    edit_directory(path, offset, "<H", 46 + len("d/1.mp4"))
+    with pytest.raises(ValueError, match=saying):
         ClipSet.from_folder(path)
 
 
