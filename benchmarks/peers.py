@@ -28,8 +28,14 @@ _DALI_SEQUENCE = 16
 class TorchcodecReader:
     """Keeps its decoder open while the file stays the same."""
 
-    def __init__(self, job: Job, *, steps_inside: int, **options: Any) -> None:
-        """``steps_inside``: the decoder does nothing more, or resizes, or also crops the centre."""
+    def __init__(
+        self, job: Job, *, steps_inside: int, source: Callable[[Any], Any] = str, **options: Any
+    ) -> None:
+        """``steps_inside``: the decoder does nothing more, or resizes, or also crops the centre.
+
+        ``source`` turns a clip's path into what the decoder is given.
+        """
+        self._source = source
         self._sizes = {path: index.stream.upright_size for path, index in job.indexes.items()}
         self._steps_inside, self._options = steps_inside, options
         self._latest: tuple[Location | None, Any] = None, None
@@ -42,8 +48,8 @@ class TorchcodecReader:
         if self._latest[0] != path:
             steps = [size != self._sizes[path] and Resize(size), CenterCrop(row.extent[1:])]
             inside = list(filter(None, steps[: self._steps_inside])) or None
-            decoder = VideoDecoder(path, num_ffmpeg_threads=1, transforms=inside, **self._options)
-            self._latest = path, decoder
+            options = self._options | {"num_ffmpeg_threads": 1, "transforms": inside}
+            self._latest = path, VideoDecoder(self._source(path), **options)
         frames: Tensor = self._latest[1].get_frames_at(row.frames.tolist()).data
         return frames if self._steps_inside == 2 else cropped(_scaled(frames, size), row.crop)
 

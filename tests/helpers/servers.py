@@ -32,7 +32,7 @@ class Seen:
     """By their names in lower case."""
     status: int = 0
     sent: int = 0
-    """The bytes of the file that the reply was to have."""
+    """The bytes of the file in the reply, or those that had left when the client hung up."""
 
     @property
     def path(self):
@@ -159,7 +159,11 @@ class Handler(BaseHTTPRequestHandler):
             self.reply(code, headers | {"Content-Length": stop - start})
             self.close_connection |= self.fault == "cut"
             if count := self.seen.sent // (2 if self.fault == "cut" else 1):
-                self.connection.sendfile(file, start, count)
+                try:
+                    self.connection.sendfile(file, start, count)
+                except ConnectionError:
+                    self.seen.sent = max(file.tell() - start, 0)
+                    raise
         return None
 
     def reply(self, status, headers=None, body=b""):

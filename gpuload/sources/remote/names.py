@@ -3,18 +3,13 @@
 import hashlib
 import posixpath
 import re
-from urllib.parse import parse_qsl, quote, urlsplit
+from urllib.parse import quote
 
 from gpuload.sources.locations import Url
+from gpuload.sources.queries import Role, parameters
 
-_SIGNING = {
-    "x-amz-signature": r"x-amz-.*",
-    "x-goog-signature": r"x-goog-.*",
-    "signature": r"signature|expires|policy|key-pair-id|(awsaccesskey|googleaccess)id|x-amz-.*",
-    "sig": r"sig|s[eiprstv]|spr|sip|srt|sdd|ses|sk(oid|tid|[tesv])",
-    "access_token": r"access_token",
-}
-"""For the parameter that marks each way of signing, all those that a new signature changes."""
+_SIGNATURE = re.compile(r"(.*signature|sig|hdn\w\w)=", re.IGNORECASE)
+"""Without one of these, a parameter such as ``sr`` or ``policy`` may mean anything."""
 _SCRIPTS = ("", ".php", ".asp", ".aspx", ".jsp", ".cgi")
 """For these, a ``token`` may be what chooses the file."""
 _ENDPOINTS = ("endpoint_url", "endpoint", "account_name", "host")
@@ -27,9 +22,8 @@ def identity(url: Url) -> str:
     still hold a token, and an endpoint that came with a ``UPath``.
     """
     options = {**(url.storage_options.get("client_kwargs") or {}), **url.storage_options}
-    choices = [(name, str(options[name])) for name in _ENDPOINTS if options.get(name)]
-    if url.is_web:
-        choices += _unsigned_query(url)
+    choices = [f"{name}={options[name]}" for name in _ENDPOINTS if options.get(name)]
+    choices += _unsigned_query(url)
     host = url.host if url.is_web else Url(url.without_secrets).host
     key = posixpath.normpath(f"/{url.key.lstrip('/')}").rstrip("/")
     name = f"{url.scheme}://{host}{quote(key) if url.is_web else key}"
@@ -46,10 +40,9 @@ def is_under(url: Url, folder: Url) -> bool:
     return (url.scheme, url.host) == (folder.scheme, folder.host) and is_below and not leaves_bucket
 
 
-def _unsigned_query(url: Url) -> list[tuple[str, str]]:
-    pairs = parse_qsl(urlsplit(url.text).query, keep_blank_values=True, encoding="latin-1")
-    names = {name.lower() for name, _ in pairs}
-    signing = [pattern for mark, pattern in _SIGNING.items() if mark in names]
-    if url.suffix.lower() not in _SCRIPTS:
-        signing.append("token")
-    return [pair for pair in pairs if not any(re.fullmatch(p, pair[0].lower()) for p in signing)]
+def _unsigned_query(url: Url) -> list[str]:
+    pairs, signing = parameters(url, *Role), parameters(url, Role.SIGNATURE)
+    if any(map(_SIGNATURE.match, signing)):
+        pairs = [pair for pair in pairs if pair not in signing]
+    tokens = ("access_token",) if url.suffix.lower() in _SCRIPTS else ("access_token", "token")
+    return [pair for pair in pairs if pair.partition("=")[0].lower() not in tokens]
