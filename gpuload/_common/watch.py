@@ -66,7 +66,8 @@ class Watch:
         if step is None or idle_s < self._timeout_s + step.allowance_s:
             return
         self.has_timed_out = True
-        advice = "Check its disk or mount" if step.uses_storage else "Try another {@backend}"
+        storage = "server or network" if "://" in format(step.name) else "disk or mount"
+        advice = f"Check its {storage}" if step.uses_storage else "Try another {@backend}"
         template = "{name}: {verb} it has made no progress for {timeout_s=:g} seconds. "
         raise TimeoutError(
             Message(

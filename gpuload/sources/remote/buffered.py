@@ -9,6 +9,7 @@ from gpuload.sources.versions import Version
 
 _LEAST_BYTES = 64 << 10
 _MOST_BYTES = 8 << 20
+_STEP_BYTES = 1 << 20
 _KEPT_BYTES = 24 << 20
 _KEPT_BLOCKS = 512
 _GAP_BYTES = 16 << 10
@@ -20,7 +21,7 @@ class _Block(NamedTuple):
     end: int
     data: memoryview
     run: int
-    """How many bytes had been read in sequence by its end."""
+    """How many bytes had been read in sequence by its end, or 0 if it was expected."""
 
 
 class BufferedFile(RangedFile):
@@ -88,15 +89,13 @@ class BufferedFile(RangedFile):
 
     def _read_ahead(self, position: int, count: int) -> _Block:
         """A step over a small gap, as from one fragment's header to the next, is still a run."""
-        runs = [own.run for own in self._blocks if 0 <= position - own.end < _LEAST_BYTES]
-        run = max(runs, default=0)
-        limit = min(
-            (own.start for own in self._blocks if own.start > position), default=self.size()
-        )
+        before = [b for b in self._blocks if b.run and 0 <= position - b.end < _STEP_BYTES]
+        start, run = max(((own.end, own.run) for own in before), default=(position, 0))
+        limit = min([self.size(), *(own.start for own in self._blocks if own.start > position)])
         ahead = min(max(2 * run, _LEAST_BYTES), _MOST_BYTES, limit - position)
-        data = memoryview(bytearray(max(count, ahead)))
-        self._file.read_into(position, data)
-        block = _Block(position, position + len(data), data, run + len(data))
+        data = memoryview(bytearray(position - start + max(count, ahead)))
+        self._file.read_into(start, data)
+        block = _Block(start, start + len(data), data, run + len(data))
         self._keep([block])
         return block
 

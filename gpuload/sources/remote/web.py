@@ -1,7 +1,7 @@
 """HTTP and HTTPS. fsspec makes the session, but its own reads check nothing about a reply."""
 
 import errno
-import os
+import posixpath
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from html.parser import HTMLParser
@@ -98,7 +98,9 @@ class WebClient(Client):
                 return None
             if response.content_length == 1:
                 await response.read()  # The connection can then be used again.
-            size = stated_size(response.status, response.headers) or 0
+            # A file of unknown size must not pass for empty. Reading it will say what is wrong.
+            size = stated_size(response.status, response.headers)
+            size = int(response.status != 416) if size is None else size
             return version_from(size, self._tag(response))
 
     @asynccontextmanager
@@ -140,14 +142,13 @@ def _is_folder(response: aiohttp.ClientResponse, address: str) -> bool:
     """Raise for a web page in a file's place, which is how some servers ask for a sign-in."""
     if response.content_type != "text/html" or response.status == 416:
         return False
-    path = unquote(urlsplit(address).path)
-    is_moved = response.url.path.rstrip("/") != path.rstrip("/")
-    is_named_as_file = os.path.splitext(response.url.path)[1] != ""
-    if response.status == 206 and is_named_as_file and not is_moved:
-        return False
-    if is_moved or is_named_as_file:
-        raise refusal("the server sent a web page in place of the file")
-    return True
+    path = response.url.path
+    if path.rstrip("/") == unquote(urlsplit(address).path).rstrip("/"):
+        if response.status == 206:  # Some servers call everything HTML.
+            return path.endswith("/")
+        if not posixpath.splitext(path)[1]:
+            return True
+    raise refusal("the server sent a web page in place of the file")
 
 
 def _for_client_error(error: aiohttp.ClientError) -> Failure:
