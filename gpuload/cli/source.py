@@ -9,15 +9,17 @@ from gpuload.cli.flags import EXISTING, FOLDER, Decorator, flag, gathering
 from gpuload.clips.readers import Missing, holds_annotations
 from gpuload.clips.suffixes import MEDIA_SUFFIXES
 from gpuload.clipset import ClipSet
+from gpuload.sources.archives.formats import is_archive_name
 from gpuload.sources.folders import is_folder
 from gpuload.sources.locations import Location
 
+_SHARDS = "webdataset"
 _FOR_ANNOTATION_FILES = ("root", "format", "encoding", "subset", "columns", "allow_urls")
 
 
 @dataclass(frozen=True, slots=True)
 class Source:
-    """An annotation file, a manifest, a folder or one video, and how to read it."""
+    """An annotation file, a manifest, a folder, shards or one video, and how to read it."""
 
     path: Location
     root: Location | None
@@ -28,10 +30,20 @@ class Source:
     missing: Missing
     images: bool
     allow_urls: bool
+    label: str | None
+    video: str | None
+
+    @property
+    def is_shards(self) -> bool:
+        """Without a pattern or one of these flags, a tar is a folder like any other."""
+        is_pattern = is_archive_name(self.path) and "{" in f"{self.path}"
+        return bool(self.label or self.video or self.format == _SHARDS or is_pattern)
 
     @property
     def is_annotation_file(self) -> bool:
         """Whether it is one, or a folder that stands for one, as HMDB51's does."""
+        if self.is_shards:
+            return False
         if is_folder(self.path):
             return holds_annotations(self.path, self.encoding)
         return self.path.suffix.lower() not in MEDIA_SUFFIXES
@@ -39,12 +51,17 @@ class Source:
     def read(self, *, classes: dict[Any, Any] | None = None) -> ClipSet:
         """Return one clip or more."""
         given = {name: getattr(self, name) for name in _FOR_ANNOTATION_FILES}
-        if self.images and not is_folder(self.path):
+        given["format"] = None if self.format == _SHARDS else self.format
+        if self.images and (self.is_shards or not is_folder(self.path)):
             raise ValueError(f"--images is for folders. {self.path} is not one.")
         if self.is_annotation_file:
             clips = ClipSet.from_file(self.path, classes=classes, missing=self.missing, **given)
         elif names := [name for name, value in given.items() if value]:
             raise ValueError(f"{flag(names[0])} is for annotation files. {self.path} is not one.")
+        elif self.is_shards:
+            clips = ClipSet.from_webdataset(
+                self.path, self.label, video=self.video, classes=classes
+            )
         elif is_folder(self.path):
             clips = ClipSet.from_folder(self.path, self.images, classes=classes)
         else:
@@ -83,6 +100,8 @@ def source_options(*, missing: str | None = None) -> Decorator:
         ),
         click.option("--allow-urls", is_flag=True, help="Open its URLs, even outside --root."),
         click.option("--images", is_flag=True, help="Count a folder's still pictures too."),
+        click.option("--label", metavar="FIELD", help="The field of shards that has the class."),
+        click.option("--video", metavar="FIELD", help="Their field to load, if there are several."),
     ]
     if missing is None:
         choices, text = click.Choice(["raise", "skip"]), "What to do about videos that are absent."

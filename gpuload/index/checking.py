@@ -7,6 +7,7 @@ from functools import partial
 from gpuload._common.errors import StorageError
 from gpuload._common.watch import Watch
 from gpuload._common.workers import Workers
+from gpuload.sources.archives.finding import forget_answers
 from gpuload.sources.files import version_of
 from gpuload.sources.locations import Location, Url
 from gpuload.sources.remote.listings import listed_versions
@@ -26,6 +27,7 @@ def versions_of(paths: Sequence[Location], timeout_s: float | None) -> Iterator[
 
     No thread is at work between two blocks, as it would wait for the GIL after every ``stat``.
     """
+    forget_answers()
     with Workers(_IN_FLIGHT, Watch(timeout_s)) as workers:
         urls = [path for path in paths if isinstance(path, Url)]
         listed = workers.call(partial(listed_versions, urls)) if urls else {}

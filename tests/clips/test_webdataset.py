@@ -1,12 +1,14 @@
 """Shards that the webdataset library writes give the samples that it reads."""
 
 import io
+import json
 import os
 
 import numpy as np
 import pytest
 import webdataset
 from helpers.archives import forget_archives, read, write_archive, write_tar
+from helpers.cli import refuse, succeed
 from helpers.videos import numbers
 
 from gpuload import ClipSet, VideoLoader
@@ -81,6 +83,19 @@ def test_a_full_shuffle_ranks_and_exact_resume(shards):
     forget_archives()
     resumed.load_state_dict(state)
     assert first_numbers(resumed) == order[4:]
+
+
+def test_commands_take_shards(shards, tmp_path):
+    succeed("cache", pattern(shards), tmp_path / "cache", "--label", "cls", "--manifest", "a.json")
+    cached, clips = (
+        ClipSet.from_file(tmp_path / "cache/a.json"),
+        ClipSet.from_webdataset(shards, "cls"),
+    )
+    assert [(c.label, c.meta) for c in cached] == [(c.label, c.meta) for c in clips]
+    for source in ([pattern(shards)], [shards, "--format", "webdataset"]):
+        assert json.loads(succeed("inspect", *source, "--json"))["clips"] == COUNT
+    refuse("inspect", pattern(shards), "--label", "verb", saying="nothing for --label verb")
+    refuse("inspect", pattern(shards), "--subset", "a", saying="is for annotation files")
 
 
 def test_remote_shards_are_read_once_and_then_only_asked_about(shards, web):

@@ -1,15 +1,11 @@
 """One version of one archive with its listing, which comes from memory, the disk or a pass."""
 
-import os
-import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
-from weakref import WeakValueDictionary
 
 from gpuload._common.memory import Memory
-from gpuload._common.watch import POLL_S, Step, pause
+from gpuload._common.turns import Turns
 from gpuload.sources import files, folders
 from gpuload.sources.archives import formats, kept
 from gpuload.sources.archives.listing import Listing
@@ -51,6 +47,7 @@ class Archive(NamedTuple):
 
 known: Memory[Archive] = Memory(_MEMORY_BYTES, Archive.bytes_held)
 """Each as it was last seen, by its URL or the text of its path."""
+turns = Turns()
 
 
 def archive_at(key: str | Url, visit: Visitor | None = None) -> Archive | None:
@@ -63,7 +60,7 @@ def archive_at(key: str | Url, visit: Visitor | None = None) -> Archive | None:
         return None
     if archive and archive.version == version:
         return archive
-    with turn_at(key):
+    with turns.at(key):
         if (archive := known.get(key)) and archive.version == version:
             return archive
         known.drop(key)
@@ -101,30 +98,3 @@ def _visited(window: Window, name: str, visit: Visitor | None) -> Iterator[Found
         if visit:
             visit(window, found)
         yield found
-
-
-class _Turns:
-    """A lock for each archive that some thread is asking about."""
-
-    def __init__(self) -> None:
-        self._reset()
-        os.register_at_fork(after_in_child=self._reset)
-
-    def _reset(self) -> None:
-        self._lock = threading.Lock()
-        self._locks: WeakValueDictionary[str | Url, threading.RLock] = WeakValueDictionary()
-
-    @contextmanager
-    def __call__(self, key: str | Url) -> Iterator[None]:
-        with self._lock:
-            lock = self._locks.setdefault(key, threading.RLock())
-        with Step("reading", key):  # The thread that has the lock may be stalled for good.
-            while not lock.acquire(timeout=POLL_S):
-                pause(0)
-        try:
-            yield
-        finally:
-            lock.release()
-
-
-turn_at = _Turns()

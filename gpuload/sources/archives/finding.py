@@ -54,6 +54,11 @@ def find(
     return None
 
 
+def forget_answers() -> None:
+    """Ask afresh about each archive, as a new pass over many files should."""
+    _answers.clear()
+
+
 def _ancestor(url: Url, name: str) -> Url:
     for _ in filter(None, name.split("/")):
         url = url.parent
@@ -63,7 +68,7 @@ def _ancestor(url: Url, name: str) -> Url:
 def _archive_at(key: str | Url, asked: tuple[Question, str]) -> "archives.Archive | None":
     if isinstance(key, str) and archives.known.get(key):
         return archives.archive_at(key)
-    with archives.turn_at(key):
+    with archives.turns.at(key):
         if (answer := _answers.get(key)) and _serves(answer, asked):
             if asked[0] != "bytes":
                 answer.asked.add(asked)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from gpuload._common.errors import BadVideoError
 from gpuload._common.memory import Memory
+from gpuload._common.turns import Turns
 from gpuload._common.watch import Step
 from gpuload.sources.archives.types import Member
 from gpuload.sources.locations import Location
@@ -38,6 +39,7 @@ class _Mark(NamedTuple):
 _blocks: Memory[bytes] = Memory(32 << 20, lambda block: len(block) + (1 << 10))
 _marks: Memory[_Mark] = Memory(96 << 20, lambda m: _STATE_BYTES + len(m.state.unconsumed_tail))
 _checked: Memory[bool] = Memory(_CHECKED_KEPT, lambda _: 1)
+_turns = Turns()
 
 
 class Inflater:
@@ -61,18 +63,25 @@ class Inflater:
     def read_into(self, position: int, target: memoryview) -> None:
         """Fill ``target``, which must lie within the member."""
         if not self._is_checked:
-            self._inflate_until(self._last_block, self._last_block)
+            self._reach(self._last_block, self._last_block)
         last = (position + len(target) - 1) // _BLOCK_BYTES
         while target:
             number, offset = divmod(position, _BLOCK_BYTES)
-            block = _blocks.get((self._key, number)) or self._inflate_until(number, last)
+            block = _blocks.get((self._key, number)) or self._reach(number, last)
             piece = memoryview(block)[offset : offset + len(target)]
             target[: len(piece)] = piece
             position, target = position + len(piece), target[len(piece) :]
 
-    def _inflate_until(self, number: int, last_wanted: int) -> bytes:
+    def _reach(self, number: int, last_wanted: int) -> bytes:
         """Return block ``number``. Reading goes as far ahead as ``last_wanted`` should lie."""
-        at, self._at = self._nearest(number), None
+        at = self._nearest(number)
+        if number - at.block < self._blocks_a_mark:
+            return self._inflate_until(at, number, last_wanted)
+        with _turns.at(self._path):  # One thread makes a long pass, and the others use its marks.
+            return self._inflate_until(self._nearest(number), number, last_wanted)
+
+    def _inflate_until(self, at: _Mark, number: int, last_wanted: int) -> bytes:
+        self._at = None
         is_small = self._last_block < _MOST_READ_BYTES // _BLOCK_BYTES
         while True:
             with Step("reading", self._path):

@@ -74,6 +74,13 @@ def test_a_replaced_archive_gives_an_error_or_its_new_bytes(web, tmp_path):
     assert read(url / "a") == b"new"
 
 
+def test_a_new_loader_sees_a_replaced_archive_at_once(web, tmp_path, barcodes):
+    for name, first in (("a.mp4", 0), ("b.mp4", 100)):
+        members = dict.fromkeys(["a.mp4", "b.mp4"], barcodes(first=first).read_bytes())
+        url = web.put("a.tar", write_tar(tmp_path / "a.tar", members))
+        assert [numbers(b) for b in VideoLoader([Clip(f"{url}/{name}", 0, 0.01)])] == [[[first]]]
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_failing_storage_is_never_taken_for_a_bad_archive(kind, web, quick_retries):
     members = {name: random.Random(name).randbytes(100_000) for name in "abc"}

@@ -8,6 +8,7 @@ import struct
 import tracemalloc
 import zipfile
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from helpers.archives import forget_archives, read, tree, write_zip
@@ -172,3 +173,18 @@ def test_a_big_deflated_member_is_read_at_random_in_little_memory(tmp_path, monk
             assert file.read_at(start, count) == data[start : start + count]
             assert file.read(100) == data[start + count : start + count + 100]
         assert sum(map(len, reads)) < path.stat().st_size / 6
+
+
+def test_threads_share_one_pass_through_a_deflated_member(tmp_path, reads):
+    data = mixed_bytes(24)
+    path = write_zip(tmp_path / "a.zip", {"a": data}, zipfile.ZIP_DEFLATED)
+    fingerprint = version_of(path / "a").fingerprint
+
+    def late_bytes(mebibytes):
+        with open_source(path / "a", fingerprint) as file:
+            return file.read_at(mebibytes << 20, 9)
+
+    with ThreadPoolExecutor(4) as threads:
+        found = list(threads.map(late_bytes, range(20, 24)))
+    assert found == [data[n << 20 :][:9] for n in range(20, 24)]
+    assert sum(map(len, reads)) < 1.5 * path.stat().st_size
