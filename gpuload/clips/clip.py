@@ -3,12 +3,13 @@
 import math
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 from gpuload._common.checks import is_number, path_length, require
 from gpuload._common.quoting import brief
+from gpuload.clips.packed_meta import PackedMeta
 from gpuload.labels.values import kind_of, plain_label
 from gpuload.sources.locations import AnyLocation, Location, Url, Video, as_location
 
@@ -79,6 +80,42 @@ class Clip:
             f"{type(self).__qualname__}(path={self.path!r}, start_s={self.start_s!r}, "
             f"end_s={self.end_s!r}, label={self.label!r}, meta={self.meta!r}{rate})"
         )
+
+
+_META_SLOT = vars(Clip)["meta"]
+_set_path, _set_start, _set_end, _set_label, _set_meta, _set_frame_rate = (
+    vars(Clip)[each.name].__set__ for each in fields(Clip)
+)
+
+
+def meta_of(clip: Clip) -> Any:
+    """Return a clip's meta, but leave the clip small if it has not been asked for its own yet."""
+    meta = _META_SLOT.__get__(clip)
+    return meta.unpacked() if type(meta) is PackedMeta else meta
+
+
+def _lasting_meta(clip: Clip) -> Any:
+    _set_meta(clip, meta := meta_of(clip))
+    return meta
+
+
+# A table's clips hold a ``PackedMeta``, which becomes a dict of their own when it is first read.
+setattr(Clip, "meta", property(_lasting_meta, _set_meta))  # noqa: B010
+
+
+def of_same_video(clip: Clip, start_s: float, end_s: float | None, label: Any, meta: Any) -> Clip:
+    """Make another clip, several times faster than ``Clip`` does, as the path needs no check."""
+    is_usual = type(start_s) is float and 0 <= start_s < math.inf
+    if not (is_usual and (end_s is None or (type(end_s) is float and start_s < end_s < math.inf))):
+        return Clip(clip.path, start_s, end_s, label, meta, frame_rate=clip.frame_rate)
+    other = object.__new__(Clip)
+    _set_path(other, clip.path)
+    _set_start(other, start_s)
+    _set_end(other, end_s)
+    _set_label(other, plain_label(label))
+    _set_meta(other, meta)
+    _set_frame_rate(other, clip.frame_rate)
+    return other
 
 
 def video_of(clip: Clip) -> Video:

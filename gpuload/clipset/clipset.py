@@ -11,7 +11,6 @@ from functools import cached_property
 from itertools import compress
 from typing import Any, overload
 
-from gpuload._common.atomic import write_atomically
 from gpuload._common.messages import Message
 from gpuload._common.quoting import brief
 from gpuload._common.wording import counted
@@ -19,7 +18,7 @@ from gpuload.clips.arguments import local_place, place_to_read
 from gpuload.clips.clip import Clip, require_one_kind
 from gpuload.clips.errors import OnError
 from gpuload.clips.folder import read_folder
-from gpuload.clips.manifest import manifest_bytes
+from gpuload.clips.manifest import write_manifest
 from gpuload.clips.readers import Missing, read_file
 from gpuload.clips.shards import Shards
 from gpuload.clips.splitting import hold_out
@@ -222,7 +221,7 @@ class ClipSet(Sequence[Clip]):
     def save(self, path: AnyPath) -> None:
         """Write a JSON manifest for :meth:`from_file`, with paths relative to it."""
         path = local_place("path", path)
-        write_atomically(path, manifest_bytes(path, self._clips, self._classes))
+        write_manifest(path, self._clips, self._classes)
 
     def __add__(self, other: ClipSet) -> ClipSet:
         if not isinstance(other, ClipSet):

@@ -7,20 +7,27 @@ import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from enum import Enum, auto
 from functools import lru_cache
 from urllib.parse import unquote, urlsplit
 
 from gpuload.sources.locations import Location, Url
 
-_WEB_SCHEMES = ("http", "https")
-_SIGNING = re.compile(  # Those of S3 and its likes, Google Cloud, CloudFront, Azure and Akamai.
-    r"(x-(amz|goog|oss|xet|cos|tos)|q-sign|q-key|response)-.*|q-(ak|signature|.*-list)"
-    r"|(aws|oss)?accesskeyid|googleaccessid|key-pair-id|policy|expires|signature|x-id"
-    r"|sig|s(v|s|r|rt|p|t|e|i|ip|pr|dd|es)|sk(oid|tid|t|e|s|v)|rsc[cdelt]|hdn(ts|tl|ea)"
-)
+_SIGNING = {
+    "x-amz-signature": r"x-amz-.*|x-xet-.*|x-id|response-.*",
+    "x-goog-signature": r"x-goog-.*",
+    "x-oss-signature": r"x-oss-.*",
+    "q-signature": r"q-.*|x-cos-.*",
+    "signature": r"signature|expires|policy|key-pair-id|(awsaccesskey|ossaccesskey|googleaccess)id"
+    r"|x-amz-.*|security-token",
+    "sig": r"sig|s[eiprstv]|spr|sip|srt|sdd|ses|sk(oid|tid|[tesv])",
+    "hdnts": r"hdnts",
+}
+"""For the parameter that marks each way of signing, all those that a new signature changes."""
 _TOKEN = re.compile(r"token|sig|key|secret|auth|pass|pwd|cred|hmac|jwt|session|expir|^exp$|^md5$")
 _NAMING = re.compile(r".*(id|name|path|file|video|version|revision)|v|generation|download|export")
+_PASSWORD = re.compile(r"[^/]*//[^/:]*:[^/]*@")
 _TOO_SHORT_FOR_A_SECRET = 5
 
 
@@ -36,9 +43,13 @@ class Role(Enum):
 
 def parameters(url: Url, *roles: Role) -> list[str]:
     """Return each ``name=value`` of the query that has one of these roles, as it is written."""
-    if "?" not in url.text or url.scheme not in _WEB_SCHEMES:
+    if "?" not in url.text or not url.is_web:
         return []
-    return [pair for pair in urlsplit(url.text).query.split("&") if pair and _role(pair) in roles]
+    pairs = list(filter(None, urlsplit(url.text).query.split("&")))
+    known = _roles_by_name(tuple(pair.partition("=")[0] for pair in pairs))
+    return [
+        p for p, role in zip(pairs, known, strict=True) if (role or _role_by_length(p)) in roles
+    ]
 
 
 def public_name(url: Url) -> str:
@@ -46,9 +57,17 @@ def public_name(url: Url) -> str:
     return _joined(url.without_secrets, parameters(url, Role.NAME))
 
 
+def without_credentials(url: Url) -> str:
+    """Return a URL as it is, or without its password, tokens and signature if it has any."""
+    with suppress(ValueError):  # Text that only starts as a URL does has none.
+        if parameters(url, Role.TOKEN, Role.SIGNATURE) or _PASSWORD.match(url.text):
+            return _joined(url.without_secrets, parameters(url, Role.NAME, Role.UNKNOWN))
+    return url.text
+
+
 def lasting_name(url: Url, *, with_tokens: bool = False) -> str:
     """Return a name that holds no secret, and stays the same when the URL is signed again."""
-    if url.scheme not in _WEB_SCHEMES:
+    if not url.is_web:
         return url.without_secrets
     shown = parameters(url, Role.NAME)
     if hidden := parameters(url, Role.UNKNOWN, *([Role.TOKEN] if with_tokens else [])):
@@ -70,20 +89,23 @@ def lasting_names(places: Iterable[Location]) -> dict[Location, str]:
     return names
 
 
-def _role(pair: str) -> Role:
-    name, equals, value = pair.partition("=")
-    is_short = len(value if equals else name) <= _TOO_SHORT_FOR_A_SECRET
-    return _role_by_name(name) or (Role.NAME if is_short else Role.UNKNOWN)
-
-
 @lru_cache(maxsize=256)
-def _role_by_name(name: str) -> Role | None:
-    name = unquote(name).lower()
-    if _SIGNING.fullmatch(name):
-        return Role.SIGNATURE
-    if _TOKEN.search(name):
-        return Role.TOKEN
-    return Role.NAME if _NAMING.fullmatch(name) else None
+def _roles_by_name(names: tuple[str, ...]) -> list[Role | None]:
+    plain = [unquote(name).lower() for name in names]
+    signing = [pattern for mark, pattern in _SIGNING.items() if mark in plain]
+
+    def role(name: str) -> Role | None:
+        if any(re.fullmatch(pattern, name) for pattern in signing):
+            return Role.SIGNATURE
+        if _TOKEN.search(name):
+            return Role.TOKEN
+        return Role.NAME if _NAMING.fullmatch(name) else None
+
+    return list(map(role, plain))
+
+
+def _role_by_length(pair: str) -> Role:
+    return Role.NAME if len(pair.split("=", 1)[-1]) <= _TOO_SHORT_FOR_A_SECRET else Role.UNKNOWN
 
 
 def _joined(base: str, pairs: list[str]) -> str:

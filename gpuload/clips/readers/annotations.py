@@ -20,7 +20,8 @@ class Annotation(NamedTuple):
     end_s: float | None = None
     label: Any = None
     """An id, a number, a name, text for any of those, a list of them, or a dict of heads."""
-    meta: dict[str, Any] | None = None
+    meta: Any = None
+    """A dict, a ``PackedMeta`` or ``None``."""
     subset: str | None = None
     fault: str | None = None
     """Why this annotation of an official file gives no clip. One warning counts all of these."""

@@ -13,7 +13,7 @@ from gpuload.clips.readers.json_text import is_json, parse_json
 from gpuload.clips.readers.lists import Line, parse_list
 from gpuload.clips.readers.places import Locator, Place
 from gpuload.clips.readers.roles import Roles
-from gpuload.clips.readers.text import read_text
+from gpuload.clips.readers.text import Text, read_text
 from gpuload.clips.readers.urls import UrlRule
 from gpuload.labels.classes import Classes
 from gpuload.sources import folders
@@ -45,12 +45,16 @@ class Document:
         return folders.is_folder(self.path)
 
     @cached_property
-    def text(self) -> str:
+    def stored(self) -> Text:
         return read_text(self.path, self.encoding, is_class_file=self.is_class_file)
+
+    @property
+    def text(self) -> str:
+        return "".join(self.stored.pieces())
 
     @cached_property
     def json(self) -> list[tuple[Place, Any]] | None:
-        return parse_json(self.path, self.text) if is_json(self.path, self.text) else None
+        return parse_json(self.path, self.text) if is_json(self.path, self.stored.start) else None
 
     @property
     def json_object(self) -> dict[str, Any]:
@@ -62,7 +66,7 @@ class Document:
     def table(self) -> tables.Table:
         if self.json is not None:
             return tables.from_json(self.path, self.json)
-        return tables.from_text(self.path, self.text, self.is_known_column)
+        return tables.from_text(self.path, self.stored.lines, self.is_known_column)
 
     @cached_property
     def lines(self) -> list[Line]:
@@ -72,7 +76,7 @@ class Document:
     @cached_property
     def first_line(self) -> Line | None:
         """The first of :attr:`lines`, found without parsing the whole of a file that is no list."""
-        start = [] if self.json is not None else parse_list(self.text[: 1 << 16])
+        start = [] if self.json is not None else parse_list(self.stored.start[: 1 << 16])
         return start[0] if start else None
 
     def map_lines(self, function: Callable[[Line], T]) -> list[T]:

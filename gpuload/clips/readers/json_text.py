@@ -55,6 +55,15 @@ def parse_json(path: Location, text: str) -> list[tuple[Place, Any]]:
     return records
 
 
+def parse_items(text: str, levels: int) -> list[Any] | None:
+    """Parse values with commas between them, or return ``None`` if anything is wrong."""
+    try:
+        values: list[Any] = json.loads(f"[{text}]", object_pairs_hook=_without_repeats)
+    except (ValueError, RecursionError):
+        return None
+    return None if _is_deeper(values, levels) else values
+
+
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """Refuse a key that is given twice, of which ``json`` would silently keep the last."""
     found = dict(pairs)

@@ -11,6 +11,8 @@ from gpuload.clips.readers.values import is_blank
 from gpuload.labels.classes import Classes, count, merged, ordered
 from gpuload.labels.heads import Head, by_head, describe_heads
 
+_ONE_HEAD = {None}
+
 
 def make_labels(
     contents: Contents, chosen: Sequence[Annotation], given: Classes, locator: Locator
@@ -70,7 +72,8 @@ def _joined(
 
 
 def _first_labelled(annotations: Sequence[Annotation]) -> Annotation | None:
-    labelled = (a for a in annotations if not all(map(is_blank, by_head(a.label).values())))
+    some = (a for a in annotations if a.label is not None)
+    labelled = (a for a in some if not all(map(is_blank, by_head(a.label).values())))
     return next(labelled, None)
 
 
@@ -84,7 +87,7 @@ def _heads(annotations: Sequence[Annotation], locator: Locator) -> list[Head]:
         return []
     heads = by_head(first.label).keys()
     for each in annotations:
-        own: Any = each.label.keys() if type(each.label) is dict else {None}
+        own: Any = each.label.keys() if type(each.label) is dict else _ONE_HEAD
         if own != heads and not is_blank(each.label):
             locator.place = each.place
             theirs = f"{describe_place(first.place)} has {describe_heads(heads)}"

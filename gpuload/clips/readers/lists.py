@@ -4,7 +4,7 @@ import re
 from itertools import dropwhile
 from typing import NamedTuple
 
-from gpuload.clips.readers.tables import split_line, unquoted
+from gpuload.clips.readers.delimited import split_line, unquoted
 from gpuload.clips.suffixes import MEDIA_SUFFIXES
 
 _QUOTED = re.compile(r"""(?:"(.+?)"|'(.+?)'|“(.+?)”|\u2018(.+?)\u2019)(?=[\s,;]|$)""")

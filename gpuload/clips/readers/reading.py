@@ -3,14 +3,15 @@
 import os
 import warnings
 from collections import Counter
-from typing import get_args
+from typing import Any, get_args
 
 from gpuload._common import checks
+from gpuload._common.collector import collector_paused
 from gpuload._common.messages import Message, reworded
 from gpuload._common.quoting import brief, without_secrets
 from gpuload._common.wording import counted, examples
 from gpuload.clips.arguments import place_to_read
-from gpuload.clips.clip import Clip, require_one_kind
+from gpuload.clips.clip import Clip, of_same_video, require_one_kind
 from gpuload.clips.readers import formats, roles
 from gpuload.clips.readers.annotations import Annotation, Missing
 from gpuload.clips.readers.document import Document
@@ -26,6 +27,7 @@ from gpuload.sources.locations import AnyLocation, Location, Url
 _SAME_SUBSET = {"training": "train", "validation": "val", "valid": "val", "testing": "test"}
 
 
+@collector_paused()
 def read_file(
     path: AnyLocation,
     root: AnyLocation | None,
@@ -46,7 +48,8 @@ def read_file(
     root = None if root is None else _checked_root(place_to_read("root", root), missing)
     document = Document(path, encoding, root, roles.checked(columns), given, allow_urls=allow_urls)
     path, contents = formats.read(document, format)
-    root = contents.root or root or path.parent
+    root, rule = contents.root or root or path.parent, document.url_rule
+    del document  # Its text may be as large as the clips.
     with Locator(path) as locator:
         chosen = _of_subset(contents.annotations, subset, locator)
         faults = [f"{describe_place(each.place)}: {each.fault}" for each in chosen if each.fault]
@@ -56,18 +59,9 @@ def read_file(
         labels, classes, notes = make_labels(contents, chosen, given, locator)
         videos = dict.fromkeys([each.video for each in chosen])
         finder = VideoFinder(
-            root,
-            videos,
-            document.url_rule,
-            missing,
-            search=contents.search,
-            verbatim=contents.verbatim,
+            root, videos, rule, missing, search=contents.search, verbatim=contents.verbatim
         )
-        clips = []
-        for annotation, label in zip(chosen, labels, strict=True):
-            locator.place = annotation.place
-            clips.append(_clip(annotation, finder.find(annotation.video), label))
-        locator.place = None
+        clips = _clips(chosen, labels, finder, locator)
         if contents.verbatim:
             require_one_kind(clips)
 
@@ -80,7 +74,7 @@ def read_file(
             f"{examples(finder.doubles, 1)}. Give a root that holds only those that you want."
         )
     if not contents.verbatim and all(c.label is None and c.path in finder.absent for c in clips):
-        notes += doubts_of_paths([annotation.video for annotation in chosen])
+        notes += doubts_of_paths(videos)
     if missing == "skip" and finder.remote.unchecked:
         template = (
             "could not look for {videos}, for which no listing is to be had. They are kept. "
@@ -103,7 +97,7 @@ def read_file(
         clips = kept
     for note in notes:
         warnings.warn(
-            Message("{path}: {note}", path=path, note=reworded(note, without_secrets)), stacklevel=3
+            Message("{path}: {note}", path=path, note=reworded(note, without_secrets)), stacklevel=4
         )
     return clips, classes
 
@@ -117,14 +111,25 @@ def _checked_root(root: Location, missing: Missing) -> Location:
     return root
 
 
-def _clip(annotation: Annotation, path: Location, label: object) -> Clip:
-    start_s, end_s = annotation.start_s, annotation.end_s
-    if end_s is not None and end_s <= start_s:
-        raise ValueError(
-            f"the end, {end_s:.10g} s, is not after the start, {start_s:.10g} s. "
-            "Correct or remove the row."
-        )
-    return Clip(path, start_s, end_s, label, annotation.meta)
+def _clips(
+    annotations: list[Annotation], labels: list[Any], finder: VideoFinder, locator: Locator
+) -> list[Clip]:
+    clips = []
+    firsts: dict[str, Clip] = {}
+    for annotation, label in zip(annotations, labels, strict=True):
+        locator.place, video, start_s, end_s = annotation[:4]
+        if end_s is not None and end_s <= start_s:
+            raise ValueError(
+                f"the end, {end_s:.10g} s, is not after the start, {start_s:.10g} s. "
+                "Correct or remove the row."
+            )
+        if first := firsts.get(video):
+            clips.append(of_same_video(first, start_s, end_s, label, annotation.meta))
+        else:
+            firsts[video] = Clip(finder.find(video), start_s, end_s, label, annotation.meta)
+            clips.append(firsts[video])
+    locator.place = None
+    return clips
 
 
 def _of_subset(every: list[Annotation], subset: str | None, locator: Locator) -> list[Annotation]:

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 
 from gpuload._common import checks
 from gpuload._common.quoting import brief
-from gpuload.clips.readers.tables import Table, column_key
+from gpuload.clips.readers.delimited import column_key
+from gpuload.clips.readers.tables import Table
 
 GivenColumns = Mapping[str, str | Sequence[str] | None]
 Roles = dict[str, list[str]]
@@ -17,6 +18,7 @@ _NAMES = {  # These match names without their underscores. An earlier pattern wi
         "(video|clip|file|image|rel|relative|full)?path|(video|clip)?file(name|path)?",
         "(video|clip)(name)?|image",
         "(video|clip)id",
+        "(video|clip)uid",
     ),
     "start": (_TIME.format("start|begin|onset"),),
     "end": (_TIME.format("end|stop"),),

@@ -1,29 +1,32 @@
 """Rows under named columns, from delimited text or from JSON records."""
 
-import csv
-import io
-import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
+from itertools import compress, islice
 from typing import Any, NamedTuple, TypeVar
 
-from gpuload._common.quoting import brief, without_secrets
-from gpuload._common.wording import counted, examples
+from gpuload._common.quoting import brief
+from gpuload._common.wording import examples
+from gpuload.clips.packed_meta import PackedMeta, packed
+from gpuload.clips.readers import delimited
+from gpuload.clips.readers.delimited import Lines, column_key, names_media
 from gpuload.clips.readers.places import Locator, Place
-from gpuload.clips.suffixes import MEDIA_SUFFIXES
 from gpuload.sources.locations import Location
 
 T = TypeVar("T")
 Cells = dict[str, Any]
 
-_DELIMITERS = ",;\t|"
-_HEADER_WITHIN_LINES = 50
-_WHOLE_LINE_CELL = re.compile(
-    r"""\s*(?:"((?:[^"]|"")*+)"|'((?:[^']|\b'\b)*+)'|“([^”]*)”|\u2018(.*)\u2019)[\s,;]*"""
-)
-_csv_reader = partial(csv.reader, skipinitialspace=True)
+_ROWS_A_BLOCK = 1024
+
+
+class Columns(NamedTuple):
+    """Some columns of a table, whole, and what else each row holds."""
+
+    places: list[Place]
+    cells: dict[str, list[Any]]
+    metas: list[PackedMeta | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,11 +38,32 @@ class Table:
     """Yields each row with its place, and keeps the locator at that place."""
     header_line: int | None = None
     delimiter: str | None = None
+    lists: Callable[[Locator], Iterator[tuple[int, list[str]]]] | None = None
+    """Text also gives its rows as lists, which is faster. They have a cell for each of ``keys``."""
+    keys: Sequence[str] = ()
 
     def map(self, function: Callable[[Place, Cells], T]) -> list[T]:
         """Call ``function`` on each row, whose cells it may keep. Errors gain the row's place."""
         with Locator(self.path) as locator:
             return [function(place, cells) for place, cells in self.rows(locator)]
+
+    def split(
+        self, names: Collection[str], numbers: Collection[str], not_meta: Collection[str]
+    ) -> Columns:
+        """Return the columns of ``names`` and ``numbers``. No dict is kept for any row."""
+        found = Columns([], {name: [] for name in (*names, *numbers)}, [])
+        with Locator(self.path) as locator:
+            if self.lists:
+                _split_lists(self.lists(locator), self.keys, numbers, not_meta, found)
+                return found
+            shared: dict[tuple[str, ...], tuple[str, ...]] = {}
+            for place, cells in self.rows(locator):
+                found.places.append(place)
+                for name, column in found.cells.items():
+                    column.append(cells.get(name))
+                meta = {name: value for name, value in cells.items() if name not in not_meta}
+                found.metas.append(packed(meta, shared) if meta else None)
+        return found
 
     def require(self, *names: str) -> None:
         if absent := [name for name in names if name not in self.columns]:
@@ -52,23 +76,11 @@ class Table:
         return locator.error(template + "{listed}", listed=listed, **facts)
 
 
-class _Header(NamedTuple):
-    line: int
-    delimiter: str
-    names: list[str]
-
-
-@lru_cache(maxsize=1024)
-def column_key(name: str) -> str:
-    """Return a column's name in one spelling: ``" Start Time (s)"`` is ``start_time_s``."""
-    return re.sub(r"\W+", "_", without_secrets(name).lower()).strip("_") or name.strip()
-
-
 def from_json(path: Location, records: list[tuple[Place, Any]]) -> Table:
     """Read a list of objects, or one object in which only one value is such a list."""
     if len(records) == 1 and isinstance(only := records[0][1], dict):
         lists = [k for k, v in only.items() if isinstance(v, list) and v and type(v[0]) is dict]
-        if len(lists) == 1 and not any(map(_names_media, only.values())):
+        if len(lists) == 1 and not any(map(names_media, only.values())):
             records = [(f"{lists[0]} entry {n}", v) for n, v in enumerate(only[lists[0]], 1)]
     keys = (key for _, record in records if isinstance(record, dict) for key in record)
     columns = list(dict.fromkeys(map(column_key, keys)))
@@ -86,98 +98,50 @@ def from_json(path: Location, records: list[tuple[Place, Any]]) -> Table:
     return Table(path, columns, rows)
 
 
-def from_text(path: Location, text: str, is_known: Callable[[str], bool]) -> Table:
+def from_text(path: Location, lines: Lines, is_known: Callable[[str], bool]) -> Table:
     """Read delimited text. What stands above its header is a title, and is passed over."""
-    text = _without_quotes_around_rows(text, is_known)
-    if not (header := _find_header(text, is_known)):
+    lines = delimited.without_quotes_around_rows(lines, is_known)
+    if not (header := delimited.find_header(lines(), is_known)):
         return Table(path, [], lambda locator: iter(()))
     keys = [column_key(name) for name in header.names]
     while not keys[-1]:
         keys.pop()
 
-    def rows(locator: Locator) -> Iterator[tuple[Place, Cells]]:
+    def lists(locator: Locator) -> Iterator[tuple[int, list[str]]]:
         locator.place = header.line
         _require_distinct(keys)
-        for line, row in _rows_below(header, text, locator):
-            if len(row) < len(keys) or any(row[len(keys) :]):
-                raise ValueError(
-                    f"has {counted(len(row), 'cell')}, and the header has {len(keys)}. Give each "
-                    f"column a cell, and put quotes around any that holds {header.delimiter!r}."
-                )
-            if row != header.names:  # Files that were joined repeat their header.
-                cells = dict(zip(keys, row, strict=False))
-                cells.pop("", None)  # This is a column with no name, such as pandas' row numbers.
-                yield line, cells
+        return delimited.rows_below(header, len(keys), lines(), locator)
 
-    return Table(path, [key for key in keys if key], rows, header.line, header.delimiter)
+    def rows(locator: Locator) -> Iterator[tuple[Place, Cells]]:
+        for line, row in lists(locator):
+            cells = dict(zip(keys, row, strict=False))
+            cells.pop("", None)  # This is a column with no name, such as pandas' row numbers.
+            yield line, cells
+
+    columns = [key for key in keys if key]
+    return Table(path, columns, rows, header.line, header.delimiter, lists, keys)
 
 
-def split_line(line: str, delimiter: str) -> list[str]:
-    try:
-        return [cell.strip() for cell in next(_csv_reader([line], delimiter=delimiter))]
-    except csv.Error:
-        return [line]
-
-
-def unquoted(line: str) -> str | None:
-    """Return what a line holds, if all of it is one cell in quotes."""
-    if not (cell := _WHOLE_LINE_CELL.fullmatch(line)):
-        return None
-    return cell[cell.lastindex or 0].replace('""', '"').strip()
-
-
-def _without_quotes_around_rows(text: str, is_known: Callable[[str], bool]) -> str:
-    """A spreadsheet that took each row for one cell saves it in quotes, the header included."""
-    rows = []
-    for line in io.StringIO(text):
-        if (row := unquoted(line) if line.strip() else "") is None:
-            return text
-        rows.append(row)
-    header = _find_header(bare := "\n".join(rows), is_known)
-    return bare if header and len(header.names) > 1 else text
-
-
-def _find_header(text: str, is_known: Callable[[str], bool]) -> _Header | None:
-    """Return the line and the delimiter that give the most known column names.
-
-    ``csv.Sniffer`` would not find the line, and a title or decimal commas can defeat it.
-    """
-    merits = []
-    lines = text[: 1 << 20].split("\n", _HEADER_WITHIN_LINES)[:_HEADER_WITHIN_LINES]
-    for number, line in enumerate(lines, 1):
-        if any(_names_media(cell) for mark in _DELIMITERS for cell in split_line(line, mark)):
-            break  # The rows have begun.
-        if without_secrets(line) != line:  # A URL with a query is in a row or a title.
-            continue
-        for delimiter in _DELIMITERS if any(mark in line for mark in _DELIMITERS) else ", ":
-            header = _Header(number, delimiter, split_line(line, delimiter))
-            keys = [column_key(name) for name in header.names]
-            known, named = sum(map(is_known, keys)), sum(map(bool, keys))
-            if named and (delimiter != " " or known >= 3):  # A title has spaces too.
-                merits.append(((known, named > 1, -number, named), header))
-    return max(merits, key=lambda pair: pair[0])[1] if merits else None
-
-
-def _rows_below(header: _Header, text: str, locator: Locator) -> Iterator[tuple[int, list[str]]]:
-    """Yield each row that is not empty, with the line on which it starts."""
-    lines = io.StringIO(text).readlines()
-    reader = _csv_reader(lines[header.line :], delimiter=header.delimiter)
-    locator.place = first = header.line + 1
-    try:
-        for cells in reader:
-            last = header.line + reader.line_num
-            if last > first:  # Parse it again strictly, as a stray quote swallows the later rows.
-                next(_csv_reader(lines[first - 1 : last], delimiter=header.delimiter, strict=True))
-            row = list(map(str.strip, cells))
-            if any(row):
-                yield first, row
-            locator.place = first = last + 1
-    except csv.Error as error:
-        raise ValueError(f"is not valid CSV ({error}). Look for a quote left open.") from None
-
-
-def _names_media(value: Any) -> bool:
-    return isinstance(value, str) and value.strip("\"' ").lower().endswith(MEDIA_SUFFIXES)
+def _split_lists(
+    rows: Iterator[tuple[int, list[str]]],
+    keys: Sequence[str],
+    numbers: Collection[str],
+    not_meta: Collection[str],
+    found: Columns,
+) -> None:
+    """Rows are turned into columns a block at a time, which leaves the loops to C."""
+    is_meta = [bool(key) and key not in not_meta for key in keys]
+    names = tuple(compress(keys, is_meta))
+    alike: dict[str, str] = {}  # Paths and labels repeat, and equal ones become one object.
+    while block := list(islice(rows, _ROWS_A_BLOCK)):
+        places, own = zip(*block, strict=True)
+        columns = list(zip(*own, strict=False))
+        found.places.extend(places)
+        for name, column in found.cells.items():
+            cells = columns[keys.index(name)]
+            column.extend(cells if name in numbers else map(alike.setdefault, cells, cells))
+        spare = zip(*compress(columns, is_meta), strict=True)
+        found.metas.extend(map(partial(PackedMeta, names), spare) if names else [None] * len(own))
 
 
 def _require_distinct(keys: list[str]) -> None:

@@ -1,7 +1,13 @@
 """A file's text, however it was saved."""
 
+import codecs
+import io
 import logging
 import re
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import chain, filterfalse
+from typing import Any
 
 import chardet
 
@@ -28,11 +34,53 @@ _NOT_TEXT = (
     "is not text, or is damaged, if read as {tried}. Give an annotation file, and name the "
     "encoding that it was saved in with {encoding=}."
 )
+_BYTE_ORDER_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
+_ENOUGH_WORDS, _ENOUGH_BYTES = 100_000, 1 << 20
+_PIECE_LETTERS = 1 << 18
+_AS_NUL = "gpuload.as_nul"
 _log = logging.getLogger("gpuload")
 
 
-def read_text(path: Location, encoding: str | None, *, is_class_file: bool) -> str:
-    """Return the text, with no byte-order mark and with ``\\n`` at the ends of lines."""
+def _as_nul(error: Any) -> tuple[str, int]:
+    return "\0", error.end
+
+
+codecs.register_error(_AS_NUL, _as_nul)
+
+
+class Text:
+    """A file's text, with no byte-order mark and with ``\\n`` at the ends of lines.
+
+    It stays as bytes, since one emoji would make a whole ``str`` four times their size.
+    """
+
+    def __init__(self, data: bytes, encoding: str) -> None:
+        self._data, self._encoding = data, codecs.lookup(encoding).name
+        if self._encoding in ("utf-16", "utf-32") and not data.startswith(_BYTE_ORDER_MARKS):
+            self._encoding += "-le"
+
+    def pieces(self) -> Iterator[str]:
+        """Yield whole lines, many at a time. A NUL stands for what cannot be decoded."""
+        stream = io.TextIOWrapper(io.BytesIO(self._data), self._encoding, _AS_NUL)
+        while piece := stream.read(_PIECE_LETTERS) + stream.readline():
+            # Files that were joined have a mark at the start of each part. DOS ended text with ^Z.
+            yield piece.replace("\n\ufeff", "\n").lstrip("\ufeff").rstrip("\x1a")
+
+    def lines(self) -> Iterator[str]:
+        return chain.from_iterable(map(io.StringIO, self.pieces()))
+
+    @cached_property
+    def start(self) -> str:
+        """Its first lines, as far as some that are not blank."""
+        pieces = []
+        for piece in self.pieces():
+            pieces.append(piece)
+            if piece.strip("\ufeff \t\n"):
+                break
+        return "".join(pieces)
+
+
+def read_text(path: Location, encoding: str | None, *, is_class_file: bool) -> Text:
     with Locator(path) as locator:
         require(_is_encoding(encoding), "encoding", encoding, "a name such as 'cp1251', or None")
         data = _read_bytes(path)
@@ -42,21 +90,18 @@ def read_text(path: Location, encoding: str | None, *, is_class_file: bool) -> s
         is_doubtful = not encoding and guess in _CODE_PAGES
         if not encoding or _PLAIN_ASCII.fullmatch(data) or (is_class_file and "utf" in guess):
             encoding = guess
-        try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError as error:  # A NUL marks the place, and is reported below.
-            text = error.object[: error.start].decode(encoding, "replace") + "\0"
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-        if "\0" in text:
-            locator.place = text.count("\n", 0, text.index("\0")) + 1
-            raise ValueError(Message(_NOT_TEXT, tried=encoding))
-        if not text.strip("\ufeff \t\n"):
+        text, line = Text(data, encoding), 1
+        for piece in text.pieces():
+            if "\0" in piece:
+                locator.place = line + piece.count("\n", 0, piece.index("\0"))
+                raise ValueError(Message(_NOT_TEXT, tried=encoding))
+            line += piece.count("\n")
+        if not text.start.strip("\ufeff \t\n"):
             raise ValueError("is empty.")
     if is_doubtful:  # Any bytes pass for one of these, so a wrong guess would go unnoticed.
         note = "gpuload reads %s as %s. If names look wrong, give its encoding."
         _log.warning(note, f"{path}", guess)
-    # Files that were joined have a mark at the start of each part. DOS ended text with ^Z.
-    return text.replace("\n\ufeff", "\n").lstrip("\ufeff").rstrip("\x1a")
+    return text
 
 
 def _read_bytes(path: Location) -> bytes:
@@ -74,7 +119,7 @@ def _read_bytes(path: Location) -> bytes:
         raise ValueError("is empty.")
     if size > MAX_BYTES:
         raise ValueError(
-            f"has {size >> 20:,} MiB, and an annotation file may have {MAX_BYTES >> 20}. "
+            f"has {size >> 20:,} MiB, and an annotation file may have {MAX_BYTES >> 20:,}. "
             "Split it, and join the sets with +."
         )
     try:  # This is one request, which even a server that knows no ranges can answer.
@@ -91,12 +136,15 @@ def _read_bytes(path: Location) -> bytes:
 def _guess_encoding(data: bytes) -> str:
     """Ask chardet, which judges only the first 16 kB, and expects prose instead of a table."""
     if b"\0" in data:  # In UTF-16, rows of digits would pass for Chinese in the other byte order.
-        sample = data.translate(_AS_LETTERS)
+        sample = data[:_ENOUGH_BYTES].translate(_AS_LETTERS)
     else:
         # Paths and repeats would drown a few class names, so it sees each word that is not ASCII
         # once. An English header tips a close call, such as a lone "café", to Windows-1252.
-        lines = b"\n".join(line for line in data.splitlines() if not line.isascii())
-        words = [word for word in dict.fromkeys(_WORD.findall(lines)) if not word.isascii()]
+        words: dict[bytes, None] = {}
+        for line in filterfalse(bytes.isascii, () if data.isascii() else io.BytesIO(data)):
+            words.update(dict.fromkeys(filterfalse(bytes.isascii, _WORD.findall(line))))
+            if len(words) > _ENOUGH_WORDS:
+                break
         sample = b"\n".join([b"path,start,end,label,subset", *words, b""])
     found = chardet.detect(
         sample, max_bytes=len(sample), include_encodings=_GUESSED, compat_names=False

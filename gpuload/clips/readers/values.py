@@ -13,7 +13,11 @@ _INTEGER = re.compile(r"[-+]?\d{1,18}", re.ASCII)
 _DECIMAL = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 _FRACTION = re.compile(r"[-+]?\d+([.,])\d+", re.ASCII)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_ONE_READING = re.compile(r"(?![-+]?[1-9]\d{0,2}[.,]\d{3}\Z)[-+]?\d+([.,])\d+", re.ASCII)
 _UNIT = re.compile(r"\s?(s|secs?|seconds?)$")
+
+is_plain_number = re.compile(r"\d{1,15}(?:\.\d*)?", re.ASCII).fullmatch
+"""``float`` reads such text as :func:`to_seconds` does, and several times faster."""
 
 
 def to_number(value: Any) -> int | float | None:
@@ -32,8 +36,8 @@ def to_number(value: Any) -> int | float | None:
 
 def decimal_mark(cells: Iterable[Any]) -> str | None:
     """Return the mark in the first number that can be read in one way only, as ``1,234`` cannot."""
-    plain = (cell for cell in cells if isinstance(cell, str) and not _THOUSANDS.fullmatch(cell))
-    return next((match[1] for match in map(_FRACTION.fullmatch, plain) if match), None)
+    texts = (cell for cell in cells if isinstance(cell, str))
+    return next((match[1] for match in filter(None, map(_ONE_READING.fullmatch, texts))), None)
 
 
 def with_point(value: Any, mark: str | None, delimiter: str | None) -> Any:

@@ -217,8 +217,8 @@ def test_a_wrong_option_is_named(read, options):
 
 def test_a_huge_file_is_refused_unread(tmp_path):
     with (tmp_path / "huge.csv").open("wb") as file:
-        file.truncate(257 << 20)
-    with pytest.raises(ValueError, match=r"257 MiB.*may have 256"):
+        file.truncate(2049 << 20)
+    with pytest.raises(ValueError, match=r"2,049 MiB.*may have 2,048"):
         ClipSet.from_file(tmp_path / "huge.csv")
 
 

@@ -1,13 +1,15 @@
 """Any CSV, TSV, JSON or JSON Lines file with a column of paths."""
 
+from collections.abc import Callable, Iterable
+from functools import partial
+from itertools import chain
 from typing import Any
 
 from gpuload._common.messages import Message
 from gpuload.clips.readers import roles, values
 from gpuload.clips.readers.annotations import Annotation, Contents
 from gpuload.clips.readers.document import Document
-from gpuload.clips.readers.places import Place
-from gpuload.clips.readers.tables import Cells
+from gpuload.clips.readers.places import Locator
 from gpuload.labels.classes import Names
 
 
@@ -19,40 +21,72 @@ def read(document: Document, fixed: roles.Roles | None = None) -> Contents:
     found = roles.assign(table, (fixed or {}) | document.columns)
     column = {role: names[0] for role, names in found.items() if names}
     used = {name for role, names in found.items() if role != "subset" for name in names}
-    times = [column[role] for role in ("start", "end", "duration") if role in column]
-    time_cells = table.map(lambda _, cells: [cells.get(name) for name in times]) if times else []
-    mark = values.decimal_mark(cell for row in time_cells for cell in row)
+    times = {column[role] for role in ("start", "end", "duration") if role in column}
+    places, cells, metas = table.split({*column.values(), *found["label"]} - times, times, used)
+    in_order = (cells[column[role]] for role in ("start", "end", "duration") if role in column)
+    mark = values.decimal_mark(chain.from_iterable(zip(*in_order, strict=True)))
     names: Names = {}
 
-    def cell(cells: Cells, name: str | None) -> Any:
-        value = cells.get(name) if name else None
+    def each(function: Callable[..., Any], *columns: Iterable[Any]) -> list[Any]:
+        """Call it on the cells of each row. An error gains the row's place."""
+        results: list[Any] = []
+        with Locator(table.path) as locator:
+            try:
+                results.extend(map(function, *columns))
+            except ValueError:
+                locator.place = places[len(results)]
+                raise
+        return results
+
+    def plain(value: Any) -> Any:
         return None if values.is_blank(value) else values.with_point(value, mark, table.delimiter)
 
-    def time_s(cells: Cells, role: str) -> float | None:
-        value = cell(cells, column.get(role))
-        return None if value is None else values.to_seconds(value, column[role])
+    def time_s(name: str, value: Any) -> float | None:
+        if type(value) is str and mark != "," and values.is_plain_number(value):
+            return float(value)
+        return None if (value := plain(value)) is None else values.to_seconds(value, name)
 
-    def annotations(place: Place, cells: Cells) -> list[Annotation]:
-        paths = cells.get(column["path"])
-        if not (isinstance(paths, list) and paths):
-            paths = [paths]
-        videos = [values.to_video_name(path, column["path"]) for path in paths]
-        start_s, end_s = time_s(cells, "start") or 0.0, time_s(cells, "end")
-        if end_s is None and (duration_s := time_s(cells, "duration")) is not None:
-            end_s = round(start_s + duration_s, 9)
-        heads = {head: cell(cells, head) for head in found["label"]}
-        label = heads if len(heads) > 1 else next(iter(heads.values()), None)
-        if "label_id" in column:
-            label = _named_id(cells.get(column["label_id"]), label, column, names)
-        subset = cells.get(column["subset"]) if "subset" in column else None
-        subset = None if values.is_blank(subset) else str(subset)
-        meta = {name: value for name, value in cells.items() if name not in used} or None
-        return [Annotation(place, video, start_s, end_s, label, meta, subset) for video in videos]
+    def role(name: str, function: Callable[[str, Any], Any]) -> list[Any]:
+        if name not in column:
+            return [None] * len(places)
+        return each(partial(function, column[name]), cells[column[name]])
 
-    return Contents([each for row in table.map(annotations) for each in row], names)
+    videos = role("path", _videos)
+    starts_s = [start_s or 0.0 for start_s in role("start", time_s)]
+    ends_s = role("end", time_s)
+    if "duration" in column:
+
+        def end_s(start_s: float, given_s: float | None, duration: Any) -> float | None:
+            if given_s is not None or (duration_s := time_s(column["duration"], duration)) is None:
+                return given_s
+            return round(start_s + duration_s, 9)
+
+        ends_s = each(end_s, starts_s, ends_s, cells[column["duration"]])
+    heads = {head: each(plain, cells[head]) for head in found["label"]}
+    labels = next(iter(heads.values()), [None] * len(places))
+    if len(heads) > 1:
+        labels = [dict(zip(heads, own, strict=True)) for own in zip(*heads.values(), strict=True)]
+    if "label_id" in column:
+        labels = each(partial(_named_id, column, names), cells[column["label_id"]], labels)
+    subsets = role("subset", lambda _, value: None if values.is_blank(value) else str(value))
+    cells.clear()
+    rows = list(map(Annotation, places, videos, starts_s, ends_s, labels, metas, subsets))
+    if list in map(type, videos):
+        rows = [row._replace(video=video) for row in rows for video in _listed(row.video)]
+    return Contents(rows, names)
 
 
-def _named_id(value: Any, name: Any, column: dict[str, str], names: Names) -> Any:
+def _videos(column: str, value: Any) -> str | list[str]:
+    if isinstance(value, list) and value:
+        return [values.to_video_name(path, column) for path in value]
+    return values.to_video_name(value, column)
+
+
+def _listed(videos: str | list[str]) -> list[str]:
+    return videos if isinstance(videos, list) else [videos]
+
+
+def _named_id(column: dict[str, str], names: Names, value: Any, name: Any) -> Any:
     """With a column of ids and one of names, the first is the label and the second names it."""
     if values.is_blank(name) or isinstance(value, list) or str(value).startswith("["):
         return value
