@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial
-from itertools import islice, tee
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from gpuload._common.quoting import without_secrets
@@ -91,17 +91,16 @@ def rows_below(
     header: Header, width: int, lines: Iterable[str], locator: Locator
 ) -> Iterator[tuple[int, list[str]]]:
     """Yield each row of data, which has ``width`` cells or more, with the line it starts on."""
-    ahead, behind = tee(islice(lines, header.line, None))
     above, delimiter, names = header
-    reader = _csv_reader(ahead, delimiter=delimiter)
+    lines = islice(lines, above, None)
+    longest_split = 0 if delimiter == " " else csv.field_size_limit()
     locator.place = first = above + 1
     try:
-        for cells in reader:
-            last = above + reader.line_num
-            if last > first:  # Parse it again strictly, as a stray quote swallows the later rows.
-                next(_csv_reader(behind, delimiter=delimiter, strict=True))
-            else:
-                next(behind)
+        for line in lines:
+            if '"' in line or len(line) > longest_split:
+                cells, count = _quoted_row(line, lines, delimiter)
+            else:  # The csv module would give the same, in four times as long.
+                cells, count = line.split(delimiter), 1
             row = list(map(str.strip, cells))
             if any(row) and row != names:  # Files that were joined repeat their header.
                 if len(row) != width and (len(row) < width or any(row[width:])):
@@ -110,6 +109,17 @@ def rows_below(
                         f"column a cell, and put quotes around any that holds {delimiter!r}."
                     )
                 yield first, row
-            locator.place = first = last + 1
+            locator.place = first = first + count
     except csv.Error as error:
         raise ValueError(f"is not valid CSV ({error}). Look for a quote left open.") from None
+
+
+def _quoted_row(line: str, later: Iterable[str], delimiter: str) -> tuple[list[str], int]:
+    """Return the cells of the row that starts on this line, and how many lines it takes."""
+    reader = _csv_reader((line, ""), delimiter=delimiter)
+    cells = next(reader)
+    if reader.line_num == 1 or (second := next(iter(later), None)) is None:
+        return cells, 1
+    # It is parsed strictly, as a stray quote would swallow the later rows.
+    reader = _csv_reader(chain((line, second), later), delimiter=delimiter, strict=True)
+    return next(reader), reader.line_num

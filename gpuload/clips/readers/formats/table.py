@@ -51,9 +51,14 @@ def read(document: Document, fixed: roles.Roles | None = None) -> Contents:
             return [None] * len(places)
         return each(partial(function, column[name]), cells[column[name]])
 
+    def times_s(name: str) -> list[Any]:
+        own = cells[column[name]] if name in column else []
+        if own and table.lists and mark != "," and all(map(values.is_plain_number, own)):
+            return list(map(float, own))
+        return role(name, time_s)
+
     videos = role("path", _videos)
-    starts_s = [start_s or 0.0 for start_s in role("start", time_s)]
-    ends_s = role("end", time_s)
+    starts_s, ends_s = [start_s or 0.0 for start_s in times_s("start")], times_s("end")
     if "duration" in column:
 
         def end_s(start_s: float, given_s: float | None, duration: Any) -> float | None:
