@@ -9,7 +9,6 @@ from pathlib import Path
 from gpuload._common.errors import StorageError
 from gpuload.sources.archives import finding
 from gpuload.sources.archives.formats import is_archive_name
-from gpuload.sources.archives.types import MemberEntry
 from gpuload.sources.listed import ListedEntry
 from gpuload.sources.locations import AnyLocation, Url, is_url
 from gpuload.sources.remote.listings import remote_kind, scan_remote
@@ -17,7 +16,7 @@ from gpuload.sources.remote.names import identity, is_under
 from gpuload.sources.retries import back_off, is_passing, retried
 
 AnyPath = str | os.PathLike[str]
-FolderEntry = os.DirEntry[str] | MemberEntry | ListedEntry
+FolderEntry = os.DirEntry[str] | ListedEntry
 """It has a ``name`` and a ``path``, and knows its type without touching the file."""
 
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information")
@@ -63,7 +62,7 @@ def is_folder(place: AnyLocation | FolderEntry) -> bool:
     An archive is a folder, as well as a file, where a path names it, but not as a folder's entry.
     """
     kind = _kind_of(place)
-    if kind == stat.S_IFREG and not isinstance(place, os.DirEntry | MemberEntry | ListedEntry):
+    if kind == stat.S_IFREG and not isinstance(place, os.DirEntry | ListedEntry):
         return is_archive_name(place)
     return kind == stat.S_IFDIR
 
@@ -118,7 +117,7 @@ def plain_folder(folder: str) -> str:
 
 
 def _kind_of(place: AnyLocation | FolderEntry) -> int | None:
-    if isinstance(place, MemberEntry | ListedEntry):
+    if isinstance(place, ListedEntry):
         return place.kind
     inside = None if isinstance(place, os.DirEntry) else finding.find(place, "kind")
     return inside.kind() if inside else _kind_outside_archives(place)

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 from gpuload._common.errors import BadVideoError
 from gpuload.sources import files
 from gpuload.sources.archives.member_files import MemberFile, require_readable
-from gpuload.sources.archives.types import ArchiveError, Kind, Member, MemberEntry
+from gpuload.sources.archives.types import ArchiveError, Kind, Member
+from gpuload.sources.listed import ListedEntry
 from gpuload.sources.locations import AnyLocation, Url, as_location, name_of
 from gpuload.sources.versions import CHANGED, Fingerprint, Version
 
@@ -61,7 +62,7 @@ class Inside:
         require_readable(member)
         return member
 
-    def entries(self) -> Iterator[MemberEntry]:
+    def entries(self) -> Iterator[ListedEntry]:
         """A link back up the way that led here is left out, so that no walk goes round."""
         listing, place = self.archive.listing, self._place
         folder = listing.resolve(self.name)
@@ -74,7 +75,7 @@ class Inside:
             if own.kind == Kind.LINK and listing.resolve(f"{folder}/{name}") in self._way_here():
                 continue
             path = place / name if isinstance(place, Url) else prefix + name
-            yield MemberEntry(name, path, _kind_of(member) if member else None)
+            yield ListedEntry(name, path, _kind_of(member) if member else None)
 
     def _way_here(self) -> list[str | None]:
         names, resolve = self.name.split("/"), self.archive.listing.resolve

@@ -4,7 +4,6 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from gpuload._common.errors import BadVideoError
-from gpuload.sources.locations import Url
 
 LONGEST_NAME = 4096
 
@@ -47,12 +46,3 @@ class Found(NamedTuple):
     member: Member
     target: str | None = None
     """What a link leads to. It is a hard link unless the member's kind is ``LINK``."""
-
-
-class MemberEntry(NamedTuple):
-    """What ``os.DirEntry`` is to a folder."""
-
-    name: str
-    path: str | Url
-    kind: int | None
-    """As ``stat.S_IFMT`` gives it for what the entry leads to. A broken link has ``None``."""
