@@ -10,6 +10,7 @@ from gpuload.clips.clip import Clip
 from gpuload.clips.suffixes import MEDIA_SUFFIXES, VIDEO_SUFFIXES
 from gpuload.labels.classes import Classes, Names, count, ordered, plain_name
 from gpuload.labels.heads import by_head, describe_heads
+from gpuload.sources.archives.formats import is_archive_name
 from gpuload.sources.folders import FolderEntry, entries, exists, is_folder, real_path
 from gpuload.sources.locations import Location, Url
 from gpuload.sources.remote import REQUESTS_IN_FLIGHT
@@ -45,6 +46,12 @@ def read_folder(root: Location, images: bool, given: Classes) -> tuple[list[Clip
             f"If they are, give one of them, such as {root / used[0]}.",
             stacklevel=3,
         )
+    elif not given and is_archive_name(root) and _is_wrapper(videos):
+        warnings.warn(
+            f"{root}: its only class is {used[0]}, which has folders of its own. "
+            f"If those are the classes, give {root / used[0]}.",
+            stacklevel=3,
+        )
     if given:
         ids = {name: _given_id(root / name, given) for name in used}
     else:  # An empty class keeps its id, so that a split that lacks a class agrees with the others.
@@ -61,6 +68,12 @@ def _videos_by_class(
     with Workers(REQUESTS_IN_FLIGHT if isinstance(root, Url) else 0) as workers:
         waits = workers.run_ahead(lambda n: list(_videos_under(root / n, suffixes, parents)), names)
         return {name: wait() for name, wait in zip(names, waits, strict=True)}
+
+
+def _is_wrapper(videos: dict[str, list[Location]]) -> bool:
+    """An archive is mostly made of one folder, in which the class folders lie."""
+    (name, paths), *others = videos.items()
+    return not others and any(path.parent.name != name for path in paths)
 
 
 def _class_ids(names: list[str], used: list[str]) -> dict[str, int]:

@@ -30,6 +30,7 @@ from gpuload.index.types import (
     PacketTable,
     VideoIndex,
 )
+from gpuload.sources.archives.formats import require_no_archive
 from gpuload.sources.files import open_source
 from gpuload.sources.locations import Location
 
@@ -47,6 +48,7 @@ def build_index(
         check_frame_size(index.stream.height, index.stream.width, max_frame_pixels)
         return index
     with open_source(path) as file:
+        require_no_archive(path, file)
         fingerprint = file.version().fingerprint
         if still := index_still(path, file, fingerprint):
             check_frame_size(still.stream.height, still.stream.width, max_frame_pixels)

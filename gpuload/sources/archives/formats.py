@@ -4,10 +4,13 @@ import os
 import re
 from collections.abc import Iterator
 
+from gpuload._common.errors import BadVideoError
 from gpuload.sources.archives import tars, zips
 from gpuload.sources.archives.types import ArchiveError, Found
 from gpuload.sources.archives.window import Window
-from gpuload.sources.locations import AnyLocation, Url
+from gpuload.sources.local_files import LocalFile
+from gpuload.sources.locations import AnyLocation, Location, Url
+from gpuload.sources.ranged_files import RangedFile
 
 SUFFIX = re.compile(
     r"\.(?i:tar(?:\.(?:gz|bz2|xz|zst|lz4))?|zip|tgz|tbz2?|txz|tzst|rar|7z)(?=/|\Z)", re.ASCII
@@ -27,6 +30,19 @@ _OTHER_ARCHIVES = {b"Rar!\x1a\x07": "RAR", b"7z\xbc\xaf\x27\x1c": "7-Zip"}
 def is_archive_name(place: AnyLocation) -> bool:
     name = (place.key if isinstance(place, Url) else os.fspath(place)).rstrip("/")
     return any(found.end() == len(name) for found in SUFFIX.finditer(name))
+
+
+def require_no_archive(path: Location, file: LocalFile | RangedFile) -> None:
+    """FFmpeg would search an archive for what looks like video, and might find some."""
+    if not is_archive_name(path):
+        return
+    position, start = file.tell(), file.read_at(0, tars.BLOCK)
+    file.seek(position)
+    if tars.is_header(start) or start.startswith((zips.MAGIC, *_COMPRESSORS, *_OTHER_ARCHIVES)):
+        raise BadVideoError(
+            f"is an archive. Name a video in it, as in {path.name}/a.mp4, use "
+            "ClipSet.from_folder(), or give a frame_rate for pictures."
+        )
 
 
 def walk(window: Window, name: str) -> Iterator[Found]:

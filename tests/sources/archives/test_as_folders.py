@@ -7,7 +7,7 @@ import torch
 from helpers.archives import KINDS, forget_archives, tree, write_archive
 from helpers.paths import CORPUS
 
-from gpuload import ClipSet, VideoLoader
+from gpuload import ClipError, ClipSet, VideoLoader
 
 NAMES = ("hop/h264_plain.mp4", "hop/deep/h264.ts", "spin/xvid_bframes.avi")
 
@@ -39,6 +39,18 @@ def test_an_archive_is_a_root_and_a_part_of_a_path(archive, tmp_path):
     assert ClipSet.from_file(tmp_path / "b.csv") == clips
     clips.save(tmp_path / "clips.json")
     assert ClipSet.from_file(tmp_path / "clips.json") == clips
+
+
+def test_an_archive_is_not_taken_for_a_video(archive):
+    with pytest.raises(ClipError, match=r"is an archive\. Name a video in it"):
+        len(VideoLoader([archive]))
+
+
+def test_a_folder_around_the_classes_is_pointed_out(tmp_path):
+    path = write_archive(tmp_path / "a.tar", {"all/hop/a.mp4": b"v", "all/spin/a.mp4": b"v"})
+    with pytest.warns(UserWarning, match=r"If those are the classes, give .*a\.tar/all\."):
+        ClipSet.from_folder(path)
+    assert ClipSet.from_folder(path / "all").classes == {0: "hop", 1: "spin"}
 
 
 def test_listing_passes_over_the_archives_that_it_meets(archive, tmp_path):
