@@ -101,6 +101,16 @@ class Claims:
             except OSError:
                 return True
 
+    def is_held(self, name: str) -> bool:
+        """Whether any process has this piece, as far as can be told without waiting."""
+        return self._is_held(self._path_of(name))
+
+    def is_any_held(self) -> bool:
+        try:
+            return any(map(self._is_held, self._folder.iterdir()))
+        except OSError as error:
+            return error.errno not in _GONE
+
     def release(self, name: str) -> None:
         self._release(self._path_of(name))
 
@@ -124,6 +134,11 @@ class Claims:
         self._seen.pop(path, None)
         return True
 
+    def _is_held(self, path: Path) -> bool:
+        with suppress(OSError):
+            self._remove_abandoned(path)
+        return os.path.exists(path)
+
     def _remove_abandoned(self, path: Path) -> bool:
         """Remove another's claim if its holder is gone, and return whether it was."""
         try:
@@ -132,12 +147,22 @@ class Claims:
             if said != earlier:
                 self._seen[path] = said, (since := now)
             if now - since > _SILENCE_S or has_ended(said.partition(b" ")[0].decode("latin-1")):
-                path.unlink()
-                return True
+                return self._remove(path, said)
         except OSError as error:
             if error.errno not in _GONE:  # If it was released just now, its result may be there.
                 raise
         return False
+
+    def _remove(self, path: Path, said: bytes) -> bool:
+        """This is a piece too, or a second process could remove the claim that the first makes."""
+        if not self.take(removal := f"removing {path.name}"):
+            return False
+        try:
+            if is_same := path.read_bytes() == said:
+                path.unlink()
+            return is_same
+        finally:
+            self.release(removal)
 
     def _release(self, path: Path) -> None:
         if path in self._held:

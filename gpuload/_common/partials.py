@@ -7,6 +7,7 @@ one machine, where another's live writer would pass for a dead one.
 import hashlib
 import os
 import re
+import shutil
 import time
 import uuid
 from collections.abc import Callable
@@ -42,13 +43,7 @@ def has_ended(process: str) -> bool:
 @lru_cache(maxsize=4096)
 def clear_abandoned(folder: Path) -> None:
     """Remove the partial files whose writers are gone. A process lists each folder only once."""
-
-    def is_abandoned(name: re.Match[str], entry: os.DirEntry[str]) -> bool:
-        if name["machine"] and name["machine"] == _this_machine():
-            return not _is_running(int(name["pid"]))
-        return time.time() - entry.stat().st_mtime > _ABANDONED_AFTER_S
-
-    _clear(folder, is_abandoned)
+    _clear(folder, _is_abandoned)
 
 
 def clear_partials_of(target: Path) -> None:
@@ -57,11 +52,18 @@ def clear_partials_of(target: Path) -> None:
     _clear(target.parent, lambda name, _: name["target"] in names)
 
 
-def clear_scratch(folder: Path) -> None:
-    """Remove a folder of partial files, for a caller whose lock keeps other writers out."""
-    _clear(folder, lambda *_: True)
-    with suppress(OSError):  # It stays if it holds anything else.
-        folder.rmdir()
+def clear_scratch(folder: Path, is_in_use: Callable[[], bool]) -> None:
+    """Remove a folder's partial files, whoever left them, unless it turns out to be in use.
+
+    That is asked after each file has been seen, so no new writer's file can slip in between.
+    """
+    _clear(folder, lambda name, entry: _is_abandoned(name, entry) or not is_in_use())
+
+
+def _is_abandoned(name: re.Match[str], entry: os.DirEntry[str]) -> bool:
+    if name["machine"] and name["machine"] == _this_machine():
+        return not _is_running(int(name["pid"]))
+    return time.time() - entry.stat().st_mtime > _ABANDONED_AFTER_S
 
 
 def _clear(folder: Path, is_left_over: Callable[[re.Match[str], os.DirEntry[str]], bool]) -> None:
@@ -70,8 +72,8 @@ def _clear(folder: Path, is_left_over: Callable[[re.Match[str], os.DirEntry[str]
         for entry in entries:
             if name := _NAME.fullmatch(entry.name):
                 with suppress(OSError):
-                    if entry.is_file(follow_symlinks=False) and is_left_over(name, entry):
-                        os.unlink(entry)
+                    if not entry.is_symlink() and is_left_over(name, entry):
+                        (shutil.rmtree if entry.is_dir() else os.unlink)(entry)
 
 
 @cache

@@ -28,7 +28,7 @@ from gpuload.clipset.windowing import cut_windows
 from gpuload.labels.classes import Classes, GivenClasses, checked, count, merged, of_labels
 from gpuload.labels.heads import by_head
 from gpuload.labels.values import kind_of
-from gpuload.proxy import Recipe, build_cache
+from gpuload.proxy import Recipe, build_cache, cache_folder
 from gpuload.sources.folders import AnyPath
 from gpuload.sources.locations import AnyLocation
 
@@ -197,20 +197,21 @@ class ClipSet(Sequence[Clip]):
         """Return the same clips in small proxies of their videos, which load many times faster.
 
         Only proxies that are absent or out of date are made, so every run and every rank can
-        call this. A proxy has its source's whole timeline, upright.
+        call this. Ranks that see the same folder share the work, and each gets all the clips.
+        A proxy has its source's whole timeline, upright.
 
         Args:
             short_side: Of a proxy, in pixels. A smaller video keeps its size.
             fps: The frames kept for each second, and so the most that a loader can ask for.
             manifest: The file in ``directory`` that lists these clips, for :meth:`from_file`.
-            num_workers: Decoding threads. ``None`` is one for each core.
+            num_workers: Decoding threads. ``None`` shares the cores among the ranks that call.
             on_error: For videos that cannot be read: ``"raise"`` one ``ClipError`` once the
                 others are done, or ``"skip"`` their clips with one warning.
         """
         cached = build_cache(
             self._clips,
             self._classes,
-            local_place("directory", directory),
+            cache_folder(directory),
             Recipe(short_side, fps),
             manifest=manifest,
             num_workers=num_workers,

@@ -1,37 +1,53 @@
 """Bringing a folder of proxies up to date for a set of clips."""
 
+import errno
 import json
 import logging
 import os
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import get_args
 
-from filelock import FileLock, Timeout
-
 from gpuload._common import checks
 from gpuload._common.atomic import write_atomically
+from gpuload._common.claims import Claims
 from gpuload._common.messages import Message
 from gpuload._common.partials import clear_scratch
 from gpuload._common.wording import counted, examples
-from gpuload._common.workers import call_watched, usable_cores
-from gpuload.clips import Clip
+from gpuload._common.workers import default_threads
+from gpuload.clips.arguments import place_to_read
+from gpuload.clips.clip import Clip, video_of
 from gpuload.clips.errors import ClipError, OnError, message_of, raise_together
 from gpuload.clips.manifest import FORMAT, manifest_bytes
 from gpuload.index.store import IndexStore, default_directory
 from gpuload.labels.classes import Classes
-from gpuload.proxy.building import SCRATCH, Builder
+from gpuload.proxy.building import SCRATCH
 from gpuload.proxy.catalogue import Catalogue
+from gpuload.proxy.cores import Cores
+from gpuload.proxy.journals import WORK
+from gpuload.proxy.names import absolute, source_name
+from gpuload.proxy.preparing import TURN, prepare
 from gpuload.proxy.review import review
-from gpuload.proxy.survey import Survey, survey
+from gpuload.proxy.sharing import Sharing
+from gpuload.proxy.survey import Survey
 from gpuload.proxy.transcode import Recipe
-from gpuload.sources.folders import is_inside, real_path
+from gpuload.proxy.verdicts import has_fellow_ranks
+from gpuload.sources.folders import is_inside
+from gpuload.sources.locations import AnyLocation, Url
 
-_LOCK = ".lock"
 _log = logging.getLogger("gpuload")
+
+
+def cache_folder(place: AnyLocation) -> Path:
+    if isinstance(folder := place_to_read("directory", place), Url):
+        raise ValueError(
+            f"{folder} is a URL, and a cache must be a local or mounted folder: it relies on "
+            "renaming files, which a bucket or web server cannot do. Build it in a folder, and "
+            "upload that."
+        )
+    return folder
 
 
 def build_cache(
@@ -50,30 +66,16 @@ def build_cache(
     checks.one_of("on_error", on_error, get_args(OnError))
     valid = isinstance(manifest, str) and manifest == Path(manifest).stem + ".json"
     checks.require(valid, "manifest", manifest, "a file name such as 'train.json'")
-    keys = {path: _absolute(path) for path in dict.fromkeys(clip.path for clip in clips)}
-    sources = {key: Clip(path) for path, key in keys.items()}
-    _require_apart(sources, directory)
+    names = {video: source_name(video) for video in dict.fromkeys(map(video_of, clips))}
+    sources = {name: Clip(path, frame_rate=rate) for (path, rate), name in names.items()}
+    if directory.exists() and not directory.is_dir():
+        raise NotADirectoryError(f"{directory} is a file. Give a folder for the proxies.")
 
-    found = call_watched(partial(survey, sources, Catalogue(directory), recipe, on_error))
-    # The other ranks only wait, so this one takes every core.
-    threads = usable_cores() if num_workers is None else max(num_workers, 1)
-    store = IndexStore(default_directory())
+    found = Survey(sources, Catalogue(directory), recipe, on_error)
     if directory.exists() and not os.access(directory, os.W_OK):
-        _use_as_it_is(sources, found, directory, store, threads)
-    elif found.needed or found.moved or found.unreviewed:
-        with _locked(directory, say):
-            clear_scratch(directory / SCRATCH)
-            catalogue = Catalogue(directory)
-            found = call_watched(partial(survey, sources, catalogue, recipe, on_error, found))
-            _warn_of_other_settings(found, directory)
-            catalogue.add(found.moved)
-            builder = Builder(directory, catalogue, store, recipe, threads, say)
-            builder.remove_misread(sources, found)
-            builder.build(sources, found)
-    elif (directory / SCRATCH).exists():
-        # It is a killed run's, unless another process holds the lock and is at work in it.
-        with suppress(OSError), FileLock(directory / _LOCK, timeout=0):
-            clear_scratch(directory / SCRATCH)
+        _use_as_it_is(found, max(num_workers or default_threads(), 1))
+    else:
+        _bring_up_to_date(found, num_workers, say)
 
     if errors := [found.errors[source] for source in sources if source in found.errors]:
         if on_error == "raise" or not found.ready:
@@ -82,67 +84,61 @@ def build_cache(
         listed = examples([message_of(error) for error in errors], between=" ")
         warnings.warn(Message.joined(" ", [start, listed]), stacklevel=3)
     ready = found.ready
-    proxies = {path: directory / ready[key].proxy for path, key in keys.items() if key in ready}
+    proxies = {video: directory / ready[n].proxy for video, n in names.items() if n in ready}
     cached = [
         Clip(proxy, clip.start_s, clip.end_s, clip.label, clip.meta)
         for clip in clips
-        if (proxy := proxies.get(clip.path))
+        if (proxy := proxies.get(video_of(clip)))
     ]
     _write_manifest(cached, classes, directory / manifest)
     return cached
 
 
-def _use_as_it_is(
-    sources: Mapping[str, Clip], found: Survey, directory: Path, store: IndexStore, threads: int
-) -> None:
+def _bring_up_to_date(found: Survey, num_workers: int | None, say: Callable[[str], None]) -> None:
+    catalogue, directory = found.catalogue, found.catalogue.directory
+    claims = Claims(directory / WORK / "claims")
+    if found.needed or found.moved or found.unreviewed or (found.unreached and has_fellow_ranks()):
+        _require_apart(found.sources, directory)
+        directory.mkdir(parents=True, exist_ok=True)
+        clear_scratch(directory / SCRATCH, claims.is_any_held)
+        with claims:
+            try:
+                cores, store = Cores(claims, num_workers), IndexStore(default_directory())
+                prepare(found, claims, store, cores.count, say)
+                Sharing(found, claims, cores, store, say).run()
+            except OSError as error:
+                raise _explained(error, directory) from error.__cause__
+            with suppress(OSError), claims.turn(TURN):  # If this fails, the journals still serve.
+                catalogue.write()
+    elif catalogue.has_journals():  # They may be a killed run's.
+        with claims, suppress(OSError):
+            if claims.take(TURN):
+                catalogue.write()
+    clear_scratch(directory / SCRATCH, claims.is_any_held)
+
+
+def _explained(error: OSError, directory: Path) -> OSError:
+    if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return error
+    advice = "The finished proxies are kept: make room, and run this again to go on."
+    return OSError(error.errno, f"{error.strerror} in {directory}. {advice}")
+
+
+def _use_as_it_is(found: Survey, threads: int) -> None:
     """A cache that cannot be written gives the proxies that are right, and errors for the rest."""
     if found.unreviewed:
-        review(sources, found, store, threads)
-    reason = f"has no proxy that is up to date, and {directory} is read-only."
-    found.errors |= {source: ClipError(sources[source], reason) for source in found.needed}
-
-
-def _absolute(path: Path) -> str:
-    """Links are kept, as they carry the names that annotations use, unless ".." follows one."""
-    if ".." in path.parts:
-        return os.path.join(real_path(path.parent), path.name)
-    return os.path.abspath(path)
+        review(found, IndexStore(default_directory()), threads)
+    reason = f"has no proxy that is up to date, and {found.catalogue.directory} is read-only."
+    found.errors |= {source: ClipError(found.sources[source], reason) for source in found.needed}
 
 
 def _require_apart(sources: Mapping[str, Clip], directory: Path) -> None:
-    if directory.exists() and not directory.is_dir():
-        raise NotADirectoryError(f"{directory} is a file. Give a folder for the proxies.")
-    named = _absolute(directory)
-    for source, clip in sources.items():
-        if Path(source).is_relative_to(named) or is_inside(source, directory):
+    named = absolute(directory)
+    for path in (clip.path for clip in sources.values() if isinstance(clip.path, Path)):
+        if Path(absolute(path)).is_relative_to(named) or is_inside(path, directory):
             raise ValueError(
-                f"{clip.path} lies inside {directory}. Cache to a folder that holds no source."
+                f"{path} lies inside {directory}. Cache to a folder that holds no source."
             )
-
-
-@contextmanager
-def _locked(directory: Path, say: Callable[[str], None]) -> Iterator[None]:
-    """The system frees the lock of a process that is killed."""
-    directory.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(directory / _LOCK)
-    try:
-        lock.acquire(timeout=1)
-    except Timeout:
-        say(f"Waiting for another process that is making proxies in {directory}.")
-        lock.acquire(poll_interval=0.2)
-    try:
-        yield
-    finally:
-        lock.release()
-
-
-def _warn_of_other_settings(found: Survey, directory: Path) -> None:
-    if old := found.other_settings:
-        start = f"Replacing the proxies of {counted(len(old), 'video')} in {directory},"
-        end = ". To keep both, cache to another folder."
-        warnings.warn(
-            Message.joined("", [start, " which were ", old[0].made_with, end]), stacklevel=4
-        )
 
 
 def _write_manifest(clips: Sequence[Clip], classes: Classes, path: Path) -> None:

@@ -6,56 +6,29 @@ or a source holds. A line that a kill or a full disk cut short is passed over, a
 kind of line that is not known, so that more can be added within this format.
 """
 
-import hashlib
 import json
 import os
+import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
-from gpuload._common import checks
-from gpuload._common.atomic import write_atomically
 from gpuload._common.messages import Message
 from gpuload.proxy.faults import reader_version
-from gpuload.sources.files import open_source, version_of
-from gpuload.sources.folders import exists
+from gpuload.proxy.journals import Journals
+from gpuload.proxy.names import common_folder, may_exist, mirrored
+from gpuload.proxy.stamps import Stamp
 
-FORMAT_VERSION = 1
-NAME = "proxies.jsonl"
-
-_FORMAT = "gpuload-proxies"
-_END_BYTES = 1 << 16
-
-
-class Stamp(NamedTuple):
-    """What tells that a source has changed, without reading all of it."""
-
-    size: int
-    modified_ns: int
-    changed_ns: int
-    ends: str
-    """A digest of its first and last bytes."""
-
-    @classmethod
-    def of(cls, path: Path, known: "Stamp | None" = None) -> "Stamp":
-        version = version_of(path)
-        if known and known[:3] == version:
-            return known
-        with open_source(path) as file:
-            ends = [file.read_at(at, _END_BYTES) for at in (0, max(version.size - _END_BYTES, 0))]
-        return cls(*version, hashlib.sha256(b"".join(ends)).hexdigest()[:32])
-
-    @property
-    def content(self) -> tuple[int, int, str]:
-        """The part that a move, a new owner or ``cp -p`` leaves as it was."""
-        return self.size, self.modified_ns, self.ends
+_LEADS_OUT = re.compile(r"^/|(^|/)\.\.(/|$)")
 
 
 class Record(NamedTuple):
     proxy: str
-    """This path is relative to the cache, and the source's is absolute."""
+    """This path is relative to the cache."""
     source: str
+    """It is as ``source_name`` gives it."""
     stamp: Stamp
     short_side: int
     fps: float
@@ -63,6 +36,10 @@ class Record(NamedTuple):
     """``None`` while the name is only claimed."""
     index_format: int = 1
     """That of the index which the proxy was made from, or was last found to agree with."""
+
+    @property
+    def settings(self) -> tuple[int, float]:
+        return self.short_side, self.fps
 
     @property
     def made_with(self) -> Message:
@@ -87,88 +64,105 @@ class Failure(NamedTuple):
 
     def holds_for(self, wanted: Record) -> bool:
         """The whole stamp counts, as a good copy put back with ``cp -p`` differs in no more."""
+        if not wanted.stamp.ends:
+            wanted = wanted._replace(stamp=wanted.stamp._replace(ends=self.stamp.ends))
         return self == self.of(wanted, self.reason)
 
 
 def _from_line(line: bytes) -> Record | Failure:
     fields: dict[str, Any] = json.loads(line)
-    fields["stamp"] = Stamp(*(fields["stamp"][name] for name in Stamp._fields))
+    stamp = fields["stamp"]
+    pictures = tuple(stamp["pictures"]) if "pictures" in stamp else ()
+    fields["stamp"] = Stamp._make([*(stamp[name] for name in Stamp._fields[:-1]), pictures])
+    if _LEADS_OUT.search(fields.get("proxy", "")):
+        raise ValueError("A cache may have come from anyone.")
     kind = Record if "proxy" in fields else Failure
     return kind(**{name: fields[name] for name in kind._fields if name in fields})
 
 
-def _to_line(entry: Record | Failure) -> str:
-    return json.dumps(entry._asdict() | {"stamp": entry.stamp._asdict()})
+def _to_line(entry: Record | Failure) -> bytes:
+    stamp = {name: value for name, value in entry.stamp._asdict().items() if value != ()}
+    return json.dumps(entry._asdict() | {"stamp": stamp}).encode()
 
 
 class Catalogue:
-    """Add to it only with the cache's lock held, and from one thread."""
+    """Any thread may ``note`` an entry. The rest is for one thread."""
 
     def __init__(self, directory: Path) -> None:
-        self._directory = directory
-        self._path = directory / NAME
+        self.directory = directory
+        self._journals = Journals(directory)
         self.by_source: dict[str, Record] = {}
         self.failures: dict[str, Failure] = {}
         self._by_proxy: dict[str, Record] = {}
-        self._by_content: dict[tuple[object, ...], Record] = {}
-        self.exists = self._path.is_file()
-        if self.exists:
-            head, *lines = self._path.read_bytes().splitlines() or [b""]
-            self._check(head)
-            for line in lines:
-                with suppress(ValueError, TypeError, KeyError):
-                    self._remember(_from_line(line))
+        self._by_file_name: dict[str, dict[object, Record]] = {}
+        self.refresh()
+
+    def refresh(self) -> bool:
+        """Take in what any process has added, and return whether there was anything."""
+        is_anew, lines = self._journals.read_on()
+        if is_anew:
+            self.by_source, self.failures, self._by_proxy, self._by_file_name = {}, {}, {}, {}
+        for line in filter(None, lines):
+            with suppress(ValueError, TypeError, KeyError):
+                self._remember(_from_line(line))
+        return is_anew or bool(lines)
+
+    def note(self, entry: Record | Failure) -> None:
+        """Add to this process's journal, where every process finds it when it refreshes."""
+        self._journals.append(_to_line(entry))
+
+    def has_journals(self) -> bool:
+        return self._journals.exist()
+
+    def write(self, records: Iterable[Record] = ()) -> None:
+        """Add the journals, and these, to the catalogue's own file. The caller has the turn."""
+        self._journals.merge(map(_to_line, records))
+
+    def may_know(self, source: str) -> bool:
+        """Whether there is any stamp to compare this source's with."""
+        return source in self.failures or os.path.basename(source) in self._by_file_name
 
     def moved(self, source: str, stamp: Stamp) -> Record | None:
         """Return the record of this very file from when it lay elsewhere."""
-        record = self._by_content.get((os.path.basename(source), *stamp.content))
+        record = self._by_file_name.get(os.path.basename(source), {}).get(stamp.content)
         return record if record and self.by_source.get(record.source) == record else None
 
     def is_whole(self, record: Record) -> bool:
-        with suppress(OSError):
-            return (self._directory / record.proxy).stat().st_size == record.proxy_bytes
+        if record.proxy_bytes is not None:
+            with suppress(OSError):
+                return os.stat(f"{self.directory}/{record.proxy}").st_size == record.proxy_bytes
         return False
 
     def new_names(self, sources: Collection[str], beside: Collection[str]) -> dict[str, str]:
         """Mirror the sources' folders, from the one that holds them, those ``beside`` them in
         their set, and the cache's other sources.
         """
-        root = _common_folder([*beside, *filter(exists, self.by_source)])
-        taken, names = set(self._by_proxy), {}
+        others = (source for source in self.by_source if source not in beside)
+        root = common_folder([*beside, *filter(may_exist, others)])
+        files, names, tried = set(self._by_proxy), {}, Counter[str]()
+        folders = {folder for name in files for folder in _folders_of(name)}
         for source in sources:
-            name = first = _mirrored(source, root)
-            number = 1
-            while name.casefold() in taken:
-                number += 1
-                name = f"{number}/{first}"
-            if os.path.lexists(self._directory / name):
+            name = first = mirrored(source, root)
+            while (key := name.casefold()) in files or key in folders or files & _folders_of(key):
+                tried[first] += 1
+                name = f"{tried[first] + 1}/{first}"
+            if os.path.lexists(self.directory / name):
                 raise FileExistsError(
-                    f"{self._directory / name} is not a proxy of this cache, and would be "
+                    f"{self.directory / name} is not a proxy of this cache, and would be "
                     "overwritten. Move it away, or cache to another folder."
                 )
-            taken.add(name.casefold())
+            files.add(key)
+            folders |= _folders_of(key)
             names[source] = name
         return names
 
     def namesakes(self, sources: Iterable[str], beside: Collection[str]) -> Iterator[Record]:
         """Yield other videos' proxies that are named as these would be in a cache of their own."""
-        root = _common_folder(beside)
+        root = common_folder(beside)
         for source in sources:
-            record = self._by_proxy.get(_mirrored(source, root).casefold())
+            record = self._by_proxy.get(mirrored(source, root).casefold())
             if record and record.source != source:
                 yield record
-
-    def add(self, entries: Collection[Record | Failure]) -> None:
-        if not self.exists:
-            head = {"format": _FORMAT, "format_version": FORMAT_VERSION}
-            write_atomically(self._path, json.dumps(head).encode())
-            self.exists = True
-        with self._path.open("a") as file:  # Each starts its own line, after one that is torn too.
-            file.writelines("\n" + _to_line(entry) for entry in entries)
-            file.flush()
-            os.fsync(file.fileno())  # Or a power cut could leave proxies that have no record.
-        for entry in entries:
-            self._remember(entry)
 
     def _remember(self, entry: Record | Failure) -> None:
         if isinstance(entry, Failure):
@@ -177,31 +171,17 @@ class Catalogue:
             self._remember_proxy(entry)
 
     def _remember_proxy(self, record: Record) -> None:
-        if record.proxy_bytes is not None:
-            self.failures.pop(record.source, None)
         earlier = self._by_proxy.get(record.proxy.casefold())
         if earlier and self.by_source.get(earlier.source) == earlier:
             del self.by_source[earlier.source]
         self._by_proxy[record.proxy.casefold()] = self.by_source[record.source] = record
-        self._by_content[os.path.basename(record.source), *record.stamp.content] = record
-
-    def _check(self, line: bytes) -> None:
-        version = None
-        with suppress(ValueError, TypeError, KeyError):
-            head = json.loads(line)
-            version = int(head["format_version"]) if head["format"] == _FORMAT else None
-        if version is None:
-            raise ValueError(f"{self._path} is not a cache's record. Cache to another folder.")
-        checks.not_newer(self._path, version, FORMAT_VERSION)
+        if record.proxy_bytes is not None:
+            self.failures.pop(record.source, None)
+        if record.stamp.ends:
+            namesakes = self._by_file_name.setdefault(os.path.basename(record.source), {})
+            namesakes[record.stamp.content] = record
 
 
-def _common_folder(sources: Iterable[str]) -> str:
-    try:
-        return os.path.commonpath(list({os.path.dirname(source) for source in sources}))
-    except ValueError:  # They lie on several drives.
-        return ""
-
-
-def _mirrored(source: str, root: str) -> str:
-    name = os.path.splitdrive(source[len(root) :])[1].replace(os.sep, "/").lstrip("/")
-    return name if name.lower().endswith(".mp4") else f"{name}.mp4"
+def _folders_of(name: str) -> set[str]:
+    """In a bucket or an archive, one name may be both a file's and a folder's. Here it cannot."""
+    return set(map(str, PurePosixPath(name).parents))

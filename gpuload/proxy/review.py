@@ -1,20 +1,17 @@
 """Finding the proxies that an earlier gpuload made from a misreading of their sources."""
 
 import warnings
-from collections.abc import Mapping
-from pathlib import Path
 from typing import NamedTuple
 
 from gpuload._common.messages import Message
 from gpuload._common.wording import counted, examples
-from gpuload.clips import Clip
+from gpuload.clips.clip import video_of
 from gpuload.clips.errors import ClipError, as_clip_error, message_of
 from gpuload.index import storage
 from gpuload.index.store import IndexStore
 from gpuload.proxy.catalogue import Record
 from gpuload.proxy.faults import is_the_files_fault
 from gpuload.proxy.survey import Survey
-from gpuload.sources.locations import Video
 
 
 class Review(NamedTuple):
@@ -24,13 +21,15 @@ class Review(NamedTuple):
     wrong: list[Record]
 
 
-def review(sources: Mapping[str, Clip], found: Survey, store: IndexStore, threads: int) -> Review:
+def review(found: Survey, store: IndexStore, threads: int) -> Review:
     """Index the sources of ``found.unreviewed``, and move the misread ones to ``found.needed``."""
     result, unread = Review([], []), []
-    with store.get_many([Video(Path(name)) for name in found.unreviewed], threads) as waits:
-        for source, wait in zip(found.unreviewed, waits, strict=True):
+    clips = {source: found.sources[source] for source in sorted(found.unreviewed)}
+    found.unreviewed.clear()
+    with store.get_many([video_of(clip) for clip in clips.values()], threads) as waits:
+        for (source, clip), wait in zip(clips.items(), waits, strict=True):
             try:
-                with as_clip_error(sources[source]):
+                with as_clip_error(clip):
                     index = wait()
                 is_wrong = index.misread_by_format_1 or index.damage is not None
             except ClipError as error:

@@ -78,7 +78,7 @@ def test_the_users_own_files_are_never_cleared(tmp_path):
     (link := tmp_path / from_the_first_release()).symlink_to("a.partial")
     write_atomically(tmp_path / "a", b"")
     partials.clear_partials_of(tmp_path / "a")
-    partials.clear_scratch(tmp_path)
+    partials.clear_scratch(tmp_path, lambda: False)
     assert set(os.listdir(tmp_path)) == kept | {"a", link.name}
 
 

@@ -69,14 +69,14 @@ def test_a_bad_source_is_reported_every_time_and_opened_once(ruined, opened, nam
     assert Path("cache/proxies.jsonl").read_bytes() == catalogue
 
 
-def test_a_rank_that_waited_for_the_lock_does_not_try_it_again(ruined, opened, monkeypatch):
-    def overtaken(*arguments, locked=caching._locked):
-        monkeypatch.setattr(caching, "_locked", locked)
+def test_a_process_that_was_overtaken_does_not_try_it_again(ruined, opened, monkeypatch):
+    def overtaken(*arguments, prepare=caching.prepare):
+        monkeypatch.setattr(caching, "prepare", prepare)
         skipping(ruined)
         opened.clear()
-        return locked(*arguments)
+        prepare(*arguments)
 
-    monkeypatch.setattr(caching, "_locked", overtaken)
+    monkeypatch.setattr(caching, "prepare", overtaken)
     assert "ruined.mp4" in skipping(ruined)
     assert opened == []
 

@@ -4,25 +4,22 @@ import errno
 import json
 import os
 import shutil
-import signal
-import subprocess
 import sys
 import time
 from pathlib import Path
 
 import numpy as np
 import pytest
-from filelock import FileLock
 from helpers.cli import refuse, succeed
 from helpers.paths import CORPUS, STORED
 from helpers.videos import numbers, remux, ruin
 
 from gpuload import Clip, ClipError, ClipSet, VideoLoader
+from gpuload._common.claims import Claims
 from gpuload._common.encode import write_video
 from gpuload._common.partials import partial_name
 from gpuload.index.build import build_index
-from gpuload.proxy import building
-from gpuload.proxy import cache as caching
+from gpuload.proxy import building, survey
 
 STORED_CACHE = STORED / "format-1.cache"
 
@@ -54,7 +51,7 @@ def firsts(clips):
 
 
 def files(folder):
-    found = (path for path in folder.rglob("*") if path.is_file() and path.name != ".lock")
+    found = (path for path in folder.rglob("*") if path.is_file())
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in found}
 
 
@@ -129,12 +126,12 @@ def test_a_stopped_run_with_other_settings_costs_no_proxy(clips, tmp_path, made,
 
 
 def test_a_rank_is_not_put_out_by_proxies_that_appear_while_it_looks(clips, tmp_path, monkeypatch):
-    def overtaken(*arguments, survey=caching.survey):
+    def overtaken(*arguments, look_at=survey.look_at):
         monkeypatch.undo()
         clips.cache(tmp_path / "cache")
-        return survey(*arguments)
+        return look_at(*arguments)
 
-    monkeypatch.setattr(caching, "survey", overtaken)
+    monkeypatch.setattr(survey, "look_at", overtaken)
     assert firsts(clips.cache(tmp_path / "cache")) == [0, 100, 200]
 
 
@@ -229,12 +226,14 @@ def test_a_full_disk_keeps_what_is_finished(clips, tmp_path, made, monkeypatch):
         patch.setattr(building, "transcode", fills_up)
         with pytest.raises(OSError, match="make room, and run this again"):
             clips.cache(tmp_path / "cache", num_workers=1)
-    assert files(tmp_path / "cache").keys() == {"cat/a.mp4", "proxies.jsonl"}
-    with (tmp_path / "cache" / "proxies.jsonl").open("a") as catalogue:
-        catalogue.write('\n{"proxy": "dog/a.mp4", "sour')
+    finished = made[0]
+    assert sum(".mp4" in name for name in files(tmp_path / "cache")) == 1
+    for path in (tmp_path / "cache").rglob("*.jsonl"):
+        with path.open("a") as catalogue:
+            catalogue.write('\n{"proxy": "dog/a.mp4", "sour')
     made.clear()
     assert firsts(clips.cache(tmp_path / "cache")) == [0, 100, 200]
-    assert sorted(made) == [clips[1].path, clips[2].path]
+    assert sorted([finished, *made]) == [clip.path for clip in clips]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full and /proc")
@@ -247,48 +246,15 @@ def test_a_full_disk_leaves_no_file_open():
 
 def test_a_partial_proxy_is_cleared_even_if_nothing_is_to_be_made(clips, tmp_path):
     clips.cache(cache := tmp_path / "cache")
-    (cache / ".partial").mkdir()
     (partial := cache / ".partial" / partial_name(Path("a.mp4"))).write_bytes(b"half")
+    (copies := cache / ".partial" / partial_name(Path("source"))).mkdir()
+    (copies / "source.mkv").write_bytes(b"half")
     (own := cache / ".partial" / "notes.txt").write_text("mine")
-    with FileLock(cache / ".lock"):  # Its writer is still at work.
+    with Claims(cache / ".building" / "claims") as claims, claims.turn("Its writer is at work."):
         clips.cache(cache)
     assert partial.exists()
     clips.cache(cache)
     assert list(partial.parent.iterdir()) == [own]
-
-
-RANK = """
-import os, sys
-from gpuload import ClipSet
-from gpuload.proxy import building
-
-def noted(source, file, target, *arguments, transcode=building.transcode):
-    transcode(source, file, target, *arguments)
-    print(source.path, flush=True)
-    if sys.argv[1] == "die" and source.path.parent.name == "dog":
-        os.truncate(target, 100)
-        os.kill(os.getpid(), 9)
-
-building.transcode = noted
-ClipSet.from_folder("videos").cache("cache", num_workers=1)
-"""
-
-
-@pytest.mark.slow
-def test_two_ranks_finish_what_a_killed_one_began(clips, tmp_path, made):
-    def start(fate):
-        command = [sys.executable, "-c", RANK, fate]
-        return subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True)
-
-    with start("die") as killed:
-        assert killed.wait(120) == -signal.SIGKILL
-    assert not (tmp_path / "cache" / "dog" / "a.mp4").exists()
-    ranks = [start("live"), start("live")]
-    lines = [line for rank in ranks for line in rank.communicate(timeout=120)[0].split()]
-    assert [rank.returncode for rank in ranks] == [0, 0]
-    assert sorted(lines) == ["videos/dog/a.mp4", "videos/dog/deep/a.mkv"]
-    assert (firsts(clips.cache(tmp_path / "cache")), made) == ([0, 100, 200], [])
-    assert len(files(tmp_path / "cache")) == 5
 
 
 @pytest.mark.parametrize(

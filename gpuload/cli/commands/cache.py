@@ -10,17 +10,20 @@ from gpuload.cli.flags import ABOVE_ZERO
 from gpuload.cli.loading import loading_options
 from gpuload.cli.source import Source, source_options
 from gpuload.cli.terminal import echo
-from gpuload.proxy import Recipe, build_cache
+from gpuload.proxy import Recipe, build_cache, cache_folder
 from gpuload.sources import folders
+from gpuload.sources.files import version_of
+from gpuload.sources.locations import Url
 
 
 @click.command(
     "cache",
     epilog="\b\nExamples:\n  gpuload cache videos proxies\n"
-    "  gpuload cache EPIC_100_train.csv proxies --root EPIC-KITCHENS --fps 15",
+    "  gpuload cache EPIC_100_train.csv proxies --root EPIC-KITCHENS --fps 15\n"
+    "  gpuload cache s3://bucket/videos proxies",
 )
 @source_options()
-@click.argument("directory", type=click.Path(file_okay=False, path_type=Path))
+@click.argument("directory", type=cache_folder)
 @click.option("--short-side", type=click.IntRange(2), default=256, help="Of a proxy, in pixels.")
 @click.option("--fps", type=ABOVE_ZERO, default=8.0, help="Frames to keep a second.")
 @click.option("--manifest", metavar="NAME", help="Its file name. The default follows SOURCE's.")
@@ -37,6 +40,7 @@ def command(
 
     It writes a manifest of the clips there too, which ClipSet.from_file() and the other commands
     read. Run it again to go on after a stop, or when videos have been added or changed.
+    Several of these at once, on any machines that see DIRECTORY, share the work.
     """
     if folders.is_folder(source.path) and folders.is_inside(directory, source.path):
         raise ValueError(
@@ -44,7 +48,10 @@ def command(
             "and their folder for a class. Cache to a folder outside it."
         )
     if not manifest:
-        stem = Path(folders.real_path(source.path)).stem or "clips"
+        place = (
+            source.path if isinstance(source.path, Url) else Path(folders.real_path(source.path))
+        )
+        stem = place.stem or "clips"
         manifest = f"{stem}-{source.subset}.json" if source.subset else f"{stem}.json"
     recipe = Recipe(short_side, fps)
     clips = source.read()
@@ -52,7 +59,7 @@ def command(
         clips, clips.classes, directory, recipe, manifest=manifest, say=echo, **loading
     )
     proxies = {clip.path for clip in cached}
-    size = in_bytes(sum(path.stat().st_size for path in proxies))
+    size = in_bytes(sum(version_of(path).size for path in proxies))
     echo(
         f"{directory / manifest} lists {counted(len(cached), 'clip')} of "
         f"{counted(len(proxies), 'video')}, whose proxies take {size}."
