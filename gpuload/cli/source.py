@@ -32,6 +32,8 @@ class Source:
     allow_urls: bool
     label: str | None
     video: str | None
+    frame_rate: float | None
+    rgb_frames: bool
 
     @property
     def is_shards(self) -> bool:
@@ -54,16 +56,23 @@ class Source:
         given["format"] = None if self.format == _SHARDS else self.format
         if self.images and (self.is_shards or not is_folder(self.path)):
             raise ValueError(f"--images is for folders. {self.path} is not one.")
+        if self.rgb_frames:
+            if not (self.is_annotation_file and (self.format or "epic").startswith("epic")):
+                raise ValueError(f"--rgb-frames is for EPIC-Kitchens' tables, not {self.path}.")
+            given["format"] = "epic_rgb_frames"
+        either: dict[str, Any] = {"classes": classes, "frame_rate": self.frame_rate}
         if self.is_annotation_file:
-            clips = ClipSet.from_file(self.path, classes=classes, missing=self.missing, **given)
+            clips = ClipSet.from_file(self.path, missing=self.missing, **either, **given)
         elif names := [name for name, value in given.items() if value]:
             raise ValueError(f"{flag(names[0])} is for annotation files. {self.path} is not one.")
+        elif self.frame_rate is not None and (self.is_shards or not is_folder(self.path)):
+            raise ValueError(f"--frame-rate is for folders of pictures. {self.path} is not one.")
         elif self.is_shards:
             clips = ClipSet.from_webdataset(
                 self.path, self.label, video=self.video, classes=classes
             )
         elif is_folder(self.path):
-            clips = ClipSet.from_folder(self.path, self.images, classes=classes)
+            clips = ClipSet.from_folder(self.path, self.images, **either)
         else:
             clips = ClipSet([self.path])
         if not clips:
@@ -102,6 +111,15 @@ def source_options(*, missing: str | None = None) -> Decorator:
         click.option("--images", is_flag=True, help="Count a folder's still pictures too."),
         click.option("--label", metavar="FIELD", help="The field of shards that has the class."),
         click.option("--video", metavar="FIELD", help="Their field to load, if there are several."),
+        click.option(
+            "--frame-rate",
+            type=float,
+            metavar="FPS",
+            help="Each video is a folder of pictures, at this rate.",
+        ),
+        click.option(
+            "--rgb-frames", is_flag=True, help="Read EPIC-Kitchens' JPEGs, not its videos."
+        ),
     ]
     if missing is None:
         choices, text = click.Choice(["raise", "skip"]), "What to do about videos that are absent."

@@ -2,11 +2,13 @@
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from gpuload._common.messages import Message
 from gpuload._common.workers import Workers
-from gpuload.clips.clip import Clip
+from gpuload.clips.clip import Clip, checked_frame_rate
+from gpuload.clips.picture_folders import is_numbered_picture, picture_folders
 from gpuload.clips.suffixes import MEDIA_SUFFIXES, VIDEO_SUFFIXES
 from gpuload.labels.classes import Classes, Names, count, ordered, plain_name
 from gpuload.labels.heads import by_head, describe_heads
@@ -18,15 +20,26 @@ from gpuload.sources.remote import REQUESTS_IN_FLIGHT
 _SUBSET = re.compile(r"(train(ing)?|val(id(ation)?)?|test(ing)?|dev|eval)(_?set)?", re.IGNORECASE)
 
 
-def read_folder(root: Location, images: bool, given: Classes) -> tuple[list[Clip], Classes]:
+def read_folder(
+    root: Location, images: bool, given: Classes, frame_rate: float | None = None
+) -> tuple[list[Clip], Classes]:
     """Return one clip for each video under ``root``, and the class names by id."""
     if not is_folder(root):
         error = NotADirectoryError if exists(root) else FileNotFoundError
         raise error(f"{root} is not a folder. Give the folder that holds the class folders.")
     suffixes = MEDIA_SUFFIXES if images else VIDEO_SUFFIXES
     listed = entries(root)
-    loose = [root / entry.name for entry in listed if _is_video(entry, suffixes)]
-    videos = _videos_by_class(root, [entry.name for entry in listed if is_folder(entry)], suffixes)
+    names = [entry.name for entry in listed if is_folder(entry)]
+    if frame_rate is None:
+        loose = [root / entry.name for entry in listed if _is_video(entry, suffixes)]
+        videos = _videos_by_class(root, names, partial(_videos_under, suffixes=suffixes))
+    else:
+        frame_rate = checked_frame_rate(frame_rate)
+        if images:
+            template = "With {@frame_rate}, pictures are frames. Leave out {images=True}."
+            raise ValueError(Message(template))
+        videos = _videos_by_class(root, names, picture_folders)
+        loose = _unlabelled_pictures(root, listed, videos)
     first = next((paths[0] for paths in videos.values() if paths), None)
     if first and loose:
         raise ValueError(
@@ -34,10 +47,12 @@ def read_folder(root: Location, images: bool, given: Classes) -> tuple[list[Clip
             "Move every video into a class folder, or none."
         )
     if loose:
-        return [Clip(path) for path in loose], given
+        return [Clip(path, frame_rate=frame_rate) for path in loose], given
     if not first:
         hint = "" if images else Message(" For still pictures, pass {images=True}.")
         cause = f"{root} holds no videos. Looked for {', '.join(suffixes)}."
+        if not images and next(picture_folders(root, []), None):
+            hint = Message("{hint} For folders of frames, pass {frame_rate=}.", hint=hint)
         raise ValueError(Message.joined("", [cause, hint]))
     used = [name for name, paths in videos.items() if paths]
     if not given and all(map(_SUBSET.fullmatch, used)):
@@ -56,17 +71,21 @@ def read_folder(root: Location, images: bool, given: Classes) -> tuple[list[Clip
         ids = {name: _given_id(root / name, given) for name in used}
     else:  # An empty class keeps its id, so that a split that lacks a class agrees with the others.
         ids = _class_ids(list(videos), used)
-    clips = [Clip(path, label=ids[name]) for name, paths in videos.items() for path in paths]
+    clips = [
+        Clip(path, label=ids[name], frame_rate=frame_rate)
+        for name, paths in videos.items()
+        for path in paths
+    ]
     return clips, ordered({None: {n: name for name, n in ids.items()} | given})
 
 
 def _videos_by_class(
-    root: Location, names: list[str], suffixes: tuple[str, ...]
+    root: Location, names: list[str], under: Callable[[Location, list[str]], Iterator[Location]]
 ) -> dict[str, list[Location]]:
     """Remote folders are listed side by side, as each listing mostly waits."""
     parents = [real_path(root)]
     with Workers(REQUESTS_IN_FLIGHT if isinstance(root, Url) else 0) as workers:
-        waits = workers.run_ahead(lambda n: list(_videos_under(root / n, suffixes, parents)), names)
+        waits = workers.run_ahead(lambda n: list(under(root / n, parents)), names)
         return {name: wait() for name, wait in zip(names, waits, strict=True)}
 
 
@@ -74,6 +93,25 @@ def _is_wrapper(videos: dict[str, list[Location]]) -> bool:
     """An archive is mostly made of one folder, in which the class folders lie."""
     (name, paths), *others = videos.items()
     return not others and any(path.parent.name != name for path in paths)
+
+
+def _unlabelled_pictures(
+    root: Location, listed: list[FolderEntry], videos: dict[str, list[Location]]
+) -> list[Location]:
+    """Return the videos that are in no class folder, and take them out of ``videos``."""
+    if picture := next((entry.name for entry in listed if is_numbered_picture(entry.name)), None):
+        if inner := next((paths[0] for paths in videos.values() if paths), None):
+            raise ValueError(
+                f"{root} holds numbered pictures such as {picture}, and so does {inner}. Move its "
+                "own away, or give it to a Clip if it is one video."
+            )
+        return [root]
+    if not any(videos.values()):
+        raise ValueError(
+            f"{root} holds no folders of numbered pictures, such as class/video/00001.jpg. "
+            "Archives in it are not looked into: name them in a list of clips."
+        )
+    return [videos.pop(name)[0] for name, own in list(videos.items()) if own == [root / name]]
 
 
 def _class_ids(names: list[str], used: list[str]) -> dict[str, int]:
@@ -107,7 +145,7 @@ def _is_video(entry: FolderEntry, suffixes: tuple[str, ...]) -> bool:
 
 
 def _videos_under(
-    folder: Location, suffixes: tuple[str, ...], parents: list[str]
+    folder: Location, parents: list[str], suffixes: tuple[str, ...]
 ) -> Iterator[Location]:
     real = real_path(folder)
     if real in parents:  # This is a link back up the tree.
@@ -116,4 +154,4 @@ def _videos_under(
         if _is_video(entry, suffixes):
             yield folder / entry.name
         elif is_folder(entry):
-            yield from _videos_under(folder / entry.name, suffixes, [*parents, real])
+            yield from _videos_under(folder / entry.name, [*parents, real], suffixes)

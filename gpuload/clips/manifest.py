@@ -5,6 +5,9 @@ start from, relative to the manifest's; ``classes``; and ``clips``, one to a lin
 ``path`` and whichever of ``start_s``, ``end_s``, ``label`` and ``meta`` it has. JSON has no
 tuples, so ``tuples`` is true if the label is one, or lists the heads that are. The root or a path
 may also be a whole URL.
+
+Format 2 adds a clip's ``frame_rate``. It is written only if a clip has one, as a release that reads
+format 1 would drop the rate.
 """
 
 import json
@@ -28,7 +31,7 @@ from gpuload.sources.locations import Url, is_url
 from gpuload.sources.queries import without_credentials
 
 FORMAT = "gpuload-clips"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 BEFORE_CLIPS, AFTER_CLIPS = '"clips": [', "]}\n"
 """The end of the first line, and the last line."""
 
@@ -61,7 +64,8 @@ def _pieces(path: Path, clips: Sequence[Clip], classes: Classes) -> Iterator[byt
             f"Save it as {path.with_suffix('.json').name}."
         )
     root, names = spelled(dict.fromkeys(clip.path for clip in clips), path)
-    head = {"format": FORMAT, "format_version": FORMAT_VERSION, "root": root, "classes": classes}
+    version = FORMAT_VERSION if any(clip.frame_rate for clip in clips) else 1
+    head = {"format": FORMAT, "format_version": version, "root": root, "classes": classes}
     lead, size, unsigned = f"{json.dumps(head)[:-1]}, {BEFORE_CLIPS}\n", 0, 0
     for first in range(0, len(clips) or 1, _CLIPS_A_PIECE):
         lines = []
@@ -112,6 +116,7 @@ def _entry(clip: Clip, name: str) -> dict[str, Any]:
         "path": name,
         "start_s": clip.start_s or None,
         "end_s": clip.end_s,
+        "frame_rate": clip.frame_rate,
         "label": label,
         "tuples": tuples or None,
         "meta": _plain(meta, MAX_DEPTH - 3),

@@ -53,15 +53,23 @@ class ClipSet(Sequence[Clip]):
 
     @classmethod
     def from_folder(
-        cls, root: AnyLocation, images: bool = False, *, classes: GivenClasses | None = None
+        cls,
+        root: AnyLocation,
+        images: bool = False,
+        *,
+        classes: GivenClasses | None = None,
+        frame_rate: float | None = None,
     ) -> ClipSet:
         """Read ``root/class name/video.mp4``, at any depth, one whole-file clip for each video.
 
         Ids follow the sorted folder names, unless all the names are numbers, which are then the
         ids, or ``classes`` gives them. Videos that lie directly in ``root`` give unlabelled clips.
-        With ``images``, still pictures count too.
+        With ``images``, still pictures count too. With a ``frame_rate``, each folder of numbered
+        pictures is a video, and nothing else is.
         """
-        return cls._of(*read_folder(place_to_read("root", root), images, checked(classes)))
+        return cls._of(
+            *read_folder(place_to_read("root", root), images, checked(classes), frame_rate)
+        )
 
     @classmethod
     def from_file(
@@ -76,6 +84,7 @@ class ClipSet(Sequence[Clip]):
         missing: Missing = "raise",
         encoding: str | None = None,
         allow_urls: bool = False,
+        frame_rate: float | None = None,
     ) -> ClipSet:
         """Read a dataset's annotation file, a table or list of your own, or what ``save`` wrote.
 
@@ -85,7 +94,8 @@ class ClipSet(Sequence[Clip]):
             format: Overrides the guess: ``"manifest"``, ``"epic100"``, ``"epic55"``,
                 ``"kinetics"``, ``"ucf101"``, ``"hmdb51"``, ``"ssv2"``, ``"charades"``,
                 ``"charades_multilabel"``, ``"activitynet"``, ``"videofolder"``, ``"dali"``,
-                ``"path_label"`` or ``"table"``.
+                ``"path_label"``, ``"table"``, ``"epic_rgb_frames"``, ``"rawframes"``,
+                ``"rawframes_offset"`` or ``"rawframes_multilabel"``.
             subset: Such as ``"train"``. Needed if the file mixes several.
             columns: Which of a table's columns are the ``"path"``, ``"start"``, ``"end"`` or
                 ``"duration"``, ``"label"`` and ``"subset"``. ``None`` means that there is none,
@@ -96,9 +106,10 @@ class ClipSet(Sequence[Clip]):
             encoding: Overrides the guess, as in ``"cp1250"``. The guess is one of UTF-8, UTF-16,
                 UTF-32, Windows-1252, Windows-1251, Shift-JIS and GBK.
             allow_urls: Take any URL that the file names. Otherwise a URL must lie under ``root``.
+            frame_rate: Each video is a folder or archive of numbered pictures, at this rate.
         """
         options = (root, format, subset, columns, classes, missing, encoding)
-        return cls._of(*read_file(path, *options, allow_urls=allow_urls))
+        return cls._of(*read_file(path, *options, allow_urls=allow_urls, frame_rate=frame_rate))
 
     @classmethod
     def from_epic(
@@ -108,13 +119,16 @@ class ClipSet(Sequence[Clip]):
         root: AnyLocation | None = None,
         classes: GivenClasses | None = None,
         missing: Missing = "raise",
+        rgb_frames: bool = False,
     ) -> ClipSet:
         """Read EPIC-Kitchens 100 or 55, with these options as in :meth:`from_file`.
 
         Labels are ``{"verb": id, "noun": id}``, or ``None`` in a test file. The other columns are
-        in each clip's ``meta``.
+        in each clip's ``meta``. With ``rgb_frames``, the clips are in the dataset's JPEG frames, as
+        tars or unpacked, and not in its videos.
         """
-        return cls._of(*read_file(csv, root, "epic100", classes=classes, missing=missing))
+        format = "epic_rgb_frames" if rgb_frames else "epic100"
+        return cls._of(*read_file(csv, root, format, classes=classes, missing=missing))
 
     @classmethod
     def from_webdataset(

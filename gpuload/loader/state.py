@@ -48,6 +48,8 @@ def identify(options: Mapping[str, Any], clips: Sequence[Clip]) -> Identity:
         "spans": digest([spans.tobytes()]),
         "labels": digest([labels.encode()]),
     }
+    if any(clip.frame_rate for clip in clips):  # Other clips' states stay as they were released.
+        summary["frame rates"] = digest([repr([clip.frame_rate for clip in clips]).encode()])
     return Identity(plain_options(options), summary)
 
 
@@ -151,7 +153,9 @@ def load(saved: Mapping[str, Any], identity: Identity) -> tuple[int, int, Layout
     if (number := saved["clips"].get("number")) != identity.clips["number"]:
         differences.append(f"it had {number} {identity.noun} and has {identity.clips['number']}")
     elif parts := [
-        part for part, value in identity.clips.items() if saved["clips"].get(part) != value
+        part
+        for part in {**identity.clips, **saved["clips"]}
+        if saved["clips"].get(part) != identity.clips.get(part)
     ]:
         differences.append(
             f"the {identity.noun}' {' and '.join(parts)} differ, or are in another order"

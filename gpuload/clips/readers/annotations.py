@@ -25,6 +25,8 @@ class Annotation(NamedTuple):
     subset: str | None = None
     fault: str | None = None
     """Why this annotation of an official file gives no clip. One warning counts all of these."""
+    frame_rate: float | None = None
+    """With a rate of its own, the video is a folder or archive of pictures."""
 
 
 @dataclass(slots=True)
@@ -42,6 +44,8 @@ class Contents:
     """Whether paths and labels are already exactly those of the clips."""
     root: Location | None = None
     """The folder that paths start from, if it is not the user's root."""
+    first_picture: str | None = None
+    """If the dataset comes as tars of frames, each of them starts with this picture."""
 
 
 def span_fault(start_s: float, end_s: float, video_s: float | None) -> str | None:

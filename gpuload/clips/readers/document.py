@@ -35,6 +35,7 @@ class Document:
     """This tells a table's header from its title. By default, any name counts."""
     is_class_file: bool = False
     allow_urls: bool = False
+    frame_rate: float | None = None
 
     @property
     def url_rule(self) -> UrlRule:

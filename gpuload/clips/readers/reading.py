@@ -11,12 +11,13 @@ from gpuload._common.messages import Message, reworded
 from gpuload._common.quoting import brief, without_secrets
 from gpuload._common.wording import counted, examples
 from gpuload.clips.arguments import place_to_read
-from gpuload.clips.clip import Clip, of_same_video, require_one_kind
+from gpuload.clips.clip import Clip, checked_frame_rate, of_same_video, require_one_kind
 from gpuload.clips.readers import formats, roles
 from gpuload.clips.readers.annotations import Annotation, Missing
 from gpuload.clips.readers.document import Document
 from gpuload.clips.readers.doubts import doubts_of_paths
 from gpuload.clips.readers.labelling import make_labels
+from gpuload.clips.readers.pictures import PictureFinder
 from gpuload.clips.readers.places import Locator, describe_place
 from gpuload.clips.readers.remote_videos import has_sure_listing
 from gpuload.clips.readers.videos import VideoFinder
@@ -39,6 +40,7 @@ def read_file(
     encoding: str | None = None,
     *,
     allow_urls: bool = False,
+    frame_rate: float | None = None,
 ) -> tuple[list[Clip], Classes]:
     """Return the clips and their classes. The options are those of ``ClipSet.from_file``."""
     given = checked(classes)
@@ -47,6 +49,7 @@ def read_file(
     path = place_to_read("The annotation file's path", path)
     root = None if root is None else _checked_root(place_to_read("root", root), missing)
     document = Document(path, encoding, root, roles.checked(columns), given, allow_urls=allow_urls)
+    document.frame_rate = None if frame_rate is None else checked_frame_rate(frame_rate)
     path, contents = formats.read(document, format)
     root, rule = contents.root or root or path.parent, document.url_rule
     del document  # Its text may be as large as the clips.
@@ -57,11 +60,13 @@ def read_file(
         if not chosen and not contents.verbatim:
             raise ValueError(f"holds no clips. {examples(faults, between='; ')}".strip())
         labels, classes, notes = make_labels(contents, chosen, given, locator)
-        videos = dict.fromkeys([each.video for each in chosen])
+        videos = dict.fromkeys([a.video for a in chosen if not (frame_rate or a.frame_rate)])
         finder = VideoFinder(
             root, videos, rule, missing, search=contents.search, verbatim=contents.verbatim
         )
-        clips = _clips(chosen, labels, finder, locator)
+        of_pictures = dict.fromkeys([a.video for a in chosen if frame_rate or a.frame_rate])
+        pictures = PictureFinder(root, of_pictures, contents, finder)
+        clips = _clips(chosen, labels, finder, pictures, frame_rate, locator)
         if contents.verbatim:
             require_one_kind(clips)
 
@@ -112,7 +117,12 @@ def _checked_root(root: Location, missing: Missing) -> Location:
 
 
 def _clips(
-    annotations: list[Annotation], labels: list[Any], finder: VideoFinder, locator: Locator
+    annotations: list[Annotation],
+    labels: list[Any],
+    finder: VideoFinder,
+    pictures: PictureFinder,
+    frame_rate: float | None,
+    locator: Locator,
 ) -> list[Clip]:
     clips = []
     firsts: dict[str, Clip] = {}
@@ -123,10 +133,12 @@ def _clips(
                 f"the end, {end_s:.10g} s, is not after the start, {start_s:.10g} s. "
                 "Correct or remove the row."
             )
-        if first := firsts.get(video):
+        rate = annotation.frame_rate or frame_rate
+        if (first := firsts.get(video)) and first.frame_rate == rate:
             clips.append(of_same_video(first, start_s, end_s, label, annotation.meta))
         else:
-            firsts[video] = Clip(finder.find(video), start_s, end_s, label, annotation.meta)
+            place = (pictures if rate else finder).find(video)
+            firsts[video] = Clip(place, start_s, end_s, label, annotation.meta, frame_rate=rate)
             clips.append(firsts[video])
     locator.place = None
     return clips

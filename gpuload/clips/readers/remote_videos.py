@@ -24,6 +24,7 @@ from gpuload.sources.locations import Location, Url
 from gpuload.sources.remote import REQUESTS_IN_FLIGHT
 
 T = TypeVar("T")
+Place = TypeVar("Place", bound=Location)
 
 _MOST_FOLDERS = 4096
 """With more, listing comes near to a request for each video, and is done only where needed."""
@@ -48,13 +49,13 @@ class RemoteVideos:
     def list_folders_of(self, urls: Iterable[Url]) -> None:
         wanted: dict[Url, set[str]] = {}
         for url in urls:
-            if self._may_be_listed(url):
+            if self.may_be_listed(url):
                 wanted.setdefault(url.parent, set()).add(url.name)
         if len(wanted) > _MOST_FOLDERS and self._missing != "skip":
             wanted = {f: own for f, own in wanted.items() if not all(map(_has_suffix, own))}
         if not all(map(has_sure_listing, wanted)) and not self._root_has_a_page():
             wanted = {folder: own for folder, own in wanted.items() if has_sure_listing(folder)}
-        listings = self._each(lambda folder: self._listing(folder, wanted[folder]), wanted)
+        listings = self.each(lambda folder: self._listing(folder, wanted[folder]), wanted)
         self._listings = dict(zip(wanted, listings, strict=True))
 
     def list_tree(self, root: Url) -> None:
@@ -62,7 +63,7 @@ class RemoteVideos:
         paths: list[str] = []
         names = [""]
         for _ in range(SEARCH_DEPTH + 1):
-            levels = self._each(self._level, [root / name for name in names])
+            levels = self.each(self._level, [root / name for name in names])
             if None in levels:
                 return
             inner = []
@@ -91,7 +92,7 @@ class RemoteVideos:
         found = self._tree.get(matching.name_key(usual.name))
         return root / matching.choose(found, video, operator.eq, self._doubles) if found else None
 
-    def _may_be_listed(self, url: Url) -> bool:
+    def may_be_listed(self, url: Url) -> bool:
         """Other web servers are not asked, and a query of a URL's own may say which file it is."""
         if not url.is_web:
             return True
@@ -102,11 +103,11 @@ class RemoteVideos:
 
     def _root_has_a_page(self) -> bool:
         root = self._root
-        return isinstance(root, Url) and bool(self._asking(root, lambda: folders.entries(root)))
+        return isinstance(root, Url) and bool(self.asking(root, lambda: folders.entries(root)))
 
     def _level(self, folder: Url) -> Level | None:
         is_root = folder == self._root / ""
-        return self._asking(folder, lambda: look_into(folder, is_root=is_root), Level([], []))
+        return self.asking(folder, lambda: look_into(folder, is_root=is_root), Level([], []))
 
     def _listing(self, folder: Url, wanted: set[str]) -> Listing | None:
         def files() -> list[str]:
@@ -119,12 +120,12 @@ class RemoteVideos:
                     break
             return names
 
-        names: list[str] | None = self._asking(folder, files, [])
+        names: list[str] | None = self.asking(folder, files, [])
         if names is None or not (has_sure_listing(folder) or any(map(_has_suffix, names))):
             return None  # A page that links to no video may be no listing.
         return matching.by_key(names)
 
-    def _asking(self, folder: Url, ask: Callable[[], T], if_absent: T | None = None) -> T | None:
+    def asking(self, folder: Url, ask: Callable[[], T], if_absent: T | None = None) -> T | None:
         """Return ``None`` if the folder has no listing for us. Failing storage raises."""
         is_sure = has_sure_listing(folder)
         try:
@@ -141,8 +142,9 @@ class RemoteVideos:
                 error.add_note(Message("If it may be read but not listed, pass {missing='keep'}."))
             raise
 
-    def _each(self, function: Callable[[Url], T], places: Collection[Url]) -> list[T]:
-        with Workers(REQUESTS_IN_FLIGHT if len(places) > 1 else 0) as workers:
+    def each(self, function: Callable[[Place], T], places: Collection[Place]) -> list[T]:
+        is_remote = len(places) > 1 and any(isinstance(place, Url) for place in places)
+        with Workers(REQUESTS_IN_FLIGHT if is_remote else 0) as workers:
             return [wait() for wait in workers.run_ahead(function, places)]
 
 

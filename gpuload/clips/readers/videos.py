@@ -38,34 +38,34 @@ class VideoFinder:
         self.remote = RemoteVideos(root, missing, self.doubles)
         self._urls: dict[str, Url] = {}
         try:
-            self._urls = {video: url for video in videos if (url := self._url_of(video))}
+            self._urls = {video: url for video in videos if (url := self.url_of(video))}
         except ValueError:  # find() raises it again, for a caller that knows the row.
             return
-        if search and isinstance(root, Url):
+        if search and videos and isinstance(root, Url):
             self.remote.list_tree(root)
         self.remote.list_folders_of(u for v, u in self._urls.items() if not search or is_url(v))
 
     def find(self, video: str) -> Location:
         """Return the video's place, or where it should have been if it is absent."""
         if video not in self._paths:
-            url = self._urls.get(video) or self._url_of(video)
+            url = self._urls.get(video) or self.url_of(video)
             self._paths[video] = self._look_up_url(video, url) if url else self._look_up(video)
         return self._paths[video]
 
-    def _plain(self, video: str) -> str:
+    def plain(self, video: str) -> str:
         if self._verbatim or is_url(video):
             return video
         video = video.replace("\\", "/")
         return os.path.expanduser(video) if video.startswith("~/") else video
 
-    def _url_of(self, video: str) -> Url | None:
+    def url_of(self, video: str) -> Url | None:
         if isinstance(self._root, Url) or "://" in video:
-            return self._rule.locate(self._plain(video), self._root)
+            return self._rule.locate(self.plain(video), self._root)
         return None
 
     def _look_up_url(self, video: str, url: Url) -> Url:
         if self._search and isinstance(self._root, Url) and not is_url(video):
-            found = self.remote.search(self._root, self._plain(video), url)
+            found = self.remote.search(self._root, self.plain(video), url)
         else:
             found = self.remote.find(url)
         if not found:
@@ -75,7 +75,7 @@ class VideoFinder:
     def _look_up(self, video: str) -> Path:
         is_local = isinstance(self._root, Path)
         folder, name = os.path.split(
-            os.path.join(str(self._root) if is_local else "", self._plain(video))
+            os.path.join(str(self._root) if is_local else "", self.plain(video))
         )
         if self._search and is_local:
             found = self._tree.get(name_key(name), [])

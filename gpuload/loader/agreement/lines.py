@@ -23,7 +23,8 @@ def given_clips(clips: Sequence[Clip]) -> Iterator[str]:
     for number, clip in enumerate(clips):
         end = "end" if clip.end_s is None else f"{clip.end_s} s"
         label = "" if clip.label is None else f" with label {_brief(clip.label)}"
-        yield f"clip {number} is {names[clip.path]} [{clip.start_s} s to {end}]{label}"
+        rate = f" at {clip.frame_rate} fps" if clip.frame_rate else ""
+        yield f"clip {number} is {names[clip.path]}{rate} [{clip.start_s} s to {end}]{label}"
 
 
 def found_clips(extents: Integers) -> Iterator[str]:

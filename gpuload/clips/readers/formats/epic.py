@@ -1,12 +1,14 @@
 """EPIC-Kitchens 100 and 55. The frame columns assume the wrong rate, so timestamps are used."""
 
+import re
 from collections import Counter
 from functools import cache
 
+from gpuload._common.quoting import brief
 from gpuload.clips.readers import roles
 from gpuload.clips.readers.annotations import Annotation, Contents
 from gpuload.clips.readers.document import Document
-from gpuload.clips.readers.places import Place
+from gpuload.clips.readers.places import Locator, Place
 from gpuload.clips.readers.tables import Cells
 from gpuload.clips.readers.values import to_seconds, to_video_name, to_whole
 from gpuload.labels.classes import Names
@@ -14,6 +16,9 @@ from gpuload.labels.classes import Names
 _SPAN = ("video_id", "start_timestamp", "stop_timestamp")
 _LABELS = {"verb": "verb_class", "noun": "noun_class"}
 COLUMNS = (*_SPAN, *_LABELS.values(), "narration_id", "uid", "participant_id")
+_VIDEO_ID = re.compile(r"(P\d+)_(\d{2,3})")
+_FRAME_RATES = {2: 60.0, 3: 50.0}
+_FIRST_PICTURE = "frame_0000000001.jpg"
 
 
 def fits(document: Document) -> bool:
@@ -52,6 +57,30 @@ def read(document: Document) -> Contents:
     names = {head: _class_file(document, head) for head in _LABELS}
     spare = {head: _commonest(annotations, head) for head in _LABELS if not names[head]}
     return Contents(annotations, names, spare, search=True)
+
+
+def read_frames(document: Document) -> Contents:
+    """Read the same clips, but in the JPEGs that the dataset's authors extracted."""
+    if document.frame_rate is not None:
+        raise document.error("EPIC's own frames have fixed rates. Leave out {frame_rate=}.")
+    contents, frames = read(document), cache(_frames)
+    with Locator(document.path) as locator:
+        for number, own in enumerate(contents.annotations):
+            locator.place = own.place
+            video, frame_rate = frames(own.video)
+            contents.annotations[number] = own._replace(video=video, frame_rate=frame_rate)
+    contents.first_picture = _FIRST_PICTURE
+    return contents
+
+
+def _frames(video: str) -> tuple[str, float]:
+    """The videos of EPIC-55 have two digits after the underscore, and the later ones three."""
+    name = video.rpartition("/")[2].removesuffix(".MP4")
+    if not (found := _VIDEO_ID.fullmatch(name)):
+        raise ValueError(
+            f"video_id must be like P01_01 or P01_101 to tell a rate, got {brief(name)}."
+        )
+    return f"{found[1]}/rgb_frames/{name}", _FRAME_RATES[len(found[2])]
 
 
 def _video(video_id: str) -> str:

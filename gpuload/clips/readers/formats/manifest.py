@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from gpuload._common.checks import is_integer, require
-from gpuload.clips.clip import is_time
+from gpuload.clips.clip import checked_frame_rate, is_time
 from gpuload.clips.limits import MAX_DEPTH
 from gpuload.clips.manifest import AFTER_CLIPS, BEFORE_CLIPS, FORMAT, FORMAT_VERSION
 from gpuload.clips.packed_meta import packed
@@ -48,6 +48,8 @@ def read(document: Document) -> Contents:
         if "clips" not in document.json_object:
             raise document.error("is damaged: something follows its end.")
         annotations = _annotations(document, document.json_object["clips"]) or []
+    if document.frame_rate and any(own.frame_rate != document.frame_rate for own in annotations):
+        raise document.error("a manifest has its own rates. Leave out {frame_rate=}.")
     return Contents(annotations, classes, verbatim=True, root=root)
 
 
@@ -118,9 +120,12 @@ def _annotation(place: str, entry: Any, shared: dict[Any, Any]) -> Annotation:
     require(is_time(start_s), "start_s", start_s, "a number")
     require(end_s is None or is_time(end_s), "end_s", end_s, "a number")
     require(meta is None or isinstance(meta, dict), "meta", meta, "an object")
+    if (rate := entry.get("frame_rate")) is not None:
+        rate = checked_frame_rate(rate)
     if isinstance(label, dict) and isinstance(tuples, list):
         label = {h: tuple(v) if h in tuples and type(v) is list else v for h, v in label.items()}
     elif tuples and isinstance(label, list):
         label = tuple(label)
     meta = meta and packed(meta, shared)
-    return Annotation(place, shared.setdefault(path, path), start_s, end_s, label, meta)
+    path = shared.setdefault(path, path)
+    return Annotation(place, path, start_s, end_s, label, meta, frame_rate=rate)
