@@ -13,6 +13,7 @@ from functools import partial
 from importlib.util import find_spec
 from multiprocessing.connection import Connection
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import click
@@ -20,17 +21,18 @@ import torch
 from peers import TorchcodecReader
 from workloads import DATA, FPS, SHORT_SIDE, SIZE, WORKLOADS
 
-from gpuload import Clip
 from gpuload._common.workers import usable_cores
 from gpuload.fetch.spans import spans_of
 from gpuload.measure.job import Job
 from gpuload.measure.peer import PeerLoader, mismatch
+from gpuload.sources.locations import Location, Url
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from helpers.servers import WebServer
 
 _SOCKET_BYTES = 128 << 10
 """A client that asks for more than it reads is charged with what the socket holds."""
+_BUCKET = "videos"
 _PEER_WORKERS = (8, 16, 32)
 
 
@@ -46,8 +48,13 @@ class Server:
     def __init__(self, root: Path, delay_s: float) -> None:
         self._pipe, other = multiprocessing.Pipe()
         context = multiprocessing.get_context("fork")
-        context.Process(target=_serve, args=(root, delay_s, other), daemon=True).start()
+        self._process = context.Process(target=_serve, args=(root, delay_s, other), daemon=True)
+        self._process.start()
         self.url: str = self._pipe.recv()
+
+    def close(self) -> None:
+        self._pipe.send(False)
+        self._process.join()
 
     def cost_of(self, work: Callable[[], object]) -> Cost:
         self._counts()
@@ -62,7 +69,9 @@ class Server:
 
 
 def _serve(root: Path, delay_s: float, pipe: Connection) -> None:
-    with WebServer(root, delay_s) as server:
+    """The folder has the name of a bucket, so that S3's client can read from it too."""
+    with TemporaryDirectory() as top, WebServer(top, delay_s) as server:
+        Path(top, _BUCKET).symlink_to(root.absolute())
         server.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BYTES)
         pipe.send(server.url())
         counted = (0, 0)
@@ -128,18 +137,21 @@ def _row(name: str, job: Job, costs: list[Cost], local: list[Cost], opening: Cos
 def main(
     name: str, delay_s: float, rounds: int, batch_size: int, peers: bool, data: Path, tiny: bool
 ) -> None:
-    os.environ["no_proxy"] = "127.0.0.1"
+    os.environ.update(no_proxy="127.0.0.1", AWS_EC2_METADATA_DISABLED="true")
     torch.set_num_threads(1)
     workload, cores = WORKLOADS[name].tiny() if tiny else WORKLOADS[name], usable_cores()
     clips = workload.epoch(data, workload.epoch_clips * max(cores // 2, 1))
     server = Server(data, delay_s)
-    urls = [
-        Clip(server.url + os.path.relpath(str(own.path), data), own.start_s, own.end_s, own.label)
-        for own in clips
-    ]
+    click.get_current_context().call_on_close(server.close)
+    keys = {"key": "dummy", "secret": "dummy", "endpoint_url": server.url}
     options = {"short_side": SHORT_SIDE, "size": SIZE, "batch_size": batch_size, "device": "cpu"}
     options |= {"fps": None if workload.short_files else FPS, "num_workers": cores}
-    local, remote = (Job.plan(own, index_dir=False, **options) for own in (clips, urls))
+
+    def job_at(root: Location) -> Job:
+        moved = [replace(own, path=root / os.path.relpath(str(own.path), data)) for own in clips]
+        return Job.plan(moved, index_dir=False, **options)
+
+    local, remote = job_at(data), job_at(Url(server.url + _BUCKET))
 
     loaders: dict[str, Iterable[Any]] = {}
     openings: dict[str, Cost] = {}
@@ -151,7 +163,9 @@ def main(
         return server.cost_of(lambda: deque(loaders[title], 0))
 
     enter("gpuload, local", local.loader)
-    enter("gpuload, URL", remote.loader)
+    enter("gpuload, http://", remote.loader)
+    if find_spec("s3fs"):
+        enter("gpuload, s3://", job_at(Url(f"s3://{_BUCKET}", keys)).loader)
     if peers and find_spec("torchcodec"):
         trials = {}
         for title, make in peer_ways(remote, [cores] if tiny else _PEER_WORKERS).items():

@@ -1,11 +1,13 @@
 """Checking, on the packets themselves, that decoding can start where the index says it may."""
 
 from gpuload.fetch.held import HeldPackets
+from gpuload.fetch.spans import MOST_HELD_BYTES
 from gpuload.fetch.types import Span
 from gpuload.index.bitstream import Entry, read_picture
 from gpuload.index.preambles import preamble_at
 from gpuload.index.references import needs_nothing_earlier
 from gpuload.index.types import DEEPEST_REORDER, VideoIndex
+from gpuload.sources.locations import Url
 
 
 def from_true_entries(
@@ -17,16 +19,26 @@ def from_true_entries(
     """
     mended: list[Span] = []
     for first, stop, wanted in spans:
+        steps = 0
         while first > index.keyframes[0]:
             # A picture that is shown before its keyframe may refer to the GOP before.
             if index.order[first] <= wanted[0] and can_start(first, stop, entry, index, packets):
                 break
-            first = int(index.keyframes[index.keyframes.searchsorted(first) - 1])
+            nth, steps = int(index.keyframes.searchsorted(first)) - 1, steps + 1
+            if isinstance(index.path, Url) and steps.bit_count() == 1:
+                _fetch_back(int(index.keyframes[max(nth - steps + 1, 0)]), first, index, packets)
+            first = int(index.keyframes[nth])
             if mended and first < mended[-1].stop:
                 previous = mended.pop()
                 first, wanted = previous.first, previous.wanted + wanted
         mended.append(Span(first, stop, wanted))
     return mended
+
+
+def _fetch_back(first: int, stop: int, index: VideoIndex, packets: HeldPackets) -> None:
+    """A search would make a request for each packet, so it gets twice as many GOPs each time."""
+    if packets.size + index.sizes[first:stop].sum() <= MOST_HELD_BYTES:
+        packets.between(first, stop)
 
 
 def can_start(first: int, stop: int, entry: Entry, index: VideoIndex, packets: HeldPackets) -> bool:

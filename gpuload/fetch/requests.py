@@ -38,6 +38,8 @@ def requests_for(cuts: Sequence[Cut], index: VideoIndex, entry: Entry) -> list[R
     for bundle, next_first in zip(bundles, [*next_firsts, 0], strict=True):
         reads = _reads_for([span for cut in bundle for span in cut.spans], next_first, index)
         size = sum(_size(index, read.start, read.stop) for read in reads)
+        if index.pictures:
+            size = sum(int(index.sizes[cut.frames].sum()) for cut in bundle)
         requests.append(Request(bundle[0].file, entry, bundle, reads, whole_pixels, size))
     return requests
 

@@ -73,7 +73,7 @@ class Request:
     whole_pixels: int
     """How much there is to decode for the whole of these rows, here and in their other requests."""
     size: int
-    """The bytes of the packets in ``reads``."""
+    """About how many bytes it will read."""
 
 
 class PacketRun(NamedTuple):

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from pathlib import Path
 
 import av
 
 from gpuload.index.container import demux, open_video
 from gpuload.index.decoders import new_decoder, numbered_packet
 from gpuload.index.types import StreamInfo
+from gpuload.sources.locations import Location
 
 _MOST_PACKETS = 600
 """A longer GOP would take too long to decode, and is not checked."""
@@ -19,7 +19,7 @@ _MOST_HELD_BYTES = 32 << 20
 class LastGop:
     """The packets of a scan, from its latest keyframe on."""
 
-    def __init__(self, path: Path, stream: StreamInfo) -> None:
+    def __init__(self, path: Location, stream: StreamInfo) -> None:
         self._path, self._stream = path, stream
         self._numbers = range(0)
         self._preamble = b""

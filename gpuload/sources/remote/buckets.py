@@ -19,15 +19,19 @@ class BucketClient(Client):
     def _has_children(self, url: Url) -> bool: ...
 
     def look(self, url: Url) -> Version | None:
-        if url.key and not url.key.endswith("/"):
-            try:
-                return self._version(url)
-            except Failure as failure:
-                if failure.number != errno.ENOENT:
-                    raise
-        if self._has_children(url) or not url.key:
-            return None
-        raise FileNotFoundError
+        if not url.key or url.key.endswith("/"):
+            if self._has_children(url) or not url.key:
+                return None
+            raise FileNotFoundError
+        try:
+            version = self._version(url)
+        except Failure as failure:
+            # A policy that allows only what lies under a prefix refuses the prefix's own name.
+            if failure.number in (errno.ENOENT, errno.EACCES) and self._has_children(url):
+                return None
+            raise
+        # Some tools mark a folder with an empty object.
+        return version if version.size or not self._has_children(url) else None
 
 
 def prefix_of(folder: Url) -> str:

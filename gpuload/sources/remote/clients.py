@@ -84,7 +84,10 @@ def _maker(url: Url) -> Callable[[Network], Client]:
         from gpuload.sources.remote.others import FsspecClient
     if url.scheme not in {*fsspec.available_protocols(), *fsspec.registry}:
         raise ValueError(f"{url}: fsspec knows no {url.scheme}://. Check its spelling.")
-    kind = fsspec.get_filesystem_class(url.scheme)  # Its ImportError names the package.
+    try:
+        kind = fsspec.get_filesystem_class(url.scheme)
+    except ImportError as error:  # It says what to install.
+        raise ModuleNotFoundError(f"{url}: {error}") from error
     return lambda _: FsspecClient(kind, kind._get_kwargs_from_urls(url.text) | url.storage_options)
 
 

@@ -11,8 +11,10 @@ from gpuload.sources.remote.base import Client, Page, Reply, child, version_from
 from gpuload.sources.remote.failures import Failure
 from gpuload.sources.versions import Version
 
-_TAGS = ("etag", "generation", "md5", "sha", "mtime", "last_modified", "lastmodified", "modify")
-_TAGS += ("modified", "modificationtime", "created")
+_TAGS = (
+    *("etag", "generation", "md5", "sha", "mtime", "last_modified", "lastmodified", "modify"),
+    *("modified", "modificationtime", "created"),
+)
 """The file systems have no common name for what changes with a file. The first of these serves."""
 _MOST_CONNECTIONS = 8
 """Servers of SFTP and the like refuse many more."""

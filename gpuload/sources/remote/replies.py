@@ -19,7 +19,7 @@ _COMPRESSED = (
 
 
 class Extent(NamedTuple):
-    count: int
+    length: int
     """How many bytes the body has."""
     size: int
     """How many the whole object has."""

@@ -31,8 +31,8 @@ class WebClient(Client):
     def __init__(self, network: Network, options: Mapping[str, Any]) -> None:
         self._network = network
         system = HTTPFileSystem(asynchronous=True, skip_instance_cache=True, **options)
-        self._request_options = dict(system.kwargs)
-        self._headers = dict(self._request_options.pop("headers", None) or {})
+        self._options: dict[str, Any] = dict(system.kwargs)
+        self._headers = dict(self._options.pop("headers", None) or {})
         self._session: aiohttp.ClientSession = network.run(_session_of(system))
         network.closers.append(self._session.close)
 
@@ -108,9 +108,9 @@ class WebClient(Client):
         self, address: str, headers: dict[str, str], *, auto_decompress: bool = False
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         headers = self._headers | headers | {"Accept-Encoding": "identity"}
-        options = self._request_options | {"headers": headers, "auto_decompress": auto_decompress}
+        own: dict[str, Any] = {"headers": headers, "auto_decompress": auto_decompress}
         try:
-            async with self._session.get(_as_sent(address), **options) as response:
+            async with self._session.get(_as_sent(address), **self._options | own) as response:
                 if response.status not in (200, 206, 416):
                     raise for_status(response.status, response.headers)
                 yield response
@@ -133,7 +133,7 @@ async def _session_of(system: HTTPFileSystem) -> Any:
 
 def _as_sent(address: str) -> URL:
     parts = urlsplit(address)
-    rest = parts._replace(scheme="", netloc="", fragment="").geturl()
+    rest = f"{parts.path}?{parts.query}" if parts.query else parts.path
     origin = URL(f"{parts.scheme}://{parts.netloc}")
     return URL(str(origin).rstrip("/") + quote(rest, safe=_LEFT_AS_GIVEN), encoded=True)
 
