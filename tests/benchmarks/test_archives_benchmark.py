@@ -1,15 +1,14 @@
 """The benchmark of archives runs. Nothing is timed here."""
 
-from click.testing import CliRunner
 from helpers.paths import ROOT
 
 
-def test_it_runs(tmp_path, monkeypatch):
+def test_it_runs(tmp_path, monkeypatch, barcodes, capsys):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
-    monkeypatch.setenv("GPULOAD_INDEX_DIR", str(tmp_path))  # The benchmark changes it.
     import archives
 
-    monkeypatch.setattr(archives, "DATA", tmp_path)
-    result = CliRunner().invoke(archives.main, ["--tiny"], catch_exceptions=False)
-    assert "A tar of 1,000 members" in result.output
-    assert result.output.count("ms a clip") == 4
+    archives.many_members(tmp_path, 200)
+    archives.clips_of_one_video(tmp_path, barcodes(frames=4), duration_s=2, count=1)
+    printed = capsys.readouterr().out
+    assert "A tar of 200 members" in printed
+    assert printed.count("ms a clip") == 4
