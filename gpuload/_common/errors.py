@@ -15,6 +15,10 @@ class BadVideoError(Exception):
     """The reason for a ``ClipError``, raised by code that does not know the clip."""
 
 
+class ChangedFileError(BadVideoError):
+    """The file is no longer the one that was indexed, so its bytes are not to blame."""
+
+
 class StorageError(OSError):
     """The storage has kept failing. That says nothing about the file, so it is never recorded."""
 

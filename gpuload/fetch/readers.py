@@ -8,7 +8,7 @@ from typing import Protocol
 import av
 import numpy as np
 
-from gpuload._common.errors import BadVideoError
+from gpuload._common.errors import BadVideoError, ChangedFileError
 from gpuload.fetch.blocks import Block
 from gpuload.fetch.requests import SEEK_WORTH_BYTES
 from gpuload.index.container import demux, open_video
@@ -46,7 +46,7 @@ class _DirectReader:
             base, end = int(starts[a]), int(ends[a:b].max())
             block = Block.empty(starts[a:b] - base, ends[a:b] - base)
             if self._file.read_into(base, block.data.data[: end - base]) < end - base:
-                raise BadVideoError("the file shrank while it was read. Make a new loader.")
+                raise ChangedFileError("the file shrank while it was read. Make a new loader.")
             blocks.append(block)
         return blocks
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from gpuload._common.errors import BadVideoError
+from gpuload._common.errors import ChangedFileError
 from gpuload.index import making
 from gpuload.index.library import Library
 from gpuload.index.making import Made
@@ -93,5 +93,5 @@ class Loading:
         self._forget(video)
         index, found, _ = self.load(video, version, whole=True)
         if (index.fingerprint, found) != (version.fingerprint, summary):
-            raise BadVideoError(CHANGED)
+            raise ChangedFileError(CHANGED)
         return index

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gpuload._common.atomic import replacing
-from gpuload._common.errors import BadVideoError
+from gpuload._common.errors import BadVideoError, ChangedFileError
 from gpuload._common.workers import Workers
 from gpuload.clips.clip import Clip, video_of
 from gpuload.clips.errors import ClipError, as_clip_error, without_traceback
@@ -18,6 +18,7 @@ from gpuload.proxy.copies import is_worth_copying, local_copy
 from gpuload.proxy.faults import is_the_files_fault
 from gpuload.proxy.stamps import Stamp
 from gpuload.proxy.transcode import Recipe, transcode
+from gpuload.sources.archives.formats import is_archive_name
 from gpuload.sources.files import version_of
 from gpuload.sources.locations import Video
 from gpuload.sources.versions import CHANGED
@@ -54,7 +55,10 @@ class Builder(NamedTuple):
             record = wanted._replace(proxy_bytes=self._write(task, wanted))
         except ClipError as error:
             failure = Failure.of(wanted, error.reason)
-            if is_the_files_fault(error) and self.catalogue.failures.get(wanted.source) != failure:
+            # A folder's stamp would not show that one picture in it has been mended.
+            is_stamped = task.clip.frame_rate is None or is_archive_name(task.clip.path)
+            is_new = self.catalogue.failures.get(wanted.source) != failure
+            if is_the_files_fault(error) and is_stamped and is_new:
                 with suppress(OSError):  # If the disk is full, the source is only tried again.
                     self.catalogue.note(failure)
             return without_traceback(error)
@@ -103,7 +107,7 @@ def _whole_index(clip: Clip, video: Video, store: IndexStore) -> VideoIndex:
 def _require_unchanged(clip: Clip, stamp: Stamp) -> None:
     with as_clip_error(clip):
         if Stamp.of(video_of(clip), version_of(clip.path), stamp).content != stamp.content:
-            raise BadVideoError(CHANGED)
+            raise ChangedFileError(CHANGED)
 
 
 def _avoid_size(proxy: Path, size: int | None) -> None:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from gpuload._common.errors import BadVideoError, StorageError
+from gpuload._common.errors import BadVideoError, ChangedFileError, StorageError
 from gpuload._common.watch import Step
 from gpuload.sources.retries import retried
 from gpuload.sources.versions import CHANGED, Fingerprint, Version
@@ -136,7 +136,7 @@ def open_local(path: Path, fingerprint: Fingerprint | None = None) -> LocalFile:
     file = LocalFile(path, _version(status).fingerprint)
     try:  # It is asked after opening, as only then does NFS check what it has cached.
         if fingerprint and file.version().fingerprint != fingerprint:
-            raise BadVideoError(CHANGED)
+            raise ChangedFileError(CHANGED)
     except BaseException:
         with file:
             raise

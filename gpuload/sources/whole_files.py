@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from gpuload._common.errors import BadVideoError, naming_picture
+from gpuload._common.errors import ChangedFileError, naming_picture
 from gpuload.sources.archives import finding
 from gpuload.sources.archives.inside import Inside
 from gpuload.sources.archives.member_files import MemberFile
@@ -32,14 +32,14 @@ def read_whole_files(
     """Raise if the folder has lost its ``fingerprint``, where no listing is needed to tell that."""
     if inside := finding.find(folder, "entries", fingerprint):
         if not inside.has(fingerprint):
-            raise BadVideoError(_CHANGED)
+            raise ChangedFileError(_CHANGED)
         return list(_members(inside, folder, names))
     if isinstance(folder, Url):
         first_bytes = max(4 * usual_bytes, FIRST_BYTES)  # A larger one takes a second request.
         return together(folder, [partial(_object, folder, name, first_bytes) for name in names])
     files = list(_local_files(folder, names))
     if local_version(folder).fingerprint != fingerprint:  # They may have been numbered anew.
-        raise BadVideoError(_CHANGED)
+        raise ChangedFileError(_CHANGED)
     return files
 
 

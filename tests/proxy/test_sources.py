@@ -235,6 +235,24 @@ def test_pictures_that_are_written_anew_or_added_are_noticed(web, is_remote):
     assert load(cache(clips), fps=1) == [[100, 105]]
 
 
+def test_a_folder_is_cached_once_its_bad_picture_is_mended(video):
+    folder = write_folder(Path("v"), pictures(10) | {"6.jpg": b"no picture"})
+    clips = [Clip(folder, frame_rate=5), Clip(video())]
+    with pytest.warns(UserWarning, match=r"6\.jpg"):
+        assert len(cache(clips, on_error="skip")) == 1
+    (folder / "6.jpg").write_bytes(picture(5))
+    assert load(cache(clips, on_error="skip")[:1], fps=1) == [[0, 5]]
+
+
+def test_an_object_that_changes_while_it_is_fetched_is_not_blamed(web, video):
+    urls = [web.put("a.mp4", video())]
+    web.fail(None, lambda _: web.put("a.mp4", video(100)) and None)
+    with pytest.raises(ClipError, match="changed"):
+        cache(urls, on_error="skip")
+    assert not Catalogue(Path("cache")).failures
+    assert firsts(cache(urls, on_error="skip")) == [100]
+
+
 def test_a_cache_folder_that_is_a_url_is_refused(video):
     with pytest.raises(ValueError, match=r"is a URL.*renaming files") as caught:
         ClipSet([video()]).cache("http://127.0.0.1/proxies?token=sesame")

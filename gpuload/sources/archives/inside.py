@@ -8,7 +8,7 @@ import stat
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from gpuload._common.errors import BadVideoError
+from gpuload._common.errors import ChangedFileError
 from gpuload.sources import files
 from gpuload.sources.archives.member_files import MemberFile, require_readable
 from gpuload.sources.archives.types import ArchiveError, Kind, Member
@@ -50,7 +50,7 @@ class Inside:
         member = self._existing()
         version = self.archive.version_of(member)
         if fingerprint and fingerprint != version.fingerprint:
-            raise BadVideoError(CHANGED)
+            raise ChangedFileError(CHANGED)
         require_readable(member)
         source = files.open_source(self.archive.place, self.archive.version.fingerprint)
         path = as_location(self._place)

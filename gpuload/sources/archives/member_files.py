@@ -2,7 +2,7 @@
 
 import zlib
 
-from gpuload._common.errors import BadVideoError
+from gpuload._common.errors import BadVideoError, ChangedFileError
 from gpuload._common.wording import in_bytes
 from gpuload.sources.archives.inflating import DAMAGED, Inflater
 from gpuload.sources.archives.types import Kind, Member
@@ -91,7 +91,7 @@ class MemberFile(RangedFile):
 
     def _read_stored(self, position: int, target: memoryview) -> None:
         if self._archive.read_into(self._data_start() + position, target) < len(target):
-            raise BadVideoError("its archive shrank while it was read. Make a new loader.")
+            raise ChangedFileError("its archive shrank while it was read. Make a new loader.")
 
     def _data_start(self) -> int:
         if self._member.starts_with_header:

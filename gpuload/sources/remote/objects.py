@@ -3,7 +3,7 @@
 import errno
 from functools import partial
 
-from gpuload._common.errors import BadVideoError, StorageError
+from gpuload._common.errors import BadVideoError, ChangedFileError, StorageError
 from gpuload.sources.locations import Url, name_of
 from gpuload.sources.ranged_files import RangedFile
 from gpuload.sources.remote.clients import client_for
@@ -72,6 +72,6 @@ class RemoteFile(RangedFile):
         if asked(self._url, request).version.fingerprint == self._version.fingerprint:
             return len(target)
         if self._was_indexed:
-            raise BadVideoError(CHANGED)
+            raise ChangedFileError(CHANGED)
         reason = "the file changed while it was read. Make a new loader."
         raise StorageError(errno.ESTALE, reason, name_of(self._url))
