@@ -40,7 +40,7 @@ def parse_arrays(name: str, arrays: Arrays) -> Given | list[Given]:
 
 
 def _parse_array(name: str, array: Array) -> Given:
-    if isinstance(array, str | os.PathLike):
+    if isinstance(array, str | os.PathLike) or hasattr(array, "storage_options"):
         return local_place(f"The path of {name}", array).absolute()
     if isinstance(array, np.ma.MaskedArray) and np.ma.is_masked(array):
         raise ValueError(
