@@ -36,7 +36,7 @@ def naming_picture(name: str) -> Iterator[None]:
     try:
         yield
     except BadVideoError as error:
-        raise BadVideoError(f"{name}: {error}") from error
+        raise type(error)(f"{name}: {error}") from error.__cause__
     except FileNotFoundError as error:
         raise BadVideoError(f"{name} is gone, or is a broken link. Restore it.") from error
     except (PermissionError, IsADirectoryError) as error:

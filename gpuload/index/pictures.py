@@ -12,17 +12,23 @@ from gpuload.index.types import (
     VideoIndex,
     index_of_pictures,
 )
-from gpuload.sources.archives.formats import is_archive_name
+from gpuload.sources.archives.formats import SUFFIX, is_archive_name
 from gpuload.sources.files import open_source, version_of
-from gpuload.sources.folders import is_folder, is_stray, scan
-from gpuload.sources.locations import Location
+from gpuload.sources.folders import FolderEntry, is_folder, is_stray, scan
+from gpuload.sources.listed import ListedEntry
+from gpuload.sources.locations import Location, Url
+from gpuload.sources.remote.listings import version_of_listing
 
 _MOST_WRAPPERS = 8
 
 
 def index_pictures(folder: Location, frame_rate: float) -> VideoIndex:
-    fingerprint = version_of(folder).fingerprint  # First, so that a change meanwhile is noticed.
-    names = picture_names(folder)
+    if isinstance(folder, Url) and not SUFFIX.search(folder.key):  # One listing gives both.
+        listed = _listing(folder)
+        version = version_of_listing(own for own in listed if isinstance(own, ListedEntry))
+    else:  # The version comes first, so that a change meanwhile is noticed.
+        version, listed = version_of(folder), _listing(folder)
+    names = _names(folder, listed)
     first = folder / names.name(0)
     with naming_picture(names.name(0)), open_source(first) as file:
         still = index_still(first, file, file.version().fingerprint)
@@ -30,25 +36,34 @@ def index_pictures(folder: Location, frame_rate: float) -> VideoIndex:
             raise BadVideoError("is not a single picture. Replace it.")
     stream = replace(still.stream, decoder=PICTURES_DECODER)
     pictures = Pictures(names, still.fingerprint)
-    return index_of_pictures(folder, fingerprint, stream, pictures, frame_rate)
+    return index_of_pictures(folder, version.fingerprint, stream, pictures, frame_rate)
 
 
 def picture_names(folder: Location) -> PictureNames:
+    return _names(folder, _listing(folder))
+
+
+def _listing(folder: Location) -> list[FolderEntry]:
+    try:
+        return list(scan(folder))
+    except NotADirectoryError:
+        raise BadVideoError(
+            "has a frame_rate, but is not a folder or archive of pictures. "
+            "A video file has its own times, so give it no rate."
+        ) from None
+
+
+def _names(folder: Location, listed: list[FolderEntry]) -> PictureNames:
     """An archive that was made of the pictures' folder has them inside that, and will do too."""
     inner = ""
-    for _ in range(_MOST_WRAPPERS):
-        try:
-            listed = [e for e in scan(folder / inner if inner else folder) if not is_stray(e.name)]
-        except NotADirectoryError:
-            raise BadVideoError(
-                "has a frame_rate, but is not a folder or archive of pictures. "
-                "A video file has its own times, so give it no rate."
-            ) from None
+    while True:
+        listed = [entry for entry in listed if not is_stray(entry.name)]
         if names := numbered_pictures(entry.name for entry in listed):
             return names._replace(prefix=inner + names.prefix)
         folders = sorted(entry.name for entry in listed if is_folder(entry))
-        if len(folders) != 1 or not is_archive_name(folder):
+        if len(folders) != 1 or not is_archive_name(folder) or inner.count("/") == _MOST_WRAPPERS:
             break
         inner += f"{folders[0]}/"
+        listed = _listing(folder / inner)
     advice = f"Name a folder in it, such as {inner}{folders[0]}" if folders else "Check the path"
     raise BadVideoError(f"holds no numbered pictures, such as 00001.jpg. {advice}.")

@@ -3,6 +3,7 @@
 A peer is given the planned rows, so that it does the same job whatever the options are.
 """
 
+import io
 import shutil
 import sys
 from collections import deque
@@ -14,6 +15,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, default_collate
 
@@ -21,6 +23,7 @@ from gpuload._common.pattern import difference
 from gpuload.measure.job import Job
 from gpuload.plan.geometry import Crop
 from gpuload.plan.rows import Row
+from gpuload.sources.files import open_source
 
 Read = Callable[[Row], Tensor]
 """Gives a row's frames as ``[T, 3, H, W]``."""
@@ -46,6 +49,26 @@ class DecordReader:
             self._latest = key, reader
         with decord.bridge.use_torch():
             return cropped(reader.get_batch(row.frames).permute(0, 3, 1, 2), row.crop)
+
+
+class PillowReader:
+    """Reads the pictures of folders, and of archives too."""
+
+    def __init__(self, job: Job) -> None:
+        self._names = {path: i.pictures.names for path, i in job.indexes.items() if i.pictures}
+
+    def __call__(self, row: Row) -> Tensor:
+        size, frames = row.extent[:0:-1], []
+        for number in row.frames.tolist():
+            with open_source(row.clip.path / self._names[row.clip.path].name(number)) as file:
+                image: Image.Image = Image.open(io.BytesIO(file.read()))
+            image = image if image.mode == "RGB" else image.convert("RGB")
+            if image.size == (row.crop.x.scaled, row.crop.y.scaled):
+                frames.append(np.asarray(image.crop(row.box)))
+            else:
+                frames.append(np.asarray(image.resize(size, Image.Resampling.BILINEAR, row.box)))
+        video = torch.from_numpy(np.stack(frames)).permute(0, 3, 1, 2)
+        return video.flip(3) if row.crop.flipped else video
 
 
 def cropped(scaled: Tensor, crop: Crop) -> Tensor:

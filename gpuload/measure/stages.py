@@ -18,8 +18,9 @@ from gpuload.fetch.types import DecodeTask
 from gpuload.index.decoders import new_decoder
 from gpuload.loader.reports import timing
 from gpuload.measure.job import Job
+from gpuload.sources.archives.formats import is_archive_name
 from gpuload.sources.local_files import drop_from_cache
-from gpuload.sources.locations import Url
+from gpuload.sources.locations import Location, Url
 
 _MOVED_FRAMES = 64
 
@@ -50,7 +51,7 @@ def costs(job: Job, device: torch.device) -> Costs:
 
 def _costs(job: Job, device: torch.device) -> Costs:
     # A dataset that outgrows the memory is read from the disk in every epoch.
-    dropped = [isinstance(i.path, Url) or drop_from_cache(i.path) for i in job.indexes.values()]
+    dropped = [isinstance(path, Url) or drop_from_cache(path) for path in _files_of(job)]
     seconds, packets = {"disk": 0.0, "both": 0.0, "resize": 0.0}, 0
     for clip, request in job.requests():
         with as_clip_error(clip):
@@ -64,6 +65,17 @@ def _costs(job: Job, device: torch.device) -> Costs:
     disk_s, both_s, resize_s = seconds.values()
     transfer_s = _transfer_s(job, device)
     return Costs(disk_s, both_s - resize_s, resize_s, transfer_s, packets, all(dropped))
+
+
+def _files_of(job: Job) -> set[Location]:
+    files = set()
+    for row in job.rows:
+        index = job.indexes[row.clip.path]
+        if index.pictures and not is_archive_name(index.path):
+            files.update(index.path / index.pictures.names.name(n) for n in row.frames.tolist())
+        else:
+            files.add(index.path)
+    return files
 
 
 def _decode_and_resize(task: DecodeTask, seconds: dict[str, float]) -> None:

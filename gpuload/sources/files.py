@@ -5,7 +5,8 @@ from gpuload.sources.local_files import LocalFile, local_version, open_local
 from gpuload.sources.locations import Location, Url
 from gpuload.sources.ranged_files import RangedFile
 from gpuload.sources.remote.buffered import BufferedFile
-from gpuload.sources.remote.objects import RemoteFile, remote_version
+from gpuload.sources.remote.listings import remote_version
+from gpuload.sources.remote.objects import RemoteFile
 from gpuload.sources.versions import Fingerprint, Version
 
 SourceFile = LocalFile | RangedFile

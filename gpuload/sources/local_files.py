@@ -145,7 +145,7 @@ def open_local(path: Path, fingerprint: Fingerprint | None = None) -> LocalFile:
 
 def drop_from_cache(path: Path) -> bool:
     """Ask the system to read a file from the disk next time. Return whether it could be asked."""
-    with suppress(AttributeError, OSError), open_local(path) as source:
+    with suppress(AttributeError, BadVideoError, OSError), open_local(path) as source:
         os.posix_fadvise(source.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         return True
     return False

@@ -232,6 +232,11 @@ def test_each_wanted_picture_behind_a_url_is_one_request(request, server):
     assert shown(loader) == [ALL[::2]]
     asked = sorted(int(re.search(r"(\d+)\.jpg", seen.path)[1]) for seen in server.requests)
     assert asked == [1, 3, 5, 7, 9, 11]
+    server.put("v/13.jpg", picture(12))
+    assert load(whole(server.url("v"))) == [[*ALL, 12]]
+    server.reset()
+    assert len(VideoLoader(whole(server.url("v")))) == 1
+    assert not [seen for seen in server.requests if ".jpg" in seen.path]
 
 
 def test_a_clip_s_pictures_are_asked_for_side_by_side(web):

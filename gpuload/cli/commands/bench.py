@@ -25,11 +25,11 @@ from gpuload.clipset import ClipSet
 from gpuload.decode.choices import BackendName
 from gpuload.measure.advice import advise, stage_seconds
 from gpuload.measure.job import Job
-from gpuload.measure.peer import DecordReader, PeerLoader, last_line, mismatch
+from gpuload.measure.peer import DecordReader, PeerLoader, PillowReader, last_line, mismatch
 from gpuload.measure.stages import costs
 from gpuload.sources.locations import Url
 
-_PEER = "DataLoader + decord"
+_DECORD, _PILLOW = "DataLoader + decord", "DataLoader + Pillow"
 _FLAGS = ("fps", "num_frames", "max_frames", "overlong", "short_side", "size", "crop", "dtype")
 _ONE_THREAD_S = 10
 """By default, as many clips are taken as one thread loads in about this long."""
@@ -59,7 +59,7 @@ _MOST_BAD_FILES = 10
 def command(source: Source, loading: dict[str, Any], count: int | None) -> None:
     """Time a sample of SOURCE on each backend, and name the bottleneck.
 
-    Plain DataLoader + decord loads the same frames beside them.
+    Plain DataLoader + decord, or Pillow for pictures, loads the same frames beside them.
     """
     loading["num_workers"] = max(1, loading["num_workers"] or default_threads())
     clips, bad = source.read(), set()
@@ -77,7 +77,7 @@ def command(source: Source, loading: dict[str, Any], count: int | None) -> None:
 
 
 def _report(job: Job) -> None:
-    threads = job.options["num_workers"]
+    threads, peer = job.options["num_workers"], _peer_of(job)
     log = logging.getLogger("gpuload")
     level = log.level
     log.setLevel(logging.ERROR)  # The table says which backend is used.
@@ -93,7 +93,7 @@ def _report(job: Job) -> None:
         f"{counted(threads, 'thread')}, batches on {description.device}\n"
     )
     for name, rate in rates.items():
-        ratio = f"  {rate / rates[_PEER]:5.2f}x" if _PEER in rates else ""
+        ratio = f"  {rate / rates[peer]:5.2f}x" if peer in rates else ""
         used = f"  ({', '.join(description.backends)})" if name == "auto" else ""
         echo(f"  {_title(name):<26}{rate:>9,.0f} frames/s{ratio}{used}")
     for name, note in notes.items():
@@ -105,15 +105,20 @@ def _report(job: Job) -> None:
     if not spent.cold:
         echo("  The system may have had the files in memory, so the disk may be slower.")
     bottleneck = max(seconds, key=lambda name: seconds[name])
-    rates.pop(_PEER, None)
+    rates.pop(peer, None)
     if len(description.backends) == 1:  # It is what "auto" ran, so any lead that it has is noise.
         rates.pop(next(iter(description.backends)), None)
     echo(f"\nBottleneck: {bottleneck}")
     echo(f"Would help most: {advise(bottleneck, job, spent, rates, 'auto', default_threads())}")
 
 
+def _peer_of(job: Job) -> str:
+    """Pictures are decoded in one way whatever the backend, and decord cannot read them."""
+    return _PILLOW if all(clip.frame_rate for clip in job.clips) else _DECORD
+
+
 def _title(name: str) -> str:
-    return name if name == _PEER else f"gpuload, {name}"
+    return name if name in (_DECORD, _PILLOW) else f"gpuload, {name}"
 
 
 def _sample(clips: ClipSet, count: int | None, loading: dict[str, Any]) -> Job:
@@ -128,29 +133,32 @@ def _sample(clips: ClipSet, count: int | None, loading: dict[str, Any]) -> Job:
 
 def _race(job: Job) -> tuple[dict[str, float], dict[str, str]]:
     """Return the frames a second of those that ran, and notes on any that are wrong or cannot."""
+    peer = _peer_of(job)
+    read = PillowReader(job) if peer == _PILLOW else DecordReader(keep_open=False)
     field: dict[str, Callable[[], Iterable[Any]]] = {
-        name: partial(job.loader, backend=name) for name in get_args(BackendName)
+        name: partial(job.loader, backend=name)
+        for name in (["auto"] if peer == _PILLOW else get_args(BackendName))
     }
     rates, notes = {}, {}
     if any(isinstance(path, Url) for path in job.indexes):
-        notes[_PEER] = "is timed on local files only."
+        notes[peer] = "is timed on local files only."
     else:
-        field[_PEER] = partial(PeerLoader, DecordReader(keep_open=False), job)
+        field[peer] = partial(PeerLoader, read, job)
     with job.loader() as loader:  # Or whichever ran first would pay for loading the code.
         next(iter(loader))
     for name, contender in progress(field.items(), "Timing", "loader"):
         try:
             rates[name] = job.frames / _seconds(contender())
         except Exception as error:
-            if name == "auto" or not (name == _PEER or isinstance(error, BackendError | ClipError)):
+            if name == "auto" or not (name == peer or isinstance(error, BackendError | ClipError)):
                 raise
             cause = error.__cause__ if isinstance(error, BackendError) else None
             notes[name] = f"cannot run: {last_line(cause or error)}"
-    if _PEER in rates:
+    if peer in rates:
         first = Job(job.options, job.rows[: job.options["batch_size"]], job.indexes)
         ours = first.loader(backend="pyav", device="cpu", dtype=torch.uint8)
-        if wrong := mismatch(PeerLoader(DecordReader(keep_open=False), first), ours, _TOLERANCE):
-            notes[_PEER] = f"does not give the right frames: {wrong}."
+        if wrong := mismatch(PeerLoader(read, first), ours, _TOLERANCE):
+            notes[peer] = f"does not give the right frames: {wrong}."
     return rates, notes
 
 

@@ -23,15 +23,17 @@ from gpuload.sources.locations import Location, Video
 
 
 def decode_and_record(
-    paths: Collection[Location],
+    videos: Collection[Video],
     truncated: Collection[Location],
     store: IndexStore,
     runtime: RuntimeOptions,
 ) -> dict[Location, str]:
-    """Return why each of the whole files fails, if it does. ``truncated`` are among ``paths``."""
-    errors = _decode([path for path in paths if path not in truncated], runtime)
-    damaged = [error.clip.path for error in errors if not isinstance(error, OSError)]
-    doubted = [path for path in paths if path in truncated] + damaged
+    """Return why each of the whole files fails, if it does. ``truncated`` are among their paths."""
+    whole = [Clip(path, frame_rate=rate) for path, rate in videos if path not in truncated]
+    errors = _decode(whole, runtime)
+    # A folder's pictures can be replaced one by one, and each fails by itself whenever it is read.
+    damaged = [e.clip.path for e in errors if not (isinstance(e, OSError) or e.clip.frame_rate)]
+    doubted = [path for path, rate in videos if path in truncated and not rate] + damaged
     with Workers(max(runtime.threads, 1), Watch(runtime.timeout_s)) as workers:
         waits = workers.run_ahead(partial(_record, store), doubted)
         for wait in progress(waits, "Recording damage", "file", total=len(doubted), delay_s=2):
@@ -45,12 +47,12 @@ def decode_and_record(
     return {error.clip.path: error.reason for error in errors}
 
 
-def _decode(paths: list[Location], runtime: RuntimeOptions) -> list[ClipError]:
+def _decode(clips: list[Clip], runtime: RuntimeOptions) -> list[ClipError]:
     """Decode whole files with PyAV, which notices the most damage."""
-    if not paths:
+    if not clips:
         return []
     loader = VideoLoader(
-        paths,
+        clips,
         size=8,
         crop="stretch",
         max_frames=2**31,

@@ -36,8 +36,7 @@ def make_report(
     indexed = IndexedClips(settings, settle_device(settings.runtime.device))
     durations_s, broken = _read_indexes(indexed)
     if decode:
-        paths = [video.path for video in indexed.files]
-        broken |= decode_and_record(paths, broken, indexed.store, settings.runtime)
+        broken |= decode_and_record(list(indexed.files), broken, indexed.store, settings.runtime)
     failed = {n: error.reason for n, error in sorted(indexed.errors.items())}
     unread = {clips[n].path: why for n, why in failed.items() if clips[n].path not in durations_s}
     missing = dict.fromkeys(path for path in unread if not exists(path))

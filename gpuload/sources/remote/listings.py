@@ -7,6 +7,7 @@ from functools import partial
 
 from gpuload.sources.listed import ListedEntry
 from gpuload.sources.locations import Location, Url
+from gpuload.sources.remote.base import version_from
 from gpuload.sources.remote.clients import client_for
 from gpuload.sources.remote.failures import asked
 from gpuload.sources.remote.objects import look
@@ -23,6 +24,16 @@ def remote_kind(url: Url) -> int | None:
         return stat.S_IFREG if look(url) else stat.S_IFDIR
     except FileNotFoundError:
         return None
+
+
+def remote_version(url: Url) -> Version:
+    return look(url) or version_of_listing(scan_remote(url))
+
+
+def version_of_listing(entries: Iterable[ListedEntry]) -> Version:
+    """A remote folder has no time of its own, so a digest of what it holds stands in for one."""
+    lines = sorted(f"{entry.name!a} {entry.version and entry.version[:2]}" for entry in entries)
+    return version_from(0, "\n".join(["folder", *lines]))
 
 
 def scan_remote(folder: Url) -> Iterator[ListedEntry]:

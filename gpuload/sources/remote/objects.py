@@ -22,10 +22,6 @@ def look(url: Url) -> Version | None:
     return asked(url, partial(client_for(url).look, url))
 
 
-def remote_version(url: Url) -> Version:
-    return look(url) or Version(0, 0, 0)
-
-
 class RemoteFile(RangedFile):
     """Each read is one request, and each reply must come from the same version of the object."""
 
