@@ -9,6 +9,9 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote, urlsplit, urlunsplit
 
+ANY_BYTES = "surrogateescape"
+"""The name of an archive's member, like that of a local file, need not be UTF-8."""
+
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 _WEB_SCHEMES = ("http", "https")
 """Only these have queries and percent escapes. In a bucket, ``?`` and ``%`` are part of a name."""
@@ -37,7 +40,7 @@ class Url:
 
     def __truediv__(self, relative: str | PurePosixPath | Path) -> "Url":
         names = [name for name in str(relative).split("/") if name not in ("", ".")]
-        added = map(quote, names) if self.is_web else names
+        added = [quote(name, errors=ANY_BYTES) for name in names] if self.is_web else names
         return self._with_path("/".join([self._path.rstrip("/"), *added]))
 
     @property
@@ -65,7 +68,7 @@ class Url:
     @property
     def key(self) -> str:
         """The names after the host or bucket, as they are stored."""
-        return unquote(self._path).lstrip("/") if self.is_web else self._path[1:]
+        return unquote(self._path, errors=ANY_BYTES).lstrip("/") if self.is_web else self._path[1:]
 
     @property
     def name(self) -> str:

@@ -12,7 +12,7 @@ from enum import Enum, auto
 from functools import lru_cache
 from urllib.parse import unquote, urlsplit
 
-from gpuload.sources.locations import Location, Url
+from gpuload.sources.locations import ANY_BYTES, Location, Url
 
 _SIGNING = {
     "x-amz-signature": r"x-amz-.*|x-xet-.*|x-id|response-.*",
@@ -72,7 +72,7 @@ def lasting_name(url: Url, *, with_tokens: bool = False) -> str:
     shown = parameters(url, Role.NAME)
     if hidden := parameters(url, Role.UNKNOWN, *([Role.TOKEN] if with_tokens else [])):
         shown.append(hashlib.sha256("&".join(hidden).encode(errors="replace")).hexdigest()[:16])
-    return _joined(unquote(url.without_secrets), shown)
+    return _joined(unquote(url.without_secrets, errors=ANY_BYTES), shown)
 
 
 def lasting_names(places: Iterable[Location]) -> dict[Location, str]:

@@ -1,10 +1,9 @@
 """Reading the many small texts of an archive, such as a shard's captions, and keeping them."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import NamedTuple
 
-from gpuload._common.errors import BadVideoError
+from gpuload._common.errors import BadVideoError, ChangedFileError
 from gpuload.sources.archives import kept
 from gpuload.sources.archives.archive import Archive, archive_at, kept_place
 from gpuload.sources.archives.types import Found, Kind, Member
@@ -69,9 +68,13 @@ def _read_alone(path: Location, member: Member) -> bytes:
     """This is for a link, and for a member of a zip."""
     if not member.size and member.kind in (Kind.STORED, Kind.DEFLATED):
         return b""
-    with suppress(BadVideoError, FileNotFoundError), open_source(path) as file:
-        return _if_text(file.read()) if file.size() <= LONGEST_TEXT_BYTES else _NO_TEXT
-    return _NO_TEXT
+    try:
+        with open_source(path) as file:
+            return _if_text(file.read()) if file.size() <= LONGEST_TEXT_BYTES else _NO_TEXT
+    except ChangedFileError:
+        raise
+    except (BadVideoError, FileNotFoundError):
+        return _NO_TEXT
 
 
 def _if_text(data: bytes) -> bytes:

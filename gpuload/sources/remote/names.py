@@ -5,7 +5,7 @@ import posixpath
 import re
 from urllib.parse import quote
 
-from gpuload.sources.locations import Url
+from gpuload.sources.locations import ANY_BYTES, Url
 from gpuload.sources.queries import Role, parameters
 
 _SIGNATURE = re.compile(r"(.*signature|sig|hdn\w\w)=", re.IGNORECASE)
@@ -26,7 +26,7 @@ def identity(url: Url) -> str:
     choices += _unsigned_query(url)
     host = url.host if url.is_web else Url(url.without_secrets).host
     key = posixpath.normpath(f"/{url.key.lstrip('/')}").rstrip("/")
-    name = f"{url.scheme}://{host}{quote(key) if url.is_web else key}"
+    name = f"{url.scheme}://{host}{quote(key, errors=ANY_BYTES) if url.is_web else key}"
     if not choices:
         return name
     return f"{name}?{hashlib.sha256(ascii(choices).encode()).hexdigest()[:32]}"

@@ -1,5 +1,6 @@
 """Archives behind URLs take few requests."""
 
+import os
 import random
 
 import pytest
@@ -23,6 +24,15 @@ def test_a_clip_is_one_request(kind, web, barcodes):
     web.reset()
     assert len(list(loader)) == 3
     assert len(web.requests) == (0 if kind == "deflated.zip" else 3)
+
+
+def test_any_name_can_follow_a_url(web, tmp_path, barcodes):
+    names = [os.fsdecode(b"caf\xe8.mp4"), os.fsdecode(b"caf\xe9.mp4"), "a?b#c %2e.mp4", "n" * 300]
+    videos = [barcodes(first=100 * n, frames=4).read_bytes() for n in range(len(names))]
+    write_tar(web.root / "a.tar", dict(zip(names, videos, strict=True)))
+    clips = ClipSet([Url(web.url("a.tar")) / name for name in names])
+    for own in (clips, clips.cache(tmp_path / "cache", short_side=64)):
+        assert [numbers(batch)[0][0] for batch in VideoLoader(own)] == [0, 100, 200, 300]
 
 
 @pytest.mark.slow
