@@ -68,7 +68,7 @@ def _costs(job: Job, device: torch.device) -> Costs:
 
 
 def _files_of(job: Job) -> set[Location]:
-    files = set()
+    files: set[Location] = set()
     for row in job.rows:
         index = job.indexes[row.clip.path]
         if index.pictures and not is_archive_name(index.path):

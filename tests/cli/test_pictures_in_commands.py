@@ -60,5 +60,5 @@ def test_train_and_cache():
     flags = "--frame-rate=8", "--size=32", "--epochs=1", "--validation-share=0.25"
     succeed("train", "frames", *flags, "-o", "run")
     assert list(Path("run").glob("*.pt"))
-    succeed("cache", "frames", "--frame-rate=8", "--fps=4", "-o", "small")
+    succeed("cache", "frames", "--frame-rate=8", "--fps=4", "small")
     assert load(ClipSet.from_file("small/frames.json"), fps=4) == [[0, 2, 4, 6]] * 4
