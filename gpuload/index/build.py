@@ -31,6 +31,7 @@ from gpuload.index.types import (
     VideoIndex,
 )
 from gpuload.sources.archives.formats import require_no_archive
+from gpuload.sources.blocks import in_blocks
 from gpuload.sources.files import open_source
 from gpuload.sources.locations import Location
 
@@ -61,8 +62,8 @@ def build_index(
             is_mp4 = clock.format.startswith("mov")
             listed = read_tables(file, stream, opening.head) if is_mp4 else None
         if listed is None:
-            with open_video(path, beside=file) as (container, stream):
-                table, survey = scan_packets(path, file, container, stream, opening)
+            with in_blocks(file, path) as own, open_video(path, beside=own) as (container, stream):
+                table, survey = scan_packets(path, own, container, stream, opening)
         else:
             table = listed.starting_at(opening.start)
             survey = sample_packets(file, opening.stream, table)

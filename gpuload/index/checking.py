@@ -1,15 +1,17 @@
 """Asking for the versions of many files: one question for each, or fewer."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 from gpuload._common.errors import StorageError
 from gpuload._common.watch import Watch
 from gpuload._common.workers import Workers
+from gpuload.index.names import Name
 from gpuload.sources.archives.finding import forget_answers
 from gpuload.sources.files import version_of
-from gpuload.sources.locations import Location, Url
+from gpuload.sources.locations import Url
 from gpuload.sources.remote.listings import listed_versions
 from gpuload.sources.versions import Version
 
@@ -22,7 +24,7 @@ _SLOW_S = 200e-6
 Answer = Version | Exception
 
 
-def versions_of(paths: Sequence[Location], timeout_s: float | None) -> Iterator[Answer]:
+def versions_of(paths: Sequence[Name], timeout_s: float | None) -> Iterator[Answer]:
     """Yield each file's version or error, up to the first failure of the storage itself.
 
     No thread is at work between two blocks, as it would wait for the GIL after every ``stat``.
@@ -46,7 +48,7 @@ def versions_of(paths: Sequence[Location], timeout_s: float | None) -> Iterator[
 
 
 def _ask_together(
-    listed: dict[Location, Version], paths: Sequence[Location], workers: Workers
+    listed: Mapping[Any, Version], paths: Sequence[Name], workers: Workers
 ) -> list[Answer]:
     size = -(-len(paths) // (4 * _IN_FLIGHT))
     parts = (paths[start : start + size] for start in range(0, len(paths), size))
@@ -58,7 +60,7 @@ def _ask_together(
     return answers
 
 
-def _ask(listed: dict[Location, Version], paths: Sequence[Location]) -> tuple[list[Answer], float]:
+def _ask(listed: Mapping[Any, Version], paths: Sequence[Name]) -> tuple[list[Answer], float]:
     """Return the answers, and for how long this thread waited for them."""
     start_s = time.perf_counter() - time.thread_time()
     answers: list[Answer] = []

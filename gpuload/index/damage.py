@@ -4,22 +4,24 @@ import av
 import numpy as np
 from av.container import InputContainer
 
-from gpuload.index.framing import first_break
+from gpuload.index.framing import Break
 from gpuload.index.types import Damage, PacketTable
-from gpuload.sources.files import SourceFile
 
 STATES_NO_LENGTH = ("mpegts", "mpeg", "h264", "hevc", "m4v", "mpegvideo")
 
 
 def find_damage(
-    file: SourceFile, container: InputContainer, stream: av.VideoStream, table: PacketTable
+    size: int,
+    broken: Break | None,
+    container: InputContainer,
+    stream: av.VideoStream,
+    table: PacketTable,
 ) -> Damage | None:
     """Return the earliest loss in a scanned file.
 
     A stated duration is no evidence: a muxer that writes to a pipe cannot correct its guess.
     """
     found = [table.damage] if table.damage else []
-    broken = first_break(file, container.format.name)
     if container.format.name == "avi" and len(table.sizes) >= stream.frames > 0:
         broken = None  # Old AVIs have rubbish between chunks. It matters only if some are lost.
     if broken:
@@ -28,7 +30,6 @@ def find_damage(
         # Damage that reaches a header has mostly begun in the packet before it.
         first_lost = before if broken.clean else max(before - 1, 0)
         found.append(Damage(first_lost, f"{what} at byte {broken.position:,}"))
-    size = file.size()
     if container.format.name.startswith("mov") and any(
         e.pos + e.size > size for e in stream.index_entries
     ):

@@ -6,11 +6,9 @@ then pass for a pause, or the file for a shorter one.
 
 import struct
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
-
-from gpuload.sources.files import SourceFile
 
 _HEAD_BYTES = 16
 _LONGEST_PACK = 4096
@@ -28,19 +26,25 @@ _MATROSKA_ELEMENTS = {
 _ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 
 
+class Readable(Protocol):
+    def size(self) -> int: ...
+
+    def read_at(self, position: int, count: int) -> bytes: ...
+
+
 class Break(NamedTuple):
     position: int
     clean: bool
     """The file ends too soon, and every packet read before ``position`` is whole."""
 
 
-def first_break(file: SourceFile, format_name: str) -> Break | None:
+def first_break(file: Readable, format_name: str) -> Break | None:
     """``format_name`` is FFmpeg's. For a container that is not known here, nothing is found."""
     check = _CHECKS.get(format_name.partition(",")[0])
     return check(file, file.size()) if check else None
 
 
-def is_padding(file: SourceFile, position: int) -> bool:
+def is_padding(file: Readable, position: int) -> bool:
     """Whether only zeros, filler or plain text lie from here on, as tools add after a whole file.
 
     Zeros that begin before this place may have overwritten the end of the last packet.
@@ -54,7 +58,7 @@ def is_padding(file: SourceFile, position: int) -> bool:
     return True
 
 
-def _unless_padding(file: SourceFile, found: Break | None, stated_size: float = 0) -> Break | None:
+def _unless_padding(file: Readable, found: Break | None, stated_size: float = 0) -> Break | None:
     """The chain of headers may stop where the file has ended, by its own account if it has one."""
     if found and stated_size <= found.position < file.size() and is_padding(file, found.position):
         return None
@@ -62,7 +66,7 @@ def _unless_padding(file: SourceFile, found: Break | None, stated_size: float = 
 
 
 def _walk(
-    file: SourceFile, position: int, end: int, size: int, step: Callable[[bytes], int | None]
+    file: Readable, position: int, end: int, size: int, step: Callable[[bytes], int | None]
 ) -> Break | None:
     """Go from header to header. ``step`` says how far the next one is, or that this is none."""
     while position < min(end, size):
@@ -89,7 +93,7 @@ def _element(head: bytes) -> tuple[int, int, int | None]:
     return int.from_bytes(head[:id_width]), id_width + width, None if body == unknown else body
 
 
-def _matroska(file: SourceFile, size: int) -> Break | None:
+def _matroska(file: Readable, size: int) -> Break | None:
     def step(head: bytes) -> int | None:
         kind, header, body = _element(head)
         if kind in (_SEGMENT, _CLUSTER):
@@ -103,7 +107,7 @@ def _matroska(file: SourceFile, size: int) -> Break | None:
     return _unless_padding(file, _walk(file, start, size, size, step))
 
 
-def _flv(file: SourceFile, size: int) -> Break | None:
+def _flv(file: Readable, size: int) -> Break | None:
     def step(head: bytes) -> int | None:  # The size of the tag before, and then a tag.
         return 15 + int.from_bytes(head[5:8]) if head[4] & 31 in (8, 9, 15, 18) else None
 
@@ -115,7 +119,7 @@ def _flv(file: SourceFile, size: int) -> Break | None:
     return Break(size, clean=True) if size < stated else None
 
 
-def _mp4(file: SourceFile, size: int) -> Break | None:
+def _mp4(file: Readable, size: int) -> Break | None:
     names = set()
 
     def step(head: bytes) -> int | None:
@@ -132,7 +136,7 @@ def _mp4(file: SourceFile, size: int) -> Break | None:
     return Break(size, clean=True) if in_packets else found
 
 
-def _transport_stream(file: SourceFile, size: int) -> Break | None:
+def _transport_stream(file: Readable, size: int) -> Break | None:
     head = file.read_at(0, 2048)
     for unit in (188, 192, 204):
         start = next((n for n in range(unit) if set(head[n::unit]) == {0x47}), None)
@@ -151,7 +155,7 @@ def _transport_stream(file: SourceFile, size: int) -> Break | None:
     return None
 
 
-def _program_stream(file: SourceFile, size: int) -> Break | None:
+def _program_stream(file: Readable, size: int) -> Break | None:
     def step(head: bytes) -> int | None:
         if not head.startswith(b"\0\0\1"):
             return None if any(head[:3]) else 1  # Video CDs have zeros between packs.
@@ -169,14 +173,14 @@ def _program_stream(file: SourceFile, size: int) -> Break | None:
     return found and found._replace(clean=False)  # A picture runs on through many packets.
 
 
-def _start_of_last_zeros(file: SourceFile) -> int:
+def _start_of_last_zeros(file: Readable) -> int:
     for start in reversed(range(0, file.size(), 1 << 16)):
         if data := file.read_at(start, 1 << 16).rstrip(b"\0"):
             return start + len(data)
     return 0
 
 
-def _avi(file: SourceFile, size: int) -> Break | None:
+def _avi(file: Readable, size: int) -> Break | None:
     def step(head: bytes) -> int | None:
         if head[:4] in (b"RIFF", b"LIST"):
             return 12
@@ -188,14 +192,14 @@ def _avi(file: SourceFile, size: int) -> Break | None:
     return _unless_padding(file, _walk(file, 0, max(size, stated), size, step), stated)
 
 
-def _asf(file: SourceFile, size: int) -> Break | None:
+def _asf(file: Readable, size: int) -> Break | None:
     properties = file.read_at(0, 1 << 16).partition(_ASF_FILE_PROPERTIES)[2]
     broadcast = int.from_bytes(properties[72:73]) & 1
     whole = broadcast or size >= int.from_bytes(properties[24:32], "little")
     return None if whole else Break(size, clean=False)
 
 
-def _gif(file: SourceFile, size: int) -> Break | None:
+def _gif(file: Readable, size: int) -> Break | None:
     start = max(size - (1 << 16), 0)
     place = file.read_at(start, size - start).rfind(b"\0;")
     has_trailer = place >= 0 and (

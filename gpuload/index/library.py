@@ -9,13 +9,14 @@ from gpuload._common.claims import Claims
 from gpuload._common.directories import index_directory, users_index_directory
 from gpuload._common.errors import StorageError
 from gpuload._common.messages import Message
+from gpuload.index.names import Name, absolute_name, key_of_name, steps_of
 from gpuload.index.packs import shipped, tidying
 from gpuload.index.packs.pack import Entry, OtherFormatError
 from gpuload.index.packs.records import SpoiltError
-from gpuload.index.packs.rows import Item, key_of
+from gpuload.index.packs.rows import Item
 from gpuload.index.packs.shelf import Shelf
 from gpuload.index.packs.shipped import Shipped
-from gpuload.sources.folders import real_path
+from gpuload.index.summary import Summary
 from gpuload.sources.locations import Location, Url, Video
 from gpuload.sources.versions import Version
 
@@ -31,17 +32,31 @@ class Library:
         self._given = directory
         self._shipped: Shipped | None = None
         self.directory = self._own_directory(was_shipped=self._open_shipped())
+        self._first_shipped = self._shipped
         self.shelf = Shelf(self.directory / "packs")
         self.shelf.refresh()
 
     def claims(self) -> Claims:
         return Claims(self.directory / "claims")
 
-    def find(self, video: Video, version: Version, key: int | None = None) -> Entry | None:
+    def find(self, video: Video, version: Version) -> Entry | None:
         """Nothing is read. An entry that ``is_doubtful`` may be that of another file."""
-        own = self.shelf.find(key_as_named(video) if key is None else key, version)
-        other = self._shipped.find(video, version.size) if self._shipped else None
+        return self.find_named(absolute_name(video.path), video.frame_rate, version)
+
+    def find_named(self, name: Name, frame_rate: float | None, version: Version) -> Entry | None:
+        own = (
+            self.shelf.find(key_of_name(name, frame_rate), version)
+            if self.shelf.tables.by_name
+            else None
+        )
+        other = self._shipped and self._shipped.find(steps_of(name), frame_rate, version.size)
         return other if other and (not own or other.row.revision > own.row.revision) else own
+
+    def first_shipped(self, video: Video, size: int) -> Summary | None:
+        """Return what the shipped pack said of a file when this library was made."""
+        steps = steps_of(absolute_name(video.path))
+        entry = self._first_shipped and self._first_shipped.find(steps, video.frame_rate, size)
+        return entry.summary if entry else None
 
     @staticmethod
     def is_doubtful(entry: Entry, version: Version) -> bool:
@@ -116,9 +131,3 @@ class Library:
         if isinstance(self._given, Path) and (not was_shipped or os.access(self._given, os.W_OK)):
             return self._given
         return users_index_directory() if usual == self._given else usual
-
-
-def key_as_named(video: Video) -> int:
-    """It asks nothing of the storage. A URL's key is the same under a new signature."""
-    path = video.path
-    return key_of(real_path(path) if isinstance(path, Url) else str(path), video.frame_rate)

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from gpuload._common.watch import Step
 from gpuload.index.build import build_index
 from gpuload.index.container import check_frame_size
-from gpuload.index.library import Library, key_as_named
+from gpuload.index.library import Library
+from gpuload.index.names import key_as_named
 from gpuload.index.packs.loose import loose_index
 from gpuload.index.packs.pack import Entry
 from gpuload.index.packs.rows import Item, key_of

@@ -3,14 +3,16 @@
 from array import array
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from gpuload._common.watch import Watch
 from gpuload._common.workers import Workers
 from gpuload.index import making
 from gpuload.index.checking import versions_of
-from gpuload.index.library import Library, key_as_named
+from gpuload.index.library import Library
 from gpuload.index.making import Made
+from gpuload.index.names import Name, absolute_name, key_of_name
 from gpuload.index.sharing import Sharing, lots_of
 from gpuload.index.summary import Summary
 from gpuload.index.types import VideoFile, VideoIndex
@@ -22,8 +24,6 @@ from gpuload.sources.versions import Version
 class Found(NamedTuple):
     file: VideoFile
     summary: Summary
-    is_doubtful: bool = False
-    """The summary was shipped, and the file has not yet been compared with its sample."""
 
 
 Outcome = Found | Exception
@@ -42,6 +42,8 @@ class RollCall:
         self._library, self._videos = library, videos
         self._max_frame_pixels, self._remember = max_frame_pixels, remember
         self._missing: dict[int, Version] = {}
+        is_relative = (isinstance(path, Path) and not path.is_absolute() for path, _ in videos)
+        self._working_directory = Path.cwd() if any(is_relative) else None
 
     def outcomes(self, threads: int, timeout_s: float | None) -> Generator[tuple[int, Outcome]]:
         """Yield each video's number and outcome, in no set order."""
@@ -59,43 +61,59 @@ class RollCall:
     def _of_stored(
         self, library: Library, numbers: Sequence[int], workers: Workers, timeout_s: float | None
     ) -> Iterator[tuple[int, Outcome]]:
-        videos, sizes, marks = self._videos, array("q"), array("q")
-        missing = []
-        answers = versions_of([videos[number].path for number in numbers], timeout_s)
-        for place, (number, version) in enumerate(zip(numbers, answers, strict=False)):
-            if isinstance(version, Exception):
-                sizes.append(0)
-                marks.append(0)
-                yield number, version
+        names = [self._name(number) for number in numbers]
+        versions, missing = array("q"), []
+        answers = versions_of(names, timeout_s)
+        for place, (number, name, answer) in enumerate(zip(numbers, names, answers, strict=False)):
+            if isinstance(answer, Exception):
+                versions.extend((0, 0, 0))
+                yield number, answer
                 continue
-            key = key_as_named(videos[number])
-            sizes.append(version.size)
-            marks.append(hash((key, version)))
-            if found := _look(library, videos[number], version, key):
+            versions.extend(answer)
+            if found := self._look(library, number, name, answer):
                 yield number, found
             else:
-                self._missing[number] = version
+                self._missing[number] = answer
                 missing.append(place)
         if library.shelf.used:
             workers.call(library.shelf.note_use)
         if not missing:
             return
+
+        def mark(place: int) -> str:
+            return f"{key_of_name(names[place], None)} {versions[3 * place : 3 * place + 3]}"
+
         sharing = Sharing[Made | Outcome](
             library,
             workers,
-            look=lambda place: self._look_again(library, numbers[place]),
+            look=lambda place: self._look(library, numbers[place], names[place], None),
             make=lambda place: self._make(library, numbers[place]),
             store=partial(self._store, library),
         )
-        for place, result in sharing.results(lots_of(missing, sizes, marks)):
+        for place, result in sharing.results(lots_of(missing, versions[::3], mark)):
             number = numbers[place]
             yield number, self._found(number, result) if isinstance(result, Made) else result
 
-    def _look_again(self, library: Library, number: int) -> Found | None:
-        return _look(library, self._videos[number], self._missing[number])
+    def _name(self, number: int) -> Name:
+        return absolute_name(self._videos[number].path, self._working_directory)
+
+    def _absolute(self, number: int) -> Video:
+        path, frame_rate = self._videos[number]
+        folder = self._working_directory
+        return Video(folder / path if folder and isinstance(path, Path) else path, frame_rate)
+
+    def _look(
+        self, library: Library, number: int, name: Name, version: Version | None
+    ) -> Found | None:
+        (path, rate), version = self._videos[number], version or self._missing[number]
+        if (entry := library.find_named(name, rate, version)) is None:
+            return None
+        summary, is_doubtful = entry.summary, library.is_doubtful(entry, version)
+        rest = version.changed_ns, self._working_directory, is_doubtful
+        return Found(VideoFile(path, version.fingerprint, summary.stream, rate, *rest), summary)
 
     def _make(self, library: Library, number: int) -> Made | Exception:
-        video, version = self._videos[number], self._missing[number]
+        video, version = self._absolute(number), self._missing[number]
         try:
             return making.make(library, video, version, self._max_frame_pixels)
         except Exception as error:
@@ -111,14 +129,14 @@ class RollCall:
 
     def _build_unstored(self, number: int) -> Outcome:
         try:
-            index, summary = making.build(self._videos[number], self._max_frame_pixels)
+            index, summary = making.build(self._absolute(number), self._max_frame_pixels)
         except Exception as error:
             return error
         self._remember(index, summary, False)
         return self._found(number, Made(index.fingerprint, summary, index))
 
     def _found(self, number: int, made: Made) -> Found:
-        (path, frame_rate), version = self._videos[number], self._missing.get(number)
+        (path, frame_rate), version = self._absolute(number), self._missing.get(number)
         changed_ns = version.changed_ns if version else None
         file = VideoFile(path, made.fingerprint, made.summary.stream, frame_rate, changed_ns)
         return Found(file, made.summary)
@@ -128,11 +146,3 @@ def threads_for(places: Iterable[Location | None], threads: int) -> int:
     """A thread that reads from a URL mostly waits, so there must be many more."""
     is_remote = any(isinstance(place, Url) for place in places)
     return requests_in_flight(max(threads, 1)) if is_remote else max(threads, 1)
-
-
-def _look(library: Library, video: Video, version: Version, key: int | None = None) -> Found | None:
-    if (entry := library.find(video, version, key)) is None:
-        return None
-    summary, (size, modified_ns, changed_ns) = entry.summary, version
-    file = VideoFile(video.path, (size, modified_ns), summary.stream, video.frame_rate, changed_ns)
-    return Found(file, summary, library.is_doubtful(entry, version))

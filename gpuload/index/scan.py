@@ -1,6 +1,8 @@
 """The packet table of any container, from one pass over its packets."""
 
 from array import array
+from collections import deque
+from collections.abc import Iterator
 from dataclasses import replace
 
 import av
@@ -10,7 +12,7 @@ from av.container import InputContainer
 from gpuload._common.errors import BadVideoError
 from gpuload.index.container import demux, side_data
 from gpuload.index.damage import STATES_NO_LENGTH, find_damage
-from gpuload.index.framing import is_padding
+from gpuload.index.framing import first_break, is_padding
 from gpuload.index.last_gop import LastGop
 from gpuload.index.opening import Opening
 from gpuload.index.placement import Placement
@@ -35,20 +37,9 @@ def scan_packets(
     """Return the table up to any damage, and what the packets themselves say."""
     scan = _Scan(path, opening.stream, container.format.name)
     placement = Placement(file, container.format.name)
-    end = None
-    try:
-        for number, packet in enumerate(demux(container, stream)):
-            if not scan.add(packet):
-                break
-            if not packet.is_corrupt:
-                placement.check(number, packet)
-            end = None if packet.pos is None else packet.pos + packet.size
-        else:
-            scan.finish()
-    except av.InvalidDataError:
-        # The demuxer of multipart Motion JPEG fails on the line that closes a whole file.
-        if container.format.name != "mpjpeg" or end is None or not is_padding(file, end):
-            scan.damage = scan.damage or Damage(len(scan), "truncated or damaged")
+    progress = _add_packets(scan, placement, file, container, stream)
+    broken = first_break(_Following(file, progress), container.format.name)
+    deque(progress, maxlen=0)
     if len(scan) <= opening.start:
         raise BadVideoError("its first packet is damaged. Replace or remove the file.")
     positions, pts, dts, sizes, keyframe, discard = np.array(scan.rows).reshape(-1, _COLUMNS).T
@@ -62,11 +53,52 @@ def scan_packets(
         scan.last_duration,
         scan.damage,
     )
-    table = replace(table, damage=find_damage(file, container, stream, table))
+    table = replace(table, damage=find_damage(file.size(), broken, container, stream, table))
     table = table.starting_at(opening.start)
     if (own_positions := placement.positions(table)) is not None:
         table = replace(table, positions=own_positions, direct=True)
     return table, scan.survey
+
+
+def _add_packets(
+    scan: "_Scan",
+    placement: Placement,
+    file: SourceFile,
+    container: InputContainer,
+    stream: av.VideoStream,
+) -> Iterator[int]:
+    """After each packet, yield how far into the file the demuxer is known to be."""
+    end = None
+    try:
+        for number, packet in enumerate(demux(container, stream)):
+            if not scan.add(packet):
+                break
+            if not packet.is_corrupt:
+                placement.check(number, packet)
+            end = None if packet.pos is None else packet.pos + packet.size
+            yield end or 0
+        else:
+            scan.finish()
+    except av.InvalidDataError:
+        # The demuxer of multipart Motion JPEG fails on the line that closes a whole file.
+        if container.format.name != "mpjpeg" or end is None or not is_padding(file, end):
+            scan.damage = scan.damage or Damage(len(scan), "truncated or damaged")
+
+
+class _Following:
+    """It reads only where the demuxer has just been, so that one buffer and one pass serve both."""
+
+    def __init__(self, file: SourceFile, progress: Iterator[int]) -> None:
+        self._file, self._progress = file, progress
+        self._reached = 0
+
+    def size(self) -> int:
+        return self._file.size()
+
+    def read_at(self, position: int, count: int) -> bytes:
+        while self._reached < position:
+            self._reached = next(self._progress, position)
+        return self._file.read_at(position, count)
 
 
 class _Scan:

@@ -30,16 +30,16 @@ class Lot(NamedTuple):
     numbers: list[int]
 
 
-def lots_of(numbers: Iterable[int], sizes: Sequence[int], marks: Sequence[int]) -> list[Lot]:
-    """``numbers`` are the files to index, in order, among all that have ``sizes`` and ``marks``.
+def lots_of(numbers: Iterable[int], sizes: Sequence[int], mark: Callable[[int], str]) -> list[Lot]:
+    """``numbers`` are the files to index, in order, among all that have ``sizes``.
 
-    A lot is known by the marks of all its files, indexed or not. So processes with the same list
-    agree on it whenever they start, and those with other files never wait for each other.
+    A lot is known by the mark of its first file, indexed or not. So processes with the same list
+    agree on it whenever they start, and those with other files seldom wait for each other.
     """
     count = min(max(len(sizes) // _LOTS, _FEWEST_FILES), _MOST_FILES)
     count = max(min(count, _MOST_BYTES * len(sizes) // max(sum(sizes), 1)), 1)
     return [
-        Lot(str(list(marks[lot * count : (lot + 1) * count])), list(own))
+        Lot(f"{count} from {mark(lot * count)}", list(own))
         for lot, own in groupby(numbers, lambda number: number // count)
     ]
 

@@ -11,11 +11,12 @@ from gpuload._common.progress import progress
 from gpuload._common.watch import Watch
 from gpuload._common.workers import Workers
 from gpuload.index.making import may_be_stored
+from gpuload.index.names import absolute_name, steps_of
 from gpuload.index.packs import shipped
 from gpuload.index.packs.pack import OtherFormatError, write_pack
 from gpuload.index.packs.records import SpoiltError
 from gpuload.index.packs.rows import Item
-from gpuload.index.packs.shipped import Shipped, names_of, sample_of, shipped_key
+from gpuload.index.packs.shipped import Shipped, sample_of, shipped_key
 from gpuload.index.store import IndexStore
 from gpuload.index.summary import Summary
 from gpuload.index.types import VideoFile
@@ -96,8 +97,8 @@ class Shipment:
 
 
 def _under_root(paths: list[Location], root: Location) -> list[list[str]]:
-    names = [names_of(path) for path in paths]
-    folders = [names_of(root.absolute()), *(own[:-1] for own in names)]
+    names = [steps_of(absolute_name(path)) for path in paths]
+    folders = [steps_of(absolute_name(root.absolute())), *(own[:-1] for own in names)]
     levels = zip(*folders, strict=False)
     shared = sum(1 for _ in takewhile(lambda level: len(set(level)) == 1, levels))
     return [own[shared:] for own in names]

@@ -61,8 +61,6 @@ class IndexStore:
         self._unsaved: dict[Video, _Held] = {}
         self._streams: dict[StreamInfo, StreamInfo] = {}
         self._turns: WeakValueDictionary[Video | None, threading.Lock] = WeakValueDictionary()
-        self._promised: dict[Video, Summary] = {}
-        """The shipped summaries that a caller has been given before their files were checked."""
 
     @property
     def problem(self) -> str | None:
@@ -79,11 +77,12 @@ class IndexStore:
         A stored index is not read. The others are built, in company with any process that is at
         the same videos. Stop at a ``StorageError``. A long wait gets a progress bar.
         """
-        with closing(self._roll_call([video.absolute() for video in videos], threads)) as outcomes:
-            for number, outcome in outcomes:
-                if isinstance(outcome, Found) and outcome.is_doubtful:
-                    self._promised[outcome.file.video] = outcome.summary
-                yield number, outcome
+        is_needed = any(map(self._is_stored, videos))
+        loading = call_watched(self._open, self._timeout_s) if is_needed else None
+        library = loading.library if loading else None
+        call = RollCall(library, videos, self._max_frame_pixels, self._remember)
+        with closing(call.outcomes(threads, self._timeout_s)) as outcomes:
+            yield from progress(outcomes, "Indexing", "file", total=len(videos), delay_s=2)
 
     @contextmanager
     def get_many(
@@ -93,7 +92,7 @@ class IndexStore:
         whole_paths = [video.absolute() for video in videos]
         stored = [video for video in whole_paths if self._is_stored(video)]
         known: dict[Video, Version | Exception | None] = {}
-        with closing(self._roll_call(stored, threads)) as outcomes:
+        with closing(self.summaries(stored, threads)) as outcomes:
             for number, own in outcomes:
                 known[stored[number]] = _version_of(own.file) if isinstance(own, Found) else own
                 if isinstance(own, StorageError):
@@ -121,7 +120,8 @@ class IndexStore:
         index, summary = self._get(video, _version_of(file), whole=False)
         if index.fingerprint != file.fingerprint:
             raise BadVideoError(CHANGED)
-        if self._promised.get(video, summary) != summary:
+        library = self._loading.library if self._loading and file.is_doubtful else None
+        if library and library.first_shipped(video, file.fingerprint[0]) != summary:
             raise BadVideoError(_ANOTHER_FILE)
         return index
 
@@ -145,14 +145,6 @@ class IndexStore:
     def threads_for(self, videos: Iterable[Video], threads: int) -> int:
         """Return how many should load these videos' indexes, given so many for local ones."""
         return threads_for(chain([self._directory], (video.path for video in videos)), threads)
-
-    def _roll_call(self, videos: Sequence[Video], threads: int) -> Generator[tuple[int, Outcome]]:
-        is_needed = any(map(self._is_stored, videos))
-        loading = call_watched(self._open, self._timeout_s) if is_needed else None
-        library = loading.library if loading else None
-        call = RollCall(library, videos, self._max_frame_pixels, self._remember)
-        with closing(call.outcomes(threads, self._timeout_s)) as outcomes:
-            yield from progress(outcomes, "Indexing", "file", total=len(videos), delay_s=2)
 
     def _is_stored(self, video: Video) -> bool:
         return self._directory is not None and making.may_be_stored(video)

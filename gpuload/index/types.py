@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -166,12 +167,22 @@ class PacketTable:
 class VideoFile:
     """The part of an index that stays in memory. Its size does not depend on the file's length."""
 
-    path: Location
+    named: Location
     fingerprint: tuple[int, int]
     stream: StreamInfo
     frame_rate: float | None = None
     changed_ns: int | None = None
     """With the rest of its version, its index can be found again without asking the storage."""
+    working_directory: Path | None = None
+    """To join it to a relative path for each file would take a third of a warm start."""
+    is_doubtful: bool = False
+    """What is known of it was shipped, and had not been compared with the file."""
+
+    @property
+    def path(self) -> Location:
+        """It is absolute."""
+        folder, named = self.working_directory, self.named
+        return folder / named if folder and isinstance(named, Path) else named
 
     @property
     def video(self) -> Video:

@@ -12,7 +12,8 @@ from gpuload.sources.versions import Fingerprint, Version
 SourceFile = LocalFile | RangedFile
 
 
-def version_of(path: Location) -> Version:
+def version_of(path: Location | str) -> Version:
+    """A text is a local path."""
     if member := finding.find(path, "version"):
         return member.version()
     return remote_version(path) if isinstance(path, Url) else local_version(path)

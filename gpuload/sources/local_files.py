@@ -20,7 +20,7 @@ _MOST_BYTES = 4 << 20
 """A larger read is made in pieces, so that slow storage can be told from stalled storage."""
 
 
-def local_version(path: Path) -> Version:
+def local_version(path: Path | str) -> Version:
     return _version(retried(path, os.stat, path))
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import time
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -84,6 +85,7 @@ class Item(NamedTuple):
         return cls(row, kind.encode(), record)
 
 
+@lru_cache(maxsize=4096)  # Kinds that are the same object are quicker to compare.
 def parse_kind(line: bytes) -> tuple[Traits, str | None]:
     damage, stream, *others = json.loads(line)
     return Traits(storage.stream_from(stream), *others), damage

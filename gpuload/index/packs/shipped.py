@@ -4,7 +4,6 @@ It knows a file by its path under the root and its size. That is no proof, so ea
 digest of some of the file's bytes, which is compared before the index is used to read the file.
 """
 
-import posixpath
 from bisect import bisect_left
 from collections.abc import Iterator
 from functools import partial
@@ -15,7 +14,7 @@ from gpuload.index.packs.records import SpoiltError
 from gpuload.index.packs.rows import Item, digest, key_of
 from gpuload.index.types import VideoIndex
 from gpuload.sources.files import open_source, version_of
-from gpuload.sources.locations import Location, Url, Video
+from gpuload.sources.locations import Location
 from gpuload.sources.ranged_files import RangedFile
 from gpuload.sources.versions import Fingerprint
 
@@ -36,11 +35,10 @@ class Shipped:
         """The numbers of names in the files' paths under the root."""
         self._keys = self.pack.rows["key"].copy().data
 
-    def find(self, video: Video, size: int) -> Entry | None:
+    def find(self, steps: list[str], frame_rate: float | None, size: int) -> Entry | None:
         """The root is not known, so each ending of the path is tried, from the longest on."""
-        names = names_of(video.path)
         for depth in self.depths:
-            if entry := self._entry(shipped_key(names[-depth:], video.frame_rate, size)):
+            if entry := self._entry(shipped_key(steps[-depth:], frame_rate, size)):
                 return entry
         return None
 
@@ -60,11 +58,6 @@ class Shipped:
         place = bisect_left(self._keys, key)
         is_there = place < len(self._keys) and self._keys[place] == key
         return self.pack.entry(place) if is_there else None
-
-
-def names_of(path: Location) -> list[str]:
-    text = f"/{path.key}" if isinstance(path, Url) else path.as_posix()
-    return (posixpath.normpath(text) if ".." in text else text).rstrip("/").split("/")
 
 
 def shipped_key(names: list[str], frame_rate: float | None, size: int) -> int:

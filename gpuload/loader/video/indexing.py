@@ -1,7 +1,7 @@
 """What is settled once, before the first batch: indexes, backends and each clip's size."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 
 import numpy as np
@@ -12,7 +12,7 @@ from gpuload._common.messages import Message
 from gpuload._common.watch import Watch
 from gpuload._common.workers import Workers
 from gpuload.batch.transfer import DeviceTransfer
-from gpuload.clips.clip import video_of
+from gpuload.clips.clip import Clip, video_of
 from gpuload.clips.errors import ClipError, UnreadClipError, as_clip_error, message_of, reason_of
 from gpuload.decode.choices import make_backends
 from gpuload.decode.routing import Router
@@ -53,10 +53,7 @@ class IndexedClips:
         self._sizes: dict[tuple[int, int], tuple[int, int]] = {}
         """For each upright height and width, those in a batch."""
 
-        numbers_by_video: dict[Video, list[int]] = {}
-        for number, clip in enumerate(clips):
-            numbers_by_video.setdefault(video_of(clip), []).append(number)
-        self._count_from_indexes(self._add_all(numbers_by_video))
+        self._count_from_indexes(self._add_all())
         self.router.share_memory()
 
     def announce(self) -> None:
@@ -65,9 +62,9 @@ class IndexedClips:
             warnings.warn(note, stacklevel=5)
         self.router.announce()
 
-    def _add_all(self, numbers_by_video: dict[Video, list[int]]) -> list[_Uncounted]:
+    def _add_all(self) -> list[_Uncounted]:
         """Return the clips whose frames could not be counted from their files' summaries."""
-        videos, numbers = list(numbers_by_video), list(numbers_by_video.values())
+        videos, numbers_of = _by_video(self.settings.clips)
         files: list[VideoFile | None] = [None] * len(videos)
         uncounted = []
         with closing(self.store.summaries(videos, self.settings.runtime.threads)) as outcomes:
@@ -75,16 +72,15 @@ class IndexedClips:
                 try:
                     if isinstance(outcome, Exception):
                         raise outcome
-                    file, summary, _ = outcome
-                    if left := self._add(file, summary, numbers[place]):
-                        uncounted.append((file, summary, left))
-                    files[place] = file
+                    if left := self._add(*outcome, numbers_of(place)):
+                        uncounted.append((*outcome, left))
+                    files[place] = outcome.file
                 except Exception as error:
-                    self._fail(numbers[place], error)
+                    self._fail(numbers_of(place), error)
         self.files = {video: file for video, file in zip(videos, files, strict=True) if file}
         return uncounted
 
-    def _add(self, file: VideoFile, summary: Summary, numbers: list[int]) -> list[int]:
+    def _add(self, file: VideoFile, summary: Summary, numbers: Sequence[int]) -> list[int]:
         """Route one file, and note the extents of its clips. Return those that need its index."""
         stream, left = file.stream, []
         if (size := self._sizes.get(stream.upright_size)) is None:
@@ -136,7 +132,7 @@ class IndexedClips:
         self.overlong += kept < count
         self.longest = max(self.longest, count)
 
-    def _fail(self, numbers: list[int], cause: Exception) -> None:
+    def _fail(self, numbers: Sequence[int], cause: Exception) -> None:
         """Rule out these clips of one file, or raise if the cause is not the file's fault."""
         clips = self.settings.clips
         try:
@@ -173,3 +169,15 @@ class IndexedClips:
                 "({problem}). Set {@index_dir} to another folder."
             )
             yield Message(template, problem=self.store.problem)
+
+
+def _by_video(clips: Sequence[Clip]) -> tuple[list[Video], Callable[[int], Sequence[int]]]:
+    """Return the videos in order of first mention, and what gives the numbers of each one's clips.
+
+    A list for each video would keep the garbage collector busy.
+    """
+    places: dict[Video, int] = {}
+    own_places = np.array([places.setdefault(video_of(clip), len(places)) for clip in clips])
+    numbers = own_places.argsort(kind="stable").data
+    edges = np.append(0, np.bincount(own_places).cumsum()).data
+    return list(places), lambda place: numbers[edges[place] : edges[place + 1]]

@@ -10,7 +10,8 @@ from gpuload.sources.versions import Version
 _LEAST_BYTES = 64 << 10
 _MOST_BYTES = 8 << 20
 _STEP_BYTES = 1 << 20
-_KEPT_BYTES = 24 << 20
+_KEPT_READS = 3
+"""It keeps as much as so many of its largest reads."""
 _KEPT_BLOCKS = 512
 _GAP_BYTES = 16 << 10
 """Two expected ranges this near to each other are one request."""
@@ -30,8 +31,11 @@ class BufferedFile(RangedFile):
     Closing this closes ``file``.
     """
 
-    def __init__(self, file: RangedFile, blocks: deque[_Block] | None = None) -> None:
+    def __init__(
+        self, file: RangedFile, blocks: deque[_Block] | None = None, most_bytes: int = _MOST_BYTES
+    ) -> None:
         super().__init__(file.path)
+        self._most_bytes, self._kept_bytes = most_bytes, _KEPT_READS * most_bytes
         self._file, self._owns_file = file, blocks is None
         self._blocks: deque[_Block] = deque() if blocks is None else blocks
 
@@ -39,7 +43,7 @@ class BufferedFile(RangedFile):
         return self._file.version()
 
     def borrowed(self) -> "BufferedFile":
-        return BufferedFile(self._file, self._blocks)
+        return BufferedFile(self._file, self._blocks, self._most_bytes)
 
     def close(self) -> None:
         if self._owns_file:
@@ -60,7 +64,7 @@ class BufferedFile(RangedFile):
                 merged[-1] = range(merged[-1].start, max(stop, merged[-1].stop))
             elif start < stop:
                 merged.append(range(start, stop))
-        blocks, room = [], _KEPT_BYTES
+        blocks, room = [], self._kept_bytes
         for own in merged[:_KEPT_BLOCKS]:
             if count := min(len(own), room):
                 blocks.append(_Block(own.start, own.start + count, memoryview(bytearray(count)), 0))
@@ -74,7 +78,7 @@ class BufferedFile(RangedFile):
         while rest := target[filled:]:
             at = position + filled
             if not (block := self._block_at(at)):
-                if len(rest) >= _MOST_BYTES:
+                if len(rest) >= self._most_bytes:
                     return filled + self._file.read_into(at, rest)
                 block = self._read_ahead(at, len(rest))
             known = block.data[at - block.start :][: len(rest)]
@@ -92,7 +96,7 @@ class BufferedFile(RangedFile):
         before = [b for b in self._blocks if b.run and 0 <= position - b.end < _STEP_BYTES]
         start, run = max(((own.end, own.run) for own in before), default=(position, 0))
         limit = min([self.size(), *(own.start for own in self._blocks if own.start > position)])
-        ahead = min(max(2 * run, _LEAST_BYTES), _MOST_BYTES, limit - position)
+        ahead = min(max(2 * run, _LEAST_BYTES), self._most_bytes, limit - position)
         data = memoryview(bytearray(position - start + max(count, ahead)))
         self._file.read_into(start, data)
         block = _Block(start, start + len(data), data, run + len(data))
@@ -103,5 +107,5 @@ class BufferedFile(RangedFile):
         blocks = self._blocks
         blocks += new
         size = sum(len(block.data) for block in blocks)
-        while len(blocks) > len(new) and (size > _KEPT_BYTES or len(blocks) > _KEPT_BLOCKS):
+        while len(blocks) > len(new) and (size > self._kept_bytes or len(blocks) > _KEPT_BLOCKS):
             size -= len(blocks.popleft().data)
