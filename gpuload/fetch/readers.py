@@ -17,6 +17,7 @@ from gpuload.sources.files import SourceFile, open_source
 
 _SOUGHT_BY_POSITION = ("flv", "mpegts", "mpeg", "h264", "hevc", "m4v", "mpegvideo")
 """A seek by time would read these from their start, or be misled if their clock starts again."""
+_NEAR_KEYFRAMES = 64
 
 
 class PacketReader(Protocol):
@@ -100,17 +101,23 @@ class _DemuxingReader:
                     break
             except av.FFmpegError:
                 break
-            if self._find_place() and self._next <= first:
+            if self._find_place(nth) and self._next <= first:
                 return
             nth, step = nth - step, step * 2
         self._reopen()
 
-    def _find_place(self) -> bool:
-        packets, keyframes = demux(self._container, self._stream), self._index.keyframes
-        positions, sizes = self._index.positions[keyframes], self._index.sizes[keyframes]
+    def _find_place(self, nth: int) -> bool:
+        """The keyframes near the ``nth`` mostly do, so that a long index need not all be read."""
+        packets, index = demux(self._container, self._stream), self._index
+        keyframes = index.keyframes[max(nth - _NEAR_KEYFRAMES, 0) : nth + _NEAR_KEYFRAMES]
+        positions, sizes = index.positions[keyframes], index.sizes[keyframes]
         for packet in packets:
             if packet.pos is None:
                 continue
+            is_near = 0 <= positions.min() < packet.pos <= positions.max()
+            if not is_near and len(keyframes) < len(index.keyframes):
+                keyframes = index.keyframes[:]
+                positions, sizes = index.positions[keyframes], index.sizes[keyframes]
             (found,) = np.nonzero((positions == packet.pos) & (sizes == packet.size))
             if len(found) == 1:
                 self._packets = chain([packet], packets)

@@ -25,16 +25,22 @@ def choose_keyframes(flagged: Integers, entries: dict[int, Entry], order: Intege
     # Intra refresh flags pictures that are not whole, and a file with no index flags them all.
     false = [number for number, entry in entries.items() if entry is Entry.NONE]
     clean = [number for number, entry in entries.items() if entry is Entry.CLEAN]
-    sure = np.setdiff1d(np.union1d(flagged, np.array(clean, np.int64)), false)
-    sure = np.union1d([start], sure[order[sure] != SILENT])
+    is_sure = np.zeros(len(order), bool)
+    is_sure[flagged] = is_sure[clean] = True
+    is_sure[false] = False
+    is_sure &= order != SILENT
+    is_sure[start] = True
+    sure = np.flatnonzero(is_sure)
     earliest = np.minimum.reduceat(np.where(order == SILENT, len(order), order), sure)
     has_leading_pictures = bool((earliest < order[sure]).any())
 
     # A change of scene gives many a file an odd I picture. These matter only in a long GOP.
-    others = np.setdiff1d(np.array(list(entries), np.int64), [*false, *sure])
+    true = (number for number, entry in entries.items() if entry is not Entry.NONE)
+    others = np.array([number for number in true if not is_sure[number]], np.int64)
     others = others[in_long_gops(others, sure, len(order)) & (order[others] != SILENT)]
     closed_gops = kinds == {Entry.CLEAN} and not has_leading_pictures
-    return Keyframes(np.union1d(sure, others), closed_gops, has_unflagged=bool(len(others)))
+    is_sure[others] = True
+    return Keyframes(np.flatnonzero(is_sure), closed_gops, has_unflagged=bool(len(others)))
 
 
 def in_long_gops(packets: Integers, keyframes: Integers, count: int) -> np.ndarray:

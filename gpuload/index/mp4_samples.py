@@ -136,6 +136,8 @@ def _largest_in_long_gops(table: PacketTable, keyframes: Integers) -> Integers:
 
 
 def _spread(numbers: Integers, count: int) -> list[int]:
-    places = np.linspace(0, len(numbers) - 1, min(count, len(numbers)), dtype=int)
+    if len(numbers) <= count:
+        return list(map(int, numbers))
+    places = np.linspace(0, len(numbers) - 1, count, dtype=int)
     spread: list[int] = numbers[places].tolist()
     return spread

@@ -10,12 +10,14 @@ from typing import NamedTuple
 import av
 import numpy as np
 
+from gpuload.index.framing import Readable
 from gpuload.index.types import Damage, Integers, PacketTable
 from gpuload.sources.files import SourceFile
 from gpuload.sources.remote.buffered import BufferedFile
 
 _Span = tuple[int, int]
 
+_HELD_BYTES = 32 << 10
 _HEADER_SHARE = 0.1
 """If no more than this follows the packets, it is taken to be all header."""
 _FIRST_PACKETS_BYTES = 32 << 10
@@ -30,13 +32,16 @@ class Demuxed(NamedTuple):
 
 
 def read_tables(
-    file: SourceFile, stream: av.VideoStream, head: Sequence[Demuxed]
+    file: Readable, stream: av.VideoStream, head: Sequence[Demuxed]
 ) -> PacketTable | None:
     """Return the table, or ``None`` if only a packet scan can be trusted.
 
     ``head`` holds the first packets as FFmpeg demuxed them, and the table must agree with it.
     """
-    boxes = _sample_table(file, stream.id)
+    size = file.size()
+    movie = _find(file, (0, size), b"moov")
+    file = _WithHeader(file, movie)
+    boxes = _sample_table(file, movie, stream.id)
     if b"stts" not in boxes or _words(file, boxes.get(b"stsd", (0, 0)))[1:2].tolist() != [1]:
         return None  # Several sample descriptions mean several decoder configurations.
     if file.read_at(boxes[b"stsd"][0] + 12, 4) == b"encv":
@@ -58,7 +63,7 @@ def read_tables(
     for number, packet in enumerate(head):
         if packet != (positions[number], sizes[number], pts[number]):
             return None
-    missing = np.flatnonzero(positions + sizes > file.size())
+    missing = np.flatnonzero(positions + sizes > size)
     reason = f"truncated: it has {count - len(missing):,} of a stated {count:,} frames"
     return PacketTable(
         positions=positions.copy(),
@@ -89,9 +94,25 @@ def expect_tables(file: SourceFile) -> SourceFile:
     return file
 
 
-def _sample_table(file: SourceFile, track_id: int) -> dict[bytes, _Span]:
+class _WithHeader:
+    """It holds the start of the header, whose many small boxes would each take a read."""
+
+    def __init__(self, file: Readable, movie: _Span) -> None:
+        self._file, self._start = file, movie[0]
+        self._held = file.read_at(self._start, min(movie[1] - self._start, _HELD_BYTES))
+
+    def size(self) -> int:
+        return self._file.size()
+
+    def read_at(self, position: int, count: int) -> bytes:
+        start = position - self._start
+        if 0 <= start <= len(self._held) - count:
+            return self._held[start : start + count]
+        return self._file.read_at(position, count)
+
+
+def _sample_table(file: Readable, movie: _Span, track_id: int) -> dict[bytes, _Span]:
     """Return the boxes in a track's ``stbl``, or none if there is no such track."""
-    movie = _find(file, (0, file.size()), b"moov")
     for track in (body for name, body in _boxes(file, movie) if name == b"trak"):
         header = _words(file, _find(file, track, b"tkhd"))
         if len(header) > 5 and header[5 if header[0] >> 24 else 3] == track_id:  # By box version.
@@ -99,13 +120,13 @@ def _sample_table(file: SourceFile, track_id: int) -> dict[bytes, _Span]:
     return {}
 
 
-def _find(file: SourceFile, span: _Span, *path: bytes) -> _Span:
+def _find(file: Readable, span: _Span, *path: bytes) -> _Span:
     for wanted in path:
         span = next((body for name, body in _boxes(file, span) if name == wanted), (0, 0))
     return span
 
 
-def _boxes(file: SourceFile, span: _Span) -> Iterator[tuple[bytes, _Span]]:
+def _boxes(file: Readable, span: _Span) -> Iterator[tuple[bytes, _Span]]:
     """Yield the name and body of each box in ``span``, up to the first that does not fit."""
     position, end = span
     while position + 8 <= end:
@@ -119,12 +140,12 @@ def _boxes(file: SourceFile, span: _Span) -> Iterator[tuple[bytes, _Span]]:
         position += size
 
 
-def _words(file: SourceFile, span: _Span) -> Integers:
+def _words(file: Readable, span: _Span) -> Integers:
     data = file.read_at(span[0], span[1] - span[0])
     return np.frombuffer(data, ">i4", len(data) // 4).astype(np.int64)
 
 
-def _runs(file: SourceFile, span: _Span) -> Integers:
+def _runs(file: Readable, span: _Span) -> Integers:
     """Read a box of (count, value) pairs, which follow a version word and their number."""
     words = _words(file, span)[2:]
     return words[: len(words) // 2 * 2].reshape(-1, 2)
