@@ -18,22 +18,8 @@ from helpers.paths import CORPUS, STORED
 from helpers.videos import numbers, record
 
 from gpuload import Clip, ClipError, VideoLoader
-from gpuload.index import making, storage, store
+from gpuload.index import storage, store
 from gpuload.index.build import build_index
-
-
-@pytest.fixture
-def builds(monkeypatch):
-    """The files that have been indexed, as opposed to looked up."""
-    paths = []
-
-    def counted(path, *arguments):
-        if path.stem != "trial":  # With a GPU, DALI is tried on clips of the loader's own.
-            paths.append(path)
-        return build_index(path, *arguments)
-
-    monkeypatch.setattr(making, "build_index", counted)
-    return paths
 
 
 @pytest.fixture
