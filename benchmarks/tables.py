@@ -16,19 +16,18 @@ _HEADER = (
     *("video_uid", "video_dur", "narration_source", "narration_ind", "narration_time"),
     *("clip_start", "clip_end", "clip_text", "tag_verb", "tag_noun"),
 )
-_ROWS_A_VIDEO = 400
 _WORDS = "picks up puts down opens holds the a knife pot drawer table with her his left hand 🍳"
 
 
-def write_table(folder: Path, rows: int) -> Path:
+def write_table(folder: Path, rows: int, rows_a_video: int) -> Path:
     """Write a table with EgoClip's columns, and an empty file for each of its videos."""
     draw, words, path = random.Random(0), _WORDS.split(), folder / "egoclip.csv"
     with path.open("w", encoding="utf-8") as file:
         print(*_HEADER, sep="\t", file=file)
-        for first in range(0, rows, _ROWS_A_VIDEO):
+        for first in range(0, rows, rows_a_video):
             video, length_s = uuid.UUID(int=draw.getrandbits(128)), draw.uniform(300, 3000)
             (folder / f"{video}.mp4").touch()
-            for number in range(min(_ROWS_A_VIDEO, rows - first)):
+            for number in range(min(rows_a_video, rows - first)):
                 at_s = draw.uniform(1, length_s - 1)
                 text = " ".join(draw.choices(words, [500] * (len(words) - 1) + [1], k=8))
                 file.write(
@@ -64,10 +63,11 @@ def measure(path: Path, rows: int, save_as: Path | None) -> list[str]:
 
 @click.command(help=__doc__)
 @click.option("--rows", type=click.IntRange(1), default=4_000_000, show_default=True)
-def main(rows: int) -> None:
+@click.option("--rows-a-video", type=click.IntRange(1), default=400, show_default=True)
+def main(rows: int, rows_a_video: int) -> None:
     print(f"| {rows:,} rows | File | Time | CPU time | Peak memory |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
-        table, manifest = write_table(Path(folder), rows), Path(folder, "clips.json")
+        table, manifest = write_table(Path(folder), rows, rows_a_video), Path(folder, "clips.json")
         for path, save_as in ((table, manifest), (manifest, None)):
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
                 print(*process.submit(measure, path, rows, save_as).result(), sep="\n", flush=True)

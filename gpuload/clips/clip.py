@@ -103,19 +103,21 @@ def _lasting_meta(clip: Clip) -> Any:
 setattr(Clip, "meta", property(_lasting_meta, _set_meta))  # noqa: B010
 
 
-def of_same_video(clip: Clip, start_s: float, end_s: float | None, label: Any, meta: Any) -> Clip:
-    """Make another clip, several times faster than ``Clip`` does, as the path needs no check."""
+def quick_clip(
+    path: Location, start_s: float, end_s: float | None, label: Any, meta: Any, rate: float | None
+) -> Clip:
+    """Make a clip several times faster than ``Clip`` does, if its path and rate need no check."""
     is_usual = type(start_s) is float and 0 <= start_s < math.inf
     if not (is_usual and (end_s is None or (type(end_s) is float and start_s < end_s < math.inf))):
-        return Clip(clip.path, start_s, end_s, label, meta, frame_rate=clip.frame_rate)
-    other = object.__new__(Clip)
-    _set_path(other, clip.path)
-    _set_start(other, start_s)
-    _set_end(other, end_s)
-    _set_label(other, plain_label(label))
-    _set_meta(other, meta)
-    _set_frame_rate(other, clip.frame_rate)
-    return other
+        return Clip(path, start_s, end_s, label, meta, frame_rate=rate)
+    clip = object.__new__(Clip)
+    _set_path(clip, path)
+    _set_start(clip, start_s)
+    _set_end(clip, end_s)
+    _set_label(clip, None if label is None else plain_label(label))
+    _set_meta(clip, meta)
+    _set_frame_rate(clip, rate)
+    return clip
 
 
 def video_of(clip: Clip) -> Video:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from gpuload.measure.job import Job
 from gpuload.measure.stages import Costs
+from gpuload.sources.locations import Url
 
 _WORTH_A_CHANGE = 1.1
 _WORTH_A_CACHE = 3
@@ -30,6 +31,8 @@ def advise(
         return "a smaller size or a lower fps."
     if cache := _cache_that_helps(job, costs):
         return cache
+    if bottleneck == "disk" and any(isinstance(path, Url) for path in job.indexes):
+        return "clips.cache(directory), or `gpuload cache`, for small copies on a local disk."
     if bottleneck == "disk":
         return "a faster disk, or enough memory for the system to keep these files in."
     best = max(rates, key=lambda name: rates[name])

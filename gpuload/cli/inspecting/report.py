@@ -2,12 +2,14 @@
 
 from bisect import bisect_right
 from collections import Counter
+from collections.abc import Collection
 from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 
 from gpuload._common.progress import progress
+from gpuload._common.workers import Workers
 from gpuload.cli.inspecting.damage import decode_and_record
 from gpuload.clips import Clip
 from gpuload.clips.errors import ClipError, as_clip_error
@@ -22,6 +24,7 @@ from gpuload.loader.video.settings import Settings
 from gpuload.sources.folders import exists
 from gpuload.sources.locations import Location, Url
 from gpuload.sources.queries import public_name
+from gpuload.sources.remote import REQUESTS_IN_FLIGHT
 
 FORMAT_VERSION = 1
 
@@ -39,7 +42,7 @@ def make_report(
         broken |= decode_and_record(list(indexed.files), broken, indexed.store, settings.runtime)
     failed = {n: error.reason for n, error in sorted(indexed.errors.items())}
     unread = {clips[n].path: why for n, why in failed.items() if clips[n].path not in durations_s}
-    missing = dict.fromkeys(path for path in unread if not exists(path))
+    missing = _absent(unread)
     broken |= {path: why for path, why in unread.items() if path not in missing}
     bad_clips = [
         {"index": n, "path": _shown(clips[n].path), "start_s": clips[n].start_s, "reason": why}
@@ -75,6 +78,13 @@ def make_report(
         ],
         "bad_clips": bad_clips,
     }
+
+
+def _absent(paths: Collection[Location]) -> dict[Location, None]:
+    is_remote = any(isinstance(path, Url) for path in paths)
+    with Workers(REQUESTS_IN_FLIGHT if is_remote else 0) as workers:
+        waits = zip(paths, workers.run_ahead(exists, paths), strict=True)
+        return dict.fromkeys(path for path, is_there in waits if not is_there())
 
 
 def _shown(path: Location) -> str:

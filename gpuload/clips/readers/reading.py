@@ -1,5 +1,6 @@
 """The steps from a file to clips: its format, annotations, subset, labels and videos."""
 
+import errno
 import os
 import warnings
 from collections import Counter
@@ -7,11 +8,12 @@ from typing import Any, get_args
 
 from gpuload._common import checks
 from gpuload._common.collector import collector_paused
+from gpuload._common.errors import StorageError
 from gpuload._common.messages import Message, reworded
 from gpuload._common.quoting import brief, without_secrets
 from gpuload._common.wording import counted, examples
 from gpuload.clips.arguments import place_to_read
-from gpuload.clips.clip import Clip, checked_frame_rate, of_same_video, require_one_kind
+from gpuload.clips.clip import Clip, checked_frame_rate, quick_clip, require_one_kind
 from gpuload.clips.readers import formats, roles
 from gpuload.clips.readers.annotations import Annotation, Missing
 from gpuload.clips.readers.document import Document
@@ -78,7 +80,11 @@ def read_file(
             f"found {counted(len(finder.doubles), 'video')} more than once, and took "
             f"{examples(finder.doubles, 1)}. Give a root that holds only those that you want."
         )
-    if not contents.verbatim and all(c.label is None and c.path in finder.absent for c in clips):
+    if (
+        finder.absent
+        and not contents.verbatim
+        and all(c.label is None and c.path in finder.absent for c in clips)
+    ):
         notes += doubts_of_paths(videos)
     if missing == "skip" and finder.remote.unchecked:
         template = (
@@ -110,9 +116,13 @@ def read_file(
 def _checked_root(root: Location, missing: Missing) -> Location:
     if isinstance(root, Url) and (missing == "keep" or not has_sure_listing(root)):
         return root
-    if not is_folder(root) and (missing != "keep" or exists(root)):
-        error = NotADirectoryError if exists(root) else FileNotFoundError
-        raise error(f"The root {root} is not a folder. Give the folder that holds the videos.")
+    try:
+        if not is_folder(root) and (missing != "keep" or exists(root)):
+            error = NotADirectoryError if exists(root) else FileNotFoundError
+            raise error(f"The root {root} is not a folder. Give the folder that holds the videos.")
+    except StorageError as failure:  # A bucket's videos may still be open to us.
+        if failure.errno != errno.EACCES:
+            raise
     return root
 
 
@@ -134,12 +144,17 @@ def _clips(
                 "Correct or remove the row."
             )
         rate = annotation.frame_rate or frame_rate
-        if (first := firsts.get(video)) and first.frame_rate == rate:
-            clips.append(of_same_video(first, start_s, end_s, label, annotation.meta))
+        if (other := firsts.get(video)) and other.frame_rate == rate:
+            clip = quick_clip(other.path, start_s, end_s, label, annotation.meta, rate)
         else:
+            absent = len(finder.absent)
             place = (pictures if rate else finder).find(video)
-            firsts[video] = Clip(place, start_s, end_s, label, annotation.meta, frame_rate=rate)
-            clips.append(firsts[video])
+            if rate or len(finder.absent) > absent or isinstance(place, Url):
+                clip = Clip(place, start_s, end_s, label, annotation.meta, frame_rate=rate)
+            else:  # A path that a listing gave is a good one.
+                clip = quick_clip(place, start_s, end_s, label, annotation.meta, rate)
+            firsts[video] = clip
+        clips.append(clip)
     locator.place = None
     return clips
 

@@ -11,7 +11,6 @@ from collections.abc import Callable, Collection, Iterable
 from typing import TypeVar
 
 from gpuload._common.errors import StorageError
-from gpuload._common.messages import Message
 from gpuload._common.workers import Workers
 from gpuload.clips.readers import matching
 from gpuload.clips.readers.annotations import Missing
@@ -48,9 +47,9 @@ class RemoteVideos:
 
     def list_folders_of(self, urls: Iterable[Url]) -> None:
         wanted: dict[Url, set[str]] = {}
-        for url in urls:
-            if self.may_be_listed(url):
-                wanted.setdefault(url.parent, set()).add(url.name)
+        for url in filter(self._has_the_roots_query, urls):
+            wanted.setdefault(url.parent, set()).add(url.name)
+        wanted = {folder: own for folder, own in wanted.items() if self.may_be_listed(folder)}
         if len(wanted) > _MOST_FOLDERS and self._missing != "skip":
             wanted = {f: own for f, own in wanted.items() if not all(map(_has_suffix, own))}
         if not all(map(has_sure_listing, wanted)) and not self._root_has_a_page():
@@ -93,13 +92,14 @@ class RemoteVideos:
         return root / matching.choose(found, video, operator.eq, self._doubles) if found else None
 
     def may_be_listed(self, url: Url) -> bool:
-        """Other web servers are not asked, and a query of a URL's own may say which file it is."""
-        if not url.is_web:
-            return True
-        root = self._root
-        if not (isinstance(root, Url) and folders.is_inside(url, root)):
-            return False
-        return url.text.partition("?")[2] == root.text.partition("?")[2]
+        """Of web servers, only the root's is asked."""
+        return not url.is_web or (
+            self._has_the_roots_query(url) and folders.is_inside(url, self._root)
+        )
+
+    def _has_the_roots_query(self, url: Url) -> bool:
+        """A query of a URL's own may say which file it is, or open only that one."""
+        return url.text.partition("?")[2] == str(self._root).partition("?")[2] or not url.is_web
 
     def _root_has_a_page(self) -> bool:
         root = self._root
@@ -120,7 +120,12 @@ class RemoteVideos:
                     break
             return names
 
-        names: list[str] | None = self.asking(folder, files, [])
+        try:
+            names: list[str] | None = self.asking(folder, files, [])
+        except StorageError as error:  # A bucket may let its files be read, but not listed.
+            if error.errno == errno.EACCES and folders.is_file(folder / min(wanted)):
+                return None
+            raise
         if names is None or not (has_sure_listing(folder) or any(map(_has_suffix, names))):
             return None  # A page that links to no video may be no listing.
         return matching.by_key(names)
@@ -138,8 +143,6 @@ class RemoteVideos:
                 not is_sure and error.errno in _CANNOT_LIST
             ):
                 return None
-            if is_refused:
-                error.add_note(Message("If it may be read but not listed, pass {missing='keep'}."))
             raise
 
     def each(self, function: Callable[[Place], T], places: Collection[Place]) -> list[T]:

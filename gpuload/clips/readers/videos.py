@@ -29,8 +29,7 @@ class VideoFinder:
     ) -> None:
         """``videos`` are all that will be asked for, so that remote folders are listed together."""
         self._root, self._rule, self._search, self._verbatim = root, rule, search, verbatim
-        self._listings: dict[str, tuple[str, Listing]] = {}
-        self._paths: dict[str, Location] = {}
+        self._folders: dict[str, _Folder] = {}
         self.absent: dict[Location, None] = {}
         """The videos that were not found, as a set that keeps their order."""
         self.doubles: list[str] = []
@@ -47,10 +46,8 @@ class VideoFinder:
 
     def find(self, video: str) -> Location:
         """Return the video's place, or where it should have been if it is absent."""
-        if video not in self._paths:
-            url = self._urls.get(video) or self.url_of(video)
-            self._paths[video] = self._look_up_url(video, url) if url else self._look_up(video)
-        return self._paths[video]
+        url = self._urls.get(video) or self.url_of(video)
+        return self._look_up_url(video, url) if url else self._look_up(video)
 
     def plain(self, video: str) -> str:
         if self._verbatim or is_url(video):
@@ -73,18 +70,21 @@ class VideoFinder:
         return found or url
 
     def _look_up(self, video: str) -> Path:
-        is_local = isinstance(self._root, Path)
-        folder, name = os.path.split(
-            os.path.join(str(self._root) if is_local else "", self.plain(video))
-        )
-        if self._search and is_local:
-            found = self._tree.get(name_key(name), [])
+        start, slash, name = self.plain(video).rpartition("/")
+        if not (folder := self._folders.get(start + slash)):
+            root = self._root if isinstance(self._root, Path) else ""
+            path = os.path.dirname(os.path.join(root, start + slash))
+            folder = self._folders[start + slash] = _Folder(path)
+        if self._search and isinstance(self._root, Path):
+            home, found = folder.given, self._tree.get(name_key(name), [])
+        elif name in folder.files:
+            return folder.path / name
         else:
-            folder, listing = self._list(folder)
-            found = same_name(name, listing.get(name_key(name), []))
-            if not found and listing and folders.is_file(path := os.path.join(folder, name)):
+            home = str(folder.path)
+            found = same_name(name, folder.listing.get(name_key(name), []))
+            if not found and folder.files and folders.is_file(path := os.path.join(home, name)):
                 found = [path]  # The file system ignores case.
-        usual = os.path.join(folder, name)
+        usual = os.path.join(home, name)
         if not found:
             self.absent[absent := Path(usual)] = None
             return absent
@@ -94,12 +94,24 @@ class VideoFinder:
     def _tree(self) -> Listing:
         return by_key(walk(str(self._root), SEARCH_DEPTH, set()))
 
-    def _list(self, folder: str) -> tuple[str, Listing]:
-        if folder not in self._listings:
-            plain = folders.plain_folder(folder)
-            try:  # A broken link is no file, so its video counts as absent.
-                paths = [str(each.path) for each in folders.scan(plain) if folders.is_file(each)]
-            except (FileNotFoundError, NotADirectoryError):
-                paths = []
-            self._listings[folder] = plain, by_key(paths)
-        return self._listings[folder]
+
+class _Folder:
+    """A local folder, which is listed when it is first looked into."""
+
+    def __init__(self, given: str) -> None:
+        self.given = given
+
+    @cached_property
+    def path(self) -> Path:
+        return Path(folders.plain_folder(self.given))
+
+    @cached_property
+    def files(self) -> set[str]:
+        try:  # A broken link is no file, so its video counts as absent.
+            return {entry.name for entry in folders.scan(self.path) if folders.is_file(entry)}
+        except (FileNotFoundError, NotADirectoryError):
+            return set()
+
+    @cached_property
+    def listing(self) -> Listing:
+        return by_key(os.path.join(self.path, name) for name in self.files)

@@ -108,7 +108,9 @@ def test_a_refused_listing_is_no_missing_video(s3, web, read, monkeypatch):
         with pytest.raises(OSError, match="access was refused") as raised:
             read(f"path\n{s3.url('v/a.mp4')}\n", missing="skip", **options)
         assert not isinstance(raised.value, FileNotFoundError)
-    assert paths(read("path\na.mp4\n", root=s3.url("v"))) == [s3.url("v/a.mp4")]
+    web.fault = unlisted(403)
+    web.put(f"{s3.name}/v/a.mp4", b"x")
+    assert paths(read("path\na.mp4\n", root=s3.url("v"), missing="raise")) == [s3.url("v/a.mp4")]
 
 
 def test_class_files_are_read_beside_a_remote_file(web):
