@@ -10,6 +10,7 @@ from markdown_it import MarkdownIt
 
 from helpers.archives import write_tar, write_zip
 from helpers.paths import ROOT
+from helpers.pictures import pictures, write_folder
 from helpers.videos import footage
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
@@ -49,6 +50,15 @@ def write_samples(folder):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(footage("carphone_pristine.mp4"), folder / name)
     _write_archives(folder, footage("carphone_pristine.mp4").read_bytes())
+    _write_frames(folder)
+
+
+def _write_frames(folder):
+    for name in ("hop/0", "spin/0"):
+        write_folder(folder / "frames" / name, pictures(12, "img_{:05}.jpg"))
+    (folder / "rawframes.txt").write_text("hop/0 12 0\nspin/0 12 1\n")
+    (tars := folder / "EPIC-KITCHENS/P01/rgb_frames").mkdir()
+    write_tar(tars / "P01_01.tar", pictures(12, "./frame_{:010}.jpg"))
 
 
 def _write_archives(folder, video):
