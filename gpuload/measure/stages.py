@@ -20,6 +20,38 @@ from gpuload.loader.reports import timing
 from gpuload.measure.job import Job
 from gpuload.sources.archives.formats import is_archive_name
 from gpuload.sources.local_files import drop_from_cache
+from gpuload.sources.locations import Location, Url
+from gpuload.sources.remote import requests_in_flight
+
+_MOVED_FRAMES = 64
+
+
+class Costs(NamedTuple):
+    """Seconds for a whole job. Decoding and resizing are shared among the threads."""
+
+    disk_s: float
+    decode_s: float
+    resize_s: float
+    transfer_s: float
+    packets: int
+    cold: bool
+    """Whether the files were first dropped from the system's cache."""
+
+
+def decode_all(task: DecodeTask) -> Iterator[av.VideoFrame]:
+    """This is the floor: every packet of the cut is decoded, and nothing is converted."""
+    decoder = new_decoder(task.cut.file.stream)
+    for run in task.runs:
+        yield from decoded_frames(decoder, task.cut.file.stream, run)
+        decoder.flush_buffers()
+
+
+def costs(job: Job, device: torch.device) -> Costs:
+    return call_watched(partial(_costs, job, device), job.options.get("timeout_s"))
+
+
+def _costs(job: Job, device: torch.device) -> Costs:
+    # A dataset that outgrows the memory is read from the disk in every epoch.
     dropped = [isinstance(path, Url) or drop_from_cache(path) for path in _files_of(job)]
     seconds, packets = {"disk": 0.0, "network": 0.0, "both": 0.0, "resize": 0.0}, 0
     for clip, request in job.requests():
