@@ -16,6 +16,10 @@ _FLOW_PREFIXES = ("flow_x_", "flow_y_", "x_", "y_")
 """mmaction2 and TSN keep optical flow under these names, in the folder of the frames."""
 
 
+def is_frame(name: str) -> bool:
+    return bool(_NUMBERED.fullmatch(name)) and not name.startswith((".", *_FLOW_PREFIXES))
+
+
 def numbered_pictures(names: Iterable[str]) -> PictureNames | None:
     """Return ``None`` if there are none, and raise unless they count up one by one."""
     series: defaultdict[tuple[str, str], list[str]] = defaultdict(list)

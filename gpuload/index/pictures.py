@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from gpuload._common.errors import BadVideoError, naming_picture
-from gpuload.index.numbering import numbered_pictures
+from gpuload._common.errors import BadVideoError, StorageError, naming_picture
+from gpuload.index.numbering import is_frame, numbered_pictures
 from gpuload.index.stills import index_still
 from gpuload.index.types import (
     PICTURES_DECODER,
@@ -18,6 +18,7 @@ from gpuload.sources.folders import FolderEntry, is_folder, is_stray, scan
 from gpuload.sources.listed import ListedEntry
 from gpuload.sources.locations import Location, Url
 from gpuload.sources.remote.listings import version_of_listing
+from gpuload.sources.versions import Version
 
 _MOST_WRAPPERS = 8
 
@@ -35,8 +36,27 @@ def index_pictures(folder: Location, frame_rate: float) -> VideoIndex:
         if still is None:
             raise BadVideoError("is not a single picture. Replace it.")
     stream = replace(still.stream, decoder=PICTURES_DECODER)
-    pictures = Pictures(names, still.fingerprint)
+    pictures = Pictures(names, int(still.sizes[0]))
     return index_of_pictures(folder, version.fingerprint, stream, pictures, frame_rate)
+
+
+def version_of_pictures(folder: Location | str) -> Version:
+    """Return the version under which a folder's index is stored.
+
+    Extracting the frames again, perhaps at another size, leaves a local folder's own times as they
+    were. So those of one picture count too: whichever the system lists first.
+    """
+    version = version_of(folder)
+    if isinstance(folder, Url) or SUFFIX.search(str(folder)):
+        return version
+    try:
+        picture = next((str(own.path) for own in scan(folder) if is_frame(own.name)), None)
+        changed_ns = version_of(picture).changed_ns if picture else 0
+    except StorageError:
+        raise
+    except OSError:  # Indexing or reading it will say what is wrong.
+        return version
+    return version._replace(changed_ns=max(version.changed_ns, changed_ns))
 
 
 def picture_names(folder: Location) -> PictureNames:

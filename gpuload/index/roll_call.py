@@ -63,7 +63,10 @@ class RollCall:
     ) -> Iterator[tuple[int, Outcome]]:
         names = [self._name(number) for number in numbers]
         versions, missing = array("q"), []
-        answers = versions_of(names, timeout_s)
+        pictures = {
+            name for n, name in zip(numbers, names, strict=True) if self._videos[n].frame_rate
+        }
+        answers = versions_of(names, timeout_s, pictures)
         for place, (number, name, answer) in enumerate(zip(numbers, names, answers, strict=False)):
             if isinstance(answer, Exception):
                 versions.extend((0, 0, 0))

@@ -116,7 +116,7 @@ def from_header(data: bytes, path: Location, make_array: ArrayMaker) -> tuple[Vi
     described = path, (size, modified_ns), stream_from(fields["stream"])
     if "pictures" in fields:
         names, first, rate = fields["pictures"]
-        pictures = Pictures(PictureNames(*names), tuple(first))
+        pictures = Pictures(PictureNames(*names), first)
         return index_of_pictures(*described, pictures, rate), changed_ns
     values: dict[str, Any] = {name: fields[name] for name in _SCALARS}
     values["preambles"] = tuple(Preamble(n, bytes.fromhex(own)) for n, own in fields["preambles"])

@@ -20,6 +20,7 @@ from gpuload.index import making, storage
 from gpuload.index.container import check_frame_size
 from gpuload.index.library import Library
 from gpuload.index.loading import Loading
+from gpuload.index.pictures import version_of_pictures
 from gpuload.index.roll_call import Found, Outcome, RollCall, threads_for
 from gpuload.index.summary import Summary
 from gpuload.index.types import MAX_FRAME_PIXELS, StreamInfo, VideoFile, VideoIndex
@@ -170,7 +171,8 @@ class IndexStore:
             if held := self._held(video, whole):
                 return held
             if self._is_stored(video) and (loading := self._open()):
-                version = version or version_of(video.path)
+                ask = version_of_pictures if video.frame_rate else version_of
+                version = version or ask(video.path)
                 index, summary, is_saved = loading.load(video, version, whole=whole)
                 check_frame_size(index.stream.height, index.stream.width, self._max_frame_pixels)
             else:

@@ -122,8 +122,8 @@ class Pictures(NamedTuple):
     """All that is known of a folder of pictures, besides its stream."""
 
     names: PictureNames
-    first_fingerprint: tuple[int, int]
-    """That of the first picture, from which the stream is taken."""
+    first_bytes: int
+    """The size of the first picture, from which the stream is taken."""
 
 
 class Damage(NamedTuple):
@@ -268,7 +268,7 @@ def index_of_pictures(
         fingerprint=fingerprint,
         stream=stream,
         positions=np.broadcast_to(0, count),
-        sizes=np.broadcast_to(pictures.first_fingerprint[0], count),
+        sizes=np.broadcast_to(pictures.first_bytes, count),
         direct=True,
         order=numbers,
         has_silent_packets=False,

@@ -4,6 +4,7 @@ import io
 import os
 import pickle
 import re
+import time
 from dataclasses import replace
 
 import av
@@ -11,11 +12,13 @@ import numpy as np
 import pytest
 import torch
 from helpers.archives import KINDS, write_archive
+from helpers.cli import succeed
 from helpers.pictures import load, picture, pictures, shown, write_folder
 from helpers.videos import footage
 from PIL import Image, ImageFile
 
 from gpuload import Clip, ClipError, ClipSet, VideoLoader
+from gpuload.index import build
 from gpuload.index.jpeg import plain_jpeg_size
 
 ALL = list(range(12))
@@ -299,8 +302,48 @@ def test_a_frame_has_the_pixels_of_the_same_still(tmp_path, encoding, is_plain):
         assert (frames.video.float() - still.video).abs().mean(dim=(2, 3, 4)).max() < 1.5
 
 
+def test_padding_before_a_jpeg_s_end_is_no_damage(tmp_path):
+    write_folder(
+        tmp_path, {f"{n}.jpg": picture(n)[:-2] + bytes(n * 40) + b"\xff\xd9" for n in range(3)}
+    )
+    assert load(whole(tmp_path)) == [[0, 1, 2]]
+
+
 def test_pictures_are_turned_upright(tmp_path):
     write_folder(tmp_path, {"1.jpg": turned(), "2.jpg": turned()})
     (batch,) = VideoLoader(whole(tmp_path))
     stored = torch.tensor(np.asarray(Image.open(tmp_path / "2.jpg"))).permute(2, 0, 1)
     assert batch.video[0, 1].equal(stored.flip(1, 2))
+
+
+def test_pictures_that_are_written_anew_in_place_are_indexed_anew(folder):
+    assert load(whole(folder)) == [ALL]
+    time.sleep(0.02)  # The clock of a file system ticks only every few milliseconds.
+    write_folder(folder, pictures(12, size=(72, 64)))
+    (batch,) = VideoLoader(whole(folder))
+    assert batch.video.shape == (1, 12, 3, 72, 64)
+
+
+@pytest.mark.parametrize("name", ["frames", "frames.tar"])
+def test_an_index_is_kept_and_may_be_shipped(folder, tmp_path, monkeypatch, name):
+    write_archive(tmp_path / "frames.tar", pictures(12))
+    succeed("index", tmp_path / name, "--frame-rate=10", "-o", tmp_path / "shipped")
+    assert load(whole(tmp_path / name)) == [ALL]
+    with monkeypatch.context() as patch:
+        patch.setattr(build, "index_pictures", None)
+        assert load(whole(tmp_path / name)) == [ALL]
+    (moved := tmp_path / "moved").mkdir()
+    (tmp_path / name).rename(moved / name)
+    assert load(whole(moved / name), index_dir=tmp_path / "shipped") == [ALL]
+
+
+@pytest.mark.usefixtures("quick_retries")
+def test_failing_storage_is_tried_again_and_is_no_bad_picture(web):
+    write_folder(web.root / "v", pictures(3))
+    loader = VideoLoader(whole(web.url("v")))
+    len(loader)
+    web.fail(503, "drop", "cut")
+    assert shown(loader) == [[0, 1, 2]]
+    web.fault = 403
+    with pytest.raises(OSError, match="access was refused"):
+        shown(loader)
