@@ -71,6 +71,14 @@ def _write_archives(folder, video):
         write_tar(folder / f"shards/train-00{shard}.tar", members)
 
 
+def upload_samples(folder, client):
+    """Put the videos and a table in `s3://my-bucket`."""
+    client.create_bucket(Bucket="my-bucket")
+    for path in [folder / "train.csv", *folder.glob("videos/*/*")]:
+        key = path.relative_to(folder).as_posix()
+        client.put_object(Bucket="my-bucket", Key=key, Body=path.read_bytes())
+
+
 def _tokens(page):
     return MarkdownIt().enable("table").parse(page.read_text(encoding="utf-8"))
 

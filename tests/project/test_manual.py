@@ -35,8 +35,10 @@ def _try_command(launcher, arguments):
 
 @_pages([page for page in manual.PAGES if _has_code(page)])
 @pytest.mark.slow
-def test_snippets_run(page, tmp_path, monkeypatch):
+def test_snippets_run(page, tmp_path, monkeypatch, request):
     manual.write_samples(tmp_path)
+    if any("s3://" in code for _, _, code in manual.blocks(page)):
+        manual.upload_samples(tmp_path, request.getfixturevalue("s3").client)
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
     for language, lines_above, code in manual.blocks(page):

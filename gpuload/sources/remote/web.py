@@ -1,12 +1,14 @@
 """HTTP and HTTPS. fsspec makes the session, but its own reads check nothing about a reply."""
 
 import errno
+import os
 import posixpath
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from html.parser import HTMLParser
 from typing import Any
 from urllib.parse import quote, unquote, urljoin, urlsplit
+from urllib.request import getproxies
 
 import aiohttp
 from fsspec.implementations.http import HTTPFileSystem
@@ -125,10 +127,15 @@ async def _session_of(system: HTTPFileSystem) -> Any:
         "connector": aiohttp.TCPConnector(limit=base.CONNECTIONS),
         "timeout": aiohttp.ClientTimeout(sock_connect=base.CONNECT_S, sock_read=base.SILENCE_S),
         "requote_redirect_url": False,
-        "trust_env": True,
+        "trust_env": _has_proxy_or_netrc(),  # Looking for them doubles the cost of a request.
     }
     system.client_kwargs = defaults | system.client_kwargs
     return await system.set_session()
+
+
+def _has_proxy_or_netrc() -> bool:
+    netrc = os.environ.get("NETRC") or os.path.expanduser("~/.netrc")
+    return bool(getproxies().keys() & {"http", "https"}) or os.path.exists(netrc)
 
 
 def _as_sent(address: str) -> URL:

@@ -186,6 +186,22 @@ def test_a_silent_connection_is_given_up_for_another(web, barcodes, monkeypatch)
     assert {seen.headers["x-key"] for seen in web.requests} == {SECRET}
 
 
+def test_a_proxy_and_netrc_come_from_the_environment(web, tmp_path, monkeypatch):
+    web.put("a.mp4", b"abc")
+    (tmp_path / "netrc").write_text("machine 127.0.0.1 login me password word")
+    for name, value in {
+        "http_proxy": web.url(),
+        "NETRC": tmp_path / "netrc",
+        "no_proxy": "",
+    }.items():
+        monkeypatch.setenv(name, str(value))
+    with closed_port() as held:
+        url = f"http://127.0.0.1:{held.getsockname()[1]}/a.mp4"
+        assert version_of(Url(url, {"headers": {"X-Client": "new"}})).size == 3
+    assert web.requests[0].target == url
+    assert web.requests[0].headers["authorization"] == "Basic bWU6d29yZA=="
+
+
 def test_ctrl_c_ends_the_wait_for_a_server(web, url):
     len(loader := loader_of(url))
     web.fault = lambda _: os.kill(os.getpid(), signal.SIGINT) or "stall"
