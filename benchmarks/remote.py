@@ -6,6 +6,7 @@ import socket
 import statistics
 import sys
 import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -33,7 +34,7 @@ from helpers.servers import WebServer
 _SOCKET_BYTES = 128 << 10
 """A client that asks for more than it reads is charged with what the socket holds."""
 _BUCKET = "videos"
-_PEER_WORKERS = (8, 16, 32)
+_PEER_WORKERS_A_CORE = (4, 8)
 
 
 class Cost(NamedTuple):
@@ -139,6 +140,7 @@ def main(
 ) -> None:
     os.environ.update(no_proxy="127.0.0.1", AWS_EC2_METADATA_DISABLED="true")
     torch.set_num_threads(1)
+    warnings.filterwarnings("ignore", "This DataLoader will create")
     workload, cores = WORKLOADS[name].tiny() if tiny else WORKLOADS[name], usable_cores()
     clips = workload.epoch(data, workload.epoch_clips * max(cores // 2, 1))
     server = Server(data, delay_s)
@@ -168,7 +170,8 @@ def main(
         enter("gpuload, s3://", job_at(Url(f"s3://{_BUCKET}", keys)).loader)
     if peers and find_spec("torchcodec"):
         trials = {}
-        for title, make in peer_ways(remote, [cores] if tiny else _PEER_WORKERS).items():
+        workers = [cores * each for each in ([1] if tiny else _PEER_WORKERS_A_CORE)]
+        for title, make in peer_ways(remote, workers).items():
             enter(title, make)
             trials[title] = epoch(title).seconds
             click.echo(f"{title}: {remote.frames / trials[title]:,.0f} frames/s", err=True)

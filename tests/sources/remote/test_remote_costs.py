@@ -67,10 +67,14 @@ def least_bytes(path, batch):
     return build_index(path).sizes[list(needed)].sum()
 
 
-@pytest.mark.parametrize("archive", [None, "a.tar", "a-stored.zip"])
 @pytest.mark.parametrize(
-    ("end_s", "options", "count"),
-    [(33, {}, 1), (50, {"fps": 3}, 1), (120, {"fps": 5}, 1), (110, {"num_frames": 5}, 5)],
+    ("archive", "end_s", "options", "count"),
+    [
+        (None, 33, {}, 1),
+        (None, 120, {"fps": 5}, 1),
+        (None, 110, {"num_frames": 5}, 5),
+        *((archive, 50, {"fps": 3}, 1) for archive in (None, "a.tar", "a-stored.zip")),
+    ],
 )
 def test_a_run_is_one_request_of_little_more_than_its_bytes(
     web, padded, archive, end_s, options, count

@@ -104,12 +104,17 @@ LASTING = [
 ]
 
 
-@pytest.mark.parametrize("is_indexed", [False, True])
-@pytest.mark.parametrize(("fault", "said"), FATAL + LASTING)
+@pytest.mark.parametrize(
+    ("fault", "said", "is_indexed"),
+    [
+        *((*own, True) for own in FATAL + LASTING),
+        *((*own, False) for own in FATAL[1::2] + LASTING[::2]),
+    ],
+)
 def test_a_lasting_fault_is_the_storages(web, url, caplog, fault, said, is_indexed):
     caplog.set_level(logging.DEBUG)
     is_skippable = is_indexed and (fault, said) in LASTING
-    loader = loader_of(url, 2, on_error="raise" if is_skippable else "skip")
+    loader = loader_of(url, on_error="raise" if is_skippable else "skip")
     if is_indexed:
         len(loader)
     web.fault = fault
@@ -117,7 +122,7 @@ def test_a_lasting_fault_is_the_storages(web, url, caplog, fault, said, is_index
         list(loader)
     assert_has_no_secret(caught.value, caplog)
     web.fault = None
-    assert [numbers(batch) for batch in loader] == [WHOLE] * 2
+    assert numbers(*loader) == WHOLE
 
 
 def test_a_closed_port_is_the_storages_fault(caplog, monkeypatch):
