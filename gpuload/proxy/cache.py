@@ -127,7 +127,7 @@ def _explained(error: OSError, directory: Path) -> OSError:
 def _use_as_it_is(found: Survey, threads: int) -> None:
     """A cache that cannot be written gives the proxies that are right, and errors for the rest."""
     if found.unreviewed:
-        review(found, IndexStore(default_directory()), threads)
+        review(found, IndexStore(default_directory()), threads, stacklevel=5)
     reason = f"has no proxy that is up to date, and {found.catalogue.directory} is read-only."
     found.errors |= {source: ClipError(found.sources[source], reason) for source in found.needed}
 

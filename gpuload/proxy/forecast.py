@@ -25,16 +25,18 @@ class Forecast:
             for source, record in found.needed.items()
         }
         """Each source's size, where that says how long it is."""
-        self._sizes: dict[str, int] | None = {}
+        self._sizes: dict[str, int] | None = None
+        """Those of the first proxies, while the forecast waits for them."""
 
     def announce(self, store: IndexStore, threads: int) -> None:
         clips = self._found.sources
         videos = counted(len(self.weights), "video")
         if any(isinstance(clips[source].path, Url) for source in self.weights):
             self._say(f"Making proxies of {videos}.")  # To index a URL may be to download it.
+            self._sizes = {}
             return
         sample = list(self.weights)[:: -(-len(self.weights) // _SAMPLE)]
-        recipe, sizes, self._sizes = self._found.recipe, {}, None
+        recipe, sizes = self._found.recipe, {}
         with store.get_many([video_of(clips[source]) for source in sample], threads) as waits:
             for source, wait in zip(sample, waits, strict=True):
                 with suppress(ClipError), as_clip_error(clips[source]):

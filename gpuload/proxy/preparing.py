@@ -50,7 +50,7 @@ def _remove_misread(
         return []
     videos = counted(len(found.unreviewed), "video")
     say(f"Checking the proxies of {videos}, which an earlier gpuload made.")
-    right, wrong = review(found, store, threads)
+    right, wrong = review(found, store, threads, stacklevel=7)
     if wrong:
         names = examples([record.source for record in wrong])
         say(f"Removing those of {len(wrong):,}, which it may have misread: {names}.")

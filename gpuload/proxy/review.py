@@ -21,7 +21,7 @@ class Review(NamedTuple):
     wrong: list[Record]
 
 
-def review(found: Survey, store: IndexStore, threads: int) -> Review:
+def review(found: Survey, store: IndexStore, threads: int, *, stacklevel: int) -> Review:
     """Index the sources of ``found.unreviewed``, and move the misread ones to ``found.needed``."""
     result, unread = Review([], []), []
     clips = {source: found.sources[source] for source in sorted(found.unreviewed)}
@@ -49,5 +49,6 @@ def review(found: Survey, store: IndexStore, threads: int) -> Review:
             f"Using the proxies of {counted(len(unread), 'video')} unchecked, which an earlier "
             "gpuload made and may have got wrong:"
         )
-        warnings.warn(Message.joined(" ", [start, examples(unread, between=" ")]), stacklevel=5)
+        note = Message.joined(" ", [start, examples(unread, between=" ")])
+        warnings.warn(note, stacklevel=stacklevel)
     return result

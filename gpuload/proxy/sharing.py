@@ -47,9 +47,10 @@ class Sharing:
         self._weights = weights = self._forecast.weights
         self._order = sorted(weights, key=lambda source: -weights[source])
         self._order += sorted(found.unreached) if has_fellow_ranks() else []
-        if weights:
+        speaks = os.environ.get("LOCAL_RANK", "0") == "0"  # One rank will do for a terminal.
+        if weights and speaks:
             self._forecast.announce(store, cores.count)
-        delay_s = 0 if os.environ.get("LOCAL_RANK", "0") == "0" else math.inf  # One bar will do.
+        delay_s = 0 if speaks else math.inf
         self._bar = progress(self._order, "Caching", "video", delay_s=delay_s)
         self._bar.bar_format = "{l_bar}{bar}| {n:.0f}/{total} [{elapsed}<{remaining}]"
 
