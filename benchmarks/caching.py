@@ -59,7 +59,7 @@ def _row(clips: ClipSet, folder: Path, ranks: int, server: Server, size: int) ->
 
 
 @click.command()
-@click.option("--videos", default=48, help="How many to cache.")
+@click.option("--videos", default=32, help="How many to cache.")
 @click.option("--tiny", is_flag=True, help="Only show that it runs.")
 def main(videos: int, tiny: bool) -> None:
     logging.getLogger("gpuload").setLevel(logging.ERROR)

@@ -14,6 +14,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -54,8 +55,9 @@ class Claims:
         self._ended.set()
         for path in self._held.copy():
             self._release(path)
-        with Step("closing", self._folder), suppress(OSError):
-            self._folder.rmdir()
+        with Step("closing", self._folder), suppress(OSError, CancelledError):
+            if not self.is_any_held():  # Asking clears the claims of killed processes.
+                self._folder.rmdir()
         self._heart.join(_LONGEST_PAUSE_S)
 
     def share(self, names: Sequence[str], is_done: Callable[[str], bool]) -> Iterator[str]:

@@ -68,13 +68,16 @@ def test_a_piece_that_is_released_undone_goes_to_another(tmp_path):
 @pytest.mark.parametrize("is_reaped", [True, False])
 def test_a_killed_process_on_this_machine_is_not_waited_for(tmp_path, monkeypatch, is_reaped):
     monkeypatch.setattr(claims_module, "_SILENCE_S", 3600)
-    with subprocess.Popen(["sleep", "60"]) as holder, Claims(tmp_path) as claims:
-        leave_claim(tmp_path, "a", f"{partials._this_machine()}-{holder.pid}")
+    folder = tmp_path / "claims"
+    with subprocess.Popen(["sleep", "60"]) as holder, Claims(folder) as claims:
+        for name in ("a", "one that it had finished"):
+            leave_claim(folder, name, f"{partials._this_machine()}-{holder.pid}")
         assert not claims.take("a")
         holder.kill()
         if is_reaped:
             holder.wait()
         assert list(claims.share(["a"], lambda _: False)) == ["a"]
+    assert not folder.exists()
 
 
 @pytest.mark.parametrize("process", ["0123456789abcdef-1", ""])
