@@ -10,6 +10,7 @@ import pytest
 import stand_in
 import torch
 from helpers.indexes import builds, record_reads  # noqa: F401
+from helpers.proxies import made  # noqa: F401
 from helpers.servers import quick_retries, s3, s3_server, web  # noqa: F401
 from helpers.videos import write_barcodes
 from hypothesis import settings

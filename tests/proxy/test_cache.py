@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from helpers.cli import refuse, succeed
 from helpers.paths import CORPUS, STORED
+from helpers.proxies import firsts
 from helpers.videos import numbers, remux, ruin
 
 from gpuload import Clip, ClipError, ClipSet, VideoLoader
@@ -31,23 +32,6 @@ def clips(barcodes, tmp_path):
         (path := tmp_path / "videos" / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(barcodes(suffix=path.suffix, first=100 * number, frames=20), path)
     return ClipSet.from_folder(tmp_path / "videos")
-
-
-@pytest.fixture
-def made(monkeypatch):
-    """The sources that are transcoded."""
-    paths, transcode = [], building.transcode
-
-    def noted(source, *arguments):
-        paths.append(source.path)
-        transcode(source, *arguments)
-
-    monkeypatch.setattr(building, "transcode", noted)
-    return paths
-
-
-def firsts(clips):
-    return [numbers(batch)[0][0] for batch in VideoLoader(clips, fps=1, device="cpu")]
 
 
 def files(folder):

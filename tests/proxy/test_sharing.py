@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from helpers.processes import in_processes
+from helpers.proxies import firsts
 from helpers.videos import numbers, remux, ruin
 from programs import caching
 
@@ -38,18 +39,8 @@ def cache(tmp_path):
     return tmp_path / "cache"
 
 
-@pytest.fixture
-def made(monkeypatch):
-    names, transcode = [], building.transcode
-    monkeypatch.setattr(
-        building, "transcode", lambda *a: names.append(a[0].path.name) or transcode(*a)
-    )
-    return names
-
-
 def assert_complete(cached, cache):
-    firsts = [numbers(batch)[0][0] for batch in VideoLoader(cached, fps=1, device="cpu")]
-    assert firsts == [0, 100, 200] * 2
+    assert firsts(cached) == [0, 100, 200] * 2
     files = {path.name for path in cache.rglob("*") if path.is_file()}
     assert files == {*NAMES, "proxies.jsonl", "clips.json"}
 
@@ -116,7 +107,7 @@ def test_ctrl_c_keeps_what_is_finished(clips, cache, made):
     ((outcome, share, _),) = in_processes(caching.interrupted, (0, 1, clips, cache))
     assert outcome == "KeyboardInterrupt()"
     assert_complete(clips.cache(cache, **SMALL), cache)
-    assert sorted(share + made) == NAMES
+    assert sorted(share + [path.name for path in made]) == NAMES
 
 
 def test_the_claim_of_a_machine_that_has_died_is_taken_over(clips, cache, monkeypatch):

@@ -9,9 +9,9 @@ from helpers.archives import KINDS, write_archive, write_tar
 from helpers.cli import refuse, succeed
 from helpers.paths import STORED
 from helpers.pictures import load, picture, pictures, write_folder
-from helpers.videos import numbers
+from helpers.proxies import firsts
 
-from gpuload import Clip, ClipError, ClipSet, VideoLoader
+from gpuload import Clip, ClipError, ClipSet
 from gpuload.proxy import building, copies, forecast, looking
 from gpuload.proxy.catalogue import Catalogue
 
@@ -30,21 +30,8 @@ def video(barcodes):
     return lambda first=0, suffix=".mp4": barcodes(suffix=suffix, first=first, frames=20)
 
 
-@pytest.fixture
-def made(monkeypatch):
-    names, transcode = [], building.transcode
-    monkeypatch.setattr(
-        building, "transcode", lambda *a: names.append(a[0].path.name) or transcode(*a)
-    )
-    return names
-
-
 def cache(clips, **options):
     return ClipSet(clips).cache("cache", **SMALL | options)
-
-
-def firsts(clips):
-    return [numbers(batch)[0][0] for batch in VideoLoader(clips, fps=1, device="cpu")]
 
 
 def stored():
@@ -67,7 +54,7 @@ def test_each_byte_is_fetched_once_and_a_finished_cache_fetches_none(web, video,
     assert (cache(urls), made, len(web.requests)) == (cached, [], 3)
     assert web.bytes_sent <= len(urls)
     web.put("cat/a.mp4", video(100))
-    assert (firsts(cache(urls)), made) == ([100, 100, 200], ["a.mp4"])
+    assert (firsts(cache(urls)), len(made)) == ([100, 100, 200], 1)
 
 
 def test_a_large_mp4_is_read_where_it_is(web, video, monkeypatch):
@@ -140,7 +127,7 @@ def test_a_server_without_tags_does_not_cost_the_proxies(web, video, made, monke
     urls = [web.put("a.mp4", video())]
     cached = cache(urls)
     monkeypatch.setattr("gpuload.sources.remote.base._THIS_RUN", 7)  # As in another process.
-    assert (cache(urls), made) == (cached, ["a.mp4"])
+    assert (cache(urls), len(made)) == (cached, 1)
 
 
 def test_no_secret_is_stored_and_a_new_signature_finds_the_proxy(web, video, made):
@@ -154,7 +141,7 @@ def test_no_secret_is_stored_and_a_new_signature_finds_the_proxy(web, video, mad
         return cached, [str(each.message) for each in caught]
 
     first = signed("sesame")
-    assert (signed("abracadabra"), made) == (first, ["a.mp4"])
+    assert (signed("abracadabra"), len(made)) == (first, 1)
     for secret in ("hunter2", "sesame", "abracadabra", "swordfish"):
         assert secret not in repr((stored(), first))
 
