@@ -23,7 +23,11 @@ def write_frames(slots: NDArray[np.uint8], frames: HostFrames) -> None:
     """NumPy writes the host's frames, as torch would start more threads."""
     part, first, bands = frames
     for channel, band in enumerate(bands):
-        write_slots(slots[:, channel : channel + band.shape[1]], part, first, band)
+        place = slots[:, channel : channel + band.shape[1]]
+        if (place.strides[3], band.strides[3], band.shape[3] % 8) == (-1, 1, 0):
+            # NumPy flips several times as fast in words of 8 pixels, whose bytes it swaps.
+            place, band = place[..., ::-1].view(">u8")[..., ::-1], band.view("<u8")
+        write_slots(place, part, first, band)
 
 
 def write_slots(slots: Pixels, part: RowPart, first: int, pictures: Pixels) -> None:
