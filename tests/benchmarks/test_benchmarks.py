@@ -127,3 +127,11 @@ def test_the_graph_of_dalis_own_reader_can_be_defined(barcodes):
 
     job = Job.plan([Clip(barcodes())], short_side=128, size=96, num_workers=1)
     assert b"readers__Video" in dali_pipeline("list.txt", 2, job, None).serialize()
+
+
+def test_the_large_table_and_its_manifest_load(tmp_path):
+    from large_table import measure, write_table
+
+    table, manifest = write_table(tmp_path, 50, 20), tmp_path / "clips.json"
+    lines = measure(table, 50, manifest) + measure(manifest, 50, None)
+    assert [line.split()[1] for line in lines] == ["Load", "Save", "Load"]

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -14,10 +14,19 @@ _DECIMAL = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 _FRACTION = re.compile(r"[-+]?\d+([.,])\d+", re.ASCII)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _ONE_READING = re.compile(r"(?![-+]?[1-9]\d{0,2}[.,]\d{3}\Z)[-+]?\d+([.,])\d+", re.ASCII)
+_DIGITS_AND_POINTS = re.compile(r"[0-9.]+")
 _UNIT = re.compile(r"\s?(s|secs?|seconds?)$")
 
-is_plain_number = re.compile(r"\d{1,15}(?:\.\d*)?", re.ASCII).fullmatch
-"""``float`` reads such text as :func:`to_seconds` does, and several times faster."""
+
+def plain_seconds(cells: Sequence[str]) -> list[float | None] | None:
+    """Read a column that has only digits and points, several times faster than cell by cell."""
+    if not _DIGITS_AND_POINTS.fullmatch("".join(cells)):
+        return None
+    try:
+        times_s = [float(cell) if cell else None for cell in cells]
+    except ValueError:
+        return None
+    return None if math.inf in times_s else times_s
 
 
 def to_number(value: Any) -> int | float | None:

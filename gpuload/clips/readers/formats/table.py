@@ -42,8 +42,6 @@ def read(document: Document, fixed: roles.Roles | None = None) -> Contents:
         return None if values.is_blank(value) else values.with_point(value, mark, table.delimiter)
 
     def time_s(name: str, value: Any) -> float | None:
-        if type(value) is str and mark != "," and values.is_plain_number(value):
-            return float(value)
         return None if (value := plain(value)) is None else values.to_seconds(value, name)
 
     def role(name: str, function: Callable[[str, Any], Any]) -> list[Any]:
@@ -52,10 +50,9 @@ def read(document: Document, fixed: roles.Roles | None = None) -> Contents:
         return each(partial(function, column[name]), cells[column[name]])
 
     def times_s(name: str) -> list[Any]:
-        own = cells[column[name]] if name in column else []
-        if own and table.lists and mark != "," and all(map(values.is_plain_number, own)):
-            return list(map(float, own))
-        return role(name, time_s)
+        may_be_plain = name in column and table.lists and mark != ","
+        found = values.plain_seconds(cells[column[name]]) if may_be_plain else None
+        return found or role(name, time_s)
 
     videos = role("path", _videos)
     starts_s, ends_s = [start_s or 0.0 for start_s in times_s("start")], times_s("end")
