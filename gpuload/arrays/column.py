@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from gpuload._common.progress import progress
 from gpuload.arrays.labels import BEYOND_INT64
 from gpuload.arrays.npy import NpyFile
 from gpuload.clips.arguments import local_place
+from gpuload.sources.locations import AnyLocation
 
 Array = NDArray[Any] | Tensor | str | os.PathLike[str]
 Arrays = Array | Iterable[Array]
@@ -41,7 +42,7 @@ def parse_arrays(name: str, arrays: Arrays) -> Given | list[Given]:
 
 def _parse_array(name: str, array: Array) -> Given:
     if isinstance(array, str | os.PathLike) or hasattr(array, "storage_options"):
-        return local_place(f"The path of {name}", array).absolute()
+        return local_place(f"The path of {name}", cast(AnyLocation, array)).absolute()
     if isinstance(array, np.ma.MaskedArray) and np.ma.is_masked(array):
         raise ValueError(
             f"{name} has masked values, which would pass for real ones. Replace them with filled()."

@@ -66,7 +66,7 @@ def _public_names(urls: list[Url], manifest: Path) -> dict[Url, str]:
         f"{manifest} leaves out the password, token or signature of "
         f"{counted(len(shortened), 'URL')}, such as {shortened[0]}. To load it, give a root "
         "that has one, or sign each clip's URL again.",
-        stacklevel=5,
+        stacklevel=6,
     )
     return names
 

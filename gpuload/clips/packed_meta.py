@@ -13,7 +13,7 @@ class PackedMeta:
 
     __slots__ = ("_names", "_values")
 
-    def __init__(self, names: Sequence[str], values: Sequence[Any]) -> None:
+    def __init__(self, names: Sequence[str], values: tuple[Any, ...]) -> None:
         self._names, self._values = names, marshal.dumps(values)
 
     def unpacked(self) -> dict[str, Any]:

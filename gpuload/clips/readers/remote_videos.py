@@ -121,7 +121,7 @@ class RemoteVideos:
             return names
 
         try:
-            names: list[str] | None = self.asking(folder, files, [])
+            names = self.asking(folder, files, list[str]())
         except StorageError as error:  # A bucket may let its files be read, but not listed.
             if error.errno == errno.EACCES and folders.is_file(folder / min(wanted)):
                 return None
