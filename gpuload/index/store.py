@@ -12,7 +12,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from gpuload._common.directories import index_directory
-from gpuload._common.errors import BadVideoError, StorageError
+from gpuload._common.errors import BadVideoError, ChangedFileError, StorageError
 from gpuload._common.progress import progress
 from gpuload._common.watch import POLL_S, Watch, pause
 from gpuload._common.workers import Workers, call_watched
@@ -120,7 +120,7 @@ class IndexStore:
         video = file.video
         index, summary = self._get(video, _version_of(file), whole=False)
         if index.fingerprint != file.fingerprint:
-            raise BadVideoError(CHANGED)
+            raise ChangedFileError(CHANGED)
         library = self._loading.library if self._loading and file.is_doubtful else None
         if library and library.first_shipped(video, file.fingerprint[0]) != summary:
             raise BadVideoError(_ANOTHER_FILE)
@@ -134,7 +134,7 @@ class IndexStore:
         """Keep an index that has learnt more about its file, in place of the one before."""
         version, is_saved = version_of(index.path), False
         if version.fingerprint != index.fingerprint:
-            raise BadVideoError(CHANGED)
+            raise ChangedFileError(CHANGED)
         summary = Summary.of(index)
         if self._is_stored(index.video) and (loading := self._open()):
             loading.library.refresh()
