@@ -2,6 +2,7 @@
 
 import asyncio
 import atexit
+import ctypes
 import os
 import selectors
 import threading
@@ -44,3 +45,5 @@ class Network:
 
         if self._process == os.getpid():
             wait([asyncio.run_coroutine_threadsafe(close_all(), self._loop)], _CLOSING_S)
+        else:  # A forked child must never free its parent's connections, which would close them.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
