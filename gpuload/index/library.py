@@ -17,6 +17,7 @@ from gpuload.index.packs.rows import Item
 from gpuload.index.packs.shelf import Shelf
 from gpuload.index.packs.shipped import Shipped
 from gpuload.index.summary import Summary
+from gpuload.sources.files import version_of
 from gpuload.sources.locations import Location, Url, Video
 from gpuload.sources.versions import Version
 
@@ -102,7 +103,8 @@ class Library:
         """Return whether there is such a pack, even one that cannot be used."""
         path = self._given / shipped.NAME
         try:
-            self._shipped = Shipped(path)
+            if not self._shipped or self._shipped.version != version_of(path):
+                self._shipped = Shipped(path)
         except (SpoiltError, OtherFormatError) as error:
             self._shipped = None
             _log.warning(

@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 from cachetools import LRUCache
 
-from gpuload._common.directories import index_directory
+from gpuload._common.directories import index_directory, named_index_directory
 from gpuload._common.errors import BadVideoError, ChangedFileError, StorageError
 from gpuload._common.progress import progress
 from gpuload._common.watch import POLL_S, Watch, pause
@@ -25,7 +25,7 @@ from gpuload.index.roll_call import Found, Outcome, RollCall, threads_for
 from gpuload.index.summary import Summary
 from gpuload.index.types import MAX_FRAME_PIXELS, StreamInfo, VideoFile, VideoIndex
 from gpuload.sources.files import version_of
-from gpuload.sources.locations import Location, Video
+from gpuload.sources.locations import Location, Video, as_location
 from gpuload.sources.versions import CHANGED, Version
 
 _MEMORY_BYTES = 32 << 20
@@ -38,8 +38,8 @@ _ANOTHER_FILE = (
 _Held = tuple[VideoIndex, Summary]
 
 
-def default_directory() -> Path:
-    return index_directory()
+def default_directory() -> Location:
+    return as_location(named_index_directory() or index_directory())
 
 
 class IndexStore:

@@ -24,6 +24,7 @@ PACK = "gpuload-index.pack"
 @pytest.fixture(autouse=True)
 def _own_folders(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("GPULOAD_INDEX_DIR", str(tmp_path / "usual"))
 
 
@@ -52,7 +53,7 @@ def test_it_serves_after_a_move(videos, tmp_path, builds):
     assert os.listdir("shipped") == [PACK]
 
 
-def test_it_serves_from_a_url_and_holds_no_secret(videos, web, builds):
+def test_it_serves_from_a_url_and_holds_no_secret(videos, web, builds, monkeypatch):
     urls = [web.put(f"data/{name}", videos / name) + "?token=hunter2" for name in NAMES]
     (videos / "list.csv").write_text("path\n" + "\n".join(NAMES))
     ship(videos / "list.csv", "--root", web.url("data") + "?token=hunter2")
@@ -61,6 +62,8 @@ def test_it_serves_from_a_url_and_holds_no_secret(videos, web, builds):
     web.put(f"data/indexes/{PACK}", data)
     for clips in (urls, [videos / name for name in NAMES]):
         assert middles(clips, web.url("data/indexes")) == MIDDLES
+    monkeypatch.setenv("GPULOAD_INDEX_DIR", web.url("data/indexes"))
+    succeed("inspect", videos)
     assert len(builds) == 3
     with pytest.raises(ValueError, match="A URL serves as index_dir only if") as caught:
         len(loader_of(urls, web.url("data") + "?token=hunter2"))

@@ -29,7 +29,7 @@ class Shipped:
     """Making one raises ``FileNotFoundError``, ``SpoiltError`` or ``OtherFormatError``."""
 
     def __init__(self, path: Location) -> None:
-        version = version_of(path)
+        self.version = version = version_of(path)
         self.pack = Pack(partial(_read, path, version.fingerprint), version.size)
         self.depths: list[int] = sorted(self.pack.notes["depths"], reverse=True)
         """The numbers of names in the files' paths under the root."""
