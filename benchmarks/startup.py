@@ -106,7 +106,7 @@ def measure(root: Path, index_dir: Path, rank: int, ranks: int) -> Cost:
     Path("/proc/self/clear_refs").write_text("5")  # The peak starts again from here.
     before = _peak_bytes()
     start_s, start_cpu_s = time.perf_counter(), time.process_time()
-    shares = {"rank": rank, "world_size": ranks}
+    shares: dict[str, Any] = {"rank": rank, "world_size": ranks}
     with VideoLoader(clips, shuffle=True, index_dir=index_dir, **shares, **options) as loader:
         next(iter(loader))
         seconds, cpu_s = time.perf_counter() - start_s, time.process_time() - start_cpu_s

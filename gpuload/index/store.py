@@ -132,7 +132,7 @@ class IndexStore:
 
     def update(self, index: VideoIndex) -> None:
         """Keep an index that has learnt more about its file, in place of the one before."""
-        version, is_saved = version_of(index.path), False
+        version, is_saved = _current_version(index.video), False
         if version.fingerprint != index.fingerprint:
             raise ChangedFileError(CHANGED)
         summary = Summary.of(index)
@@ -171,8 +171,7 @@ class IndexStore:
             if held := self._held(video, whole):
                 return held
             if self._is_stored(video) and (loading := self._open()):
-                ask = version_of_pictures if video.frame_rate else version_of
-                version = version or ask(video.path)
+                version = version or _current_version(video)
                 index, summary, is_saved = loading.load(video, version, whole=whole)
                 check_frame_size(index.stream.height, index.stream.width, self._max_frame_pixels)
             else:
@@ -203,6 +202,10 @@ class IndexStore:
 def _forget(lock: threading.Lock, recent: LRUCache[Video, _Held], video: Video) -> None:
     with lock:
         recent.pop(video, None)
+
+
+def _current_version(video: Video) -> Version:
+    return version_of_pictures(video.path) if video.frame_rate else version_of(video.path)
 
 
 def _version_of(file: VideoFile) -> Version | None:
