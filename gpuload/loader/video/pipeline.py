@@ -51,7 +51,7 @@ class StartedBatch(NamedTuple):
 
 
 class VideoPipeline(Pipeline[StartedBatch]):
-    """One thread plans, some fetch and others decode. The loop's own thread ends each batch."""
+    """Some threads plan, some fetch and others decode. The loop's own thread ends each batch."""
 
     def __init__(self, clips: IndexedClips, epoch: RankEpoch, stats: Stats) -> None:
         runtime = clips.settings.runtime
