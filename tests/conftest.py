@@ -9,10 +9,11 @@ from pathlib import Path
 import pytest
 import stand_in
 import torch
+from helpers.cli import run
 from helpers.indexes import builds, record_reads  # noqa: F401
 from helpers.proxies import made  # noqa: F401
 from helpers.servers import quick_retries, s3, s3_server, web  # noqa: F401
-from helpers.videos import write_barcodes
+from helpers.videos import remux, ruin, write_barcodes
 from hypothesis import settings
 
 import gpuload
@@ -137,6 +138,14 @@ class Case:
 
     def video(self, **options):
         return self.barcodes(self.codec, **options)
+
+    def ruined(self, path, **options):
+        """A real GPU patches up the ruined picture, so there its damage is recorded first."""
+        remux(self.video(**options), path, ruin)
+        is_on_gpu = self.backend == "nvdec" or (self.backend, self.device) == ("dali", "cuda")
+        if is_on_gpu and HAS_DRIVER:
+            assert run("inspect", path, "--decode").exit_code == 1
+        return path
 
     def loader(self, clips, **options):
         return VideoLoader(clips, backend=self.backend, device=self.device, **options)

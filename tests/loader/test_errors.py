@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 import torch
-from helpers.videos import numbers, remux, ruin
+from helpers.videos import numbers
 
 from gpuload import Clip, ClipError, VideoLoader
 
@@ -123,7 +123,7 @@ def test_a_file_that_changes_after_indexing_is_refused(case, tmp_path):
 
 
 def test_a_frame_that_fails_is_never_replaced(case, tmp_path):
-    path = remux(case.video(), tmp_path / "ruined.mp4", ruin)
+    path = case.ruined(tmp_path / "ruined.mp4")
     good, bad = Clip(path, 3.6, 4.0), Clip(path, 1.2, 3.0)
     with pytest.raises(ClipError) as caught:
         case.batch([good, bad, good])

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Skipping")
 
 
 def test_bad_rows_are_left_out_and_the_rest_keep_their_labels(case, tmp_path):
-    ruined = remux(case.video(height=240, width=160), tmp_path / "ruined.mp4", ruin)
+    ruined = case.ruined(tmp_path / "ruined.mp4", height=240, width=160)
     clips = [
         Clip(tmp_path / "gone.mp4", label=0),
         Clip(case.video(), 1.0, 1.2, label=1),
@@ -36,7 +36,8 @@ def test_bad_rows_are_left_out_and_the_rest_keep_their_labels(case, tmp_path):
 def test_one_warning_a_file_and_a_count_in_stats(barcodes, tmp_path):
     ruined = remux(barcodes(), tmp_path / "ruined.mp4", ruin)
     bad = [Clip(path, 1.2, end_s) for path in (ruined, tmp_path / "gone.mp4") for end_s in (3, 4)]
-    loader = VideoLoader([Clip(barcodes(), 0, 0.3), *bad], batch_size=2, on_error="skip")
+    clips = [Clip(barcodes(), 0, 0.3), *bad]
+    loader = VideoLoader(clips, batch_size=2, on_error="skip", device="cpu")
     with pytest.warns(UserWarning, match="Skipping") as caught:
         errors = [len(batch.errors) for _ in range(2) for batch in loader]
     assert errors == [1, 2, 1] * 2
