@@ -82,6 +82,9 @@ class Loading:
             return index, entry.summary, True
         own, summary = making.build(video, self._max_frame_pixels)
         if own.pictures and summary == entry.summary:
+            is_same = (own.pictures, own.fingerprint) == (index.pictures, index.fingerprint)
+            if is_same and not index.damaged_packets:  # Bad pictures may have been replaced.
+                self._trusted.add((video, version))
             return own, summary, True  # To list a folder again is the only way to check it.
         return self._replace(entry, own, summary, version)
 

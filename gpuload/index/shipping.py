@@ -67,6 +67,7 @@ class Shipment:
             shipped_key(own, file.frame_rate, file.fingerprint[0])
             for own, file in zip(names, self._files, strict=True)
         ]
+        summaries: dict[int, Summary] = {}
         # Two files on different hosts may have one key. Neither can be told from the other.
         counts = Counter(keys)
         tasks = [pair for pair in zip(keys, self._files, strict=True) if counts[pair[0]] == 1]
@@ -74,26 +75,29 @@ class Shipment:
         with Workers(threads, Watch(self._timeout_s)) as workers:
             waits = workers.run_ahead(lambda task: self._item(*task), tasks)
             shown = progress(waits, "Packing", "file", total=len(tasks), delay_s=2)
-            for (_, file), wait in zip(tasks, shown, strict=True):
+            for (key, file), wait in zip(tasks, shown, strict=True):
                 try:
-                    item = wait()
+                    item, summaries[key] = wait()
                 except Exception as error:
                     self._fail(file.video, error)
                     continue
                 self.added += 1
                 yield earlier.with_known_damage(item) if earlier else item
-        for item in earlier.items(without=set(counts)) if earlier else ():
-            self.kept += 1
-            yield item
+        for old in earlier.entries() if earlier else ():
+            key = old.row.key
+            self.kept += key not in counts
+            # Another split may have other frames under the same name. If both stay, neither serves.
+            if key not in counts or summaries.get(key, old.summary) != old.summary:
+                yield old.pack.item(old.row)
 
-    def _item(self, key: int, file: VideoFile) -> Item:
+    def _item(self, key: int, file: VideoFile) -> tuple[Item, Summary]:
         index = self._store.get(file.video)
         is_known = index.fingerprint == file.fingerprint and not index.pictures
         changed_ns = (file.changed_ns or 0) if is_known else _NO_VERSION
-        revision = int(bool(index.damaged_packets))
-        item = Item.of(key, index, Summary.of(index), changed_ns, revision)
+        summary, revision = Summary.of(index), int(bool(index.damaged_packets))
+        item = Item.of(key, index, summary, changed_ns, revision)
         sample = 0 if index.pictures else sample_of(index)
-        return item._replace(row=item.row._replace(sample=sample))
+        return item._replace(row=item.row._replace(sample=sample)), summary
 
 
 def _under_root(paths: list[Location], root: Location) -> list[list[str]]:

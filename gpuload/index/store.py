@@ -31,8 +31,8 @@ from gpuload.sources.versions import CHANGED, Version
 _MEMORY_BYTES = 32 << 20
 _MEMORY_FILES = 1024
 _ANOTHER_FILE = (
-    "is not the file that `gpuload index` has indexed, although it has the same name and size. "
-    "Make a new loader, or run that command again."
+    "is not the file that `gpuload index` has indexed under that name. "
+    "Make a new loader, which will use its own index."
 )
 
 _Held = tuple[VideoIndex, Summary]

@@ -13,6 +13,7 @@ from helpers.pictures import picture, pictures, write_folder
 from helpers.videos import numbers, record
 
 from gpuload import Clip, ClipError, ClipSet
+from gpuload.index import store
 from gpuload.index.store import IndexStore, default_directory
 from gpuload.sources.locations import Video
 
@@ -113,9 +114,38 @@ def test_a_folder_of_pictures_is_listed_at_its_first_read(tmp_path):
         middles(ClipSet.from_file("moved/clips.json"), "shipped")
 
 
+def test_a_shipped_folder_of_pictures_is_listed_only_once(tmp_path, builds, monkeypatch):
+    monkeypatch.setattr(store, "_MEMORY_FILES", 1)
+    for name in "ab":
+        write_folder(tmp_path / "frames" / name, pictures(5))
+    ship("frames", "--frame-rate", 10)
+    builds.clear()
+    loader = loader_of(ClipSet.from_folder("frames", frame_rate=10), "shipped", num_frames=1)
+    assert [numbers(batch) for _ in range(3) for batch in loader] == [[[2]]] * 6
+    assert len(builds) == 2
+
+
+def test_splits_with_other_frames_under_one_name_can_share_it(tmp_path):
+    lengths = {"train": 5, "val": 9, "test": 3}
+    for split, length in lengths.items():
+        write_folder(tmp_path / split / "hop/0", pictures(length))
+        ship(split, "--frame-rate", 10)
+    for split, length in lengths.items():
+        assert middles(ClipSet.from_folder(split, frame_rate=10), "shipped") == [length // 2]
+
+
+def test_no_clip_is_ruled_out_for_good_by_an_index_that_was_never_checked(tmp_path):
+    folder = write_folder(tmp_path / "frames/a", pictures(3))
+    ship("frames", "--frame-rate", 10)
+    clips = [Clip(write_folder(folder, pictures(9)), 0.5, 0.6, frame_rate=10)]
+    with pytest.raises(ClipError, match="is not the file"):
+        middles(clips, "shipped")
+    assert middles(clips, "shipped") == [5]
+
+
 def test_a_second_run_adds_and_recorded_damage_goes_along(videos, builds):
-    store, damaged = IndexStore(default_directory()), videos / NAMES[0]
-    store.update(replace(store.get(Video(damaged)), damaged_packets=(0,)))
+    usual, damaged = IndexStore(default_directory()), videos / NAMES[0]
+    usual.update(replace(usual.get(Video(damaged)), damaged_packets=(0,)))
     ship("videos/hop")
     assert "1 video, and 2 more from before" in ship("videos/spin")
     ship("videos/hop")

@@ -45,19 +45,20 @@ class Shipped:
     def with_known_damage(self, item: Item) -> Item:
         """Return this pack's index in place of ``item``, if it knows more about the same file."""
         old = self._entry(item.row.key)
-        if old and old.row.revision > item.row.revision and old.row.sample == item.row.sample:
+        is_same = old and (old.row.sample, old.row.frames) == (item.row.sample, item.row.frames)
+        if old and is_same and old.row.revision > item.row.revision:
             return self.pack.item(old.row)
         return item
 
-    def items(self, without: set[int]) -> Iterator[Item]:
-        for number in self.pack.rows["offset"].argsort().tolist():
-            if (row := self.pack.entry(number).row).key not in without:
-                yield self.pack.item(row)
+    def entries(self) -> Iterator[Entry]:
+        """Yield all, in the order in which they lie."""
+        return map(self.pack.entry, self.pack.rows["offset"].argsort().tolist())
 
     def _entry(self, key: int) -> Entry | None:
+        """Files that share a key cannot be told apart, and so none of them is found."""
         place = bisect_left(self._keys, key)
-        is_there = place < len(self._keys) and self._keys[place] == key
-        return self.pack.entry(place) if is_there else None
+        is_alone = self._keys[place : place + 2].tolist().count(key) == 1
+        return self.pack.entry(place) if is_alone else None
 
 
 def shipped_key(names: list[str], frame_rate: float | None, size: int) -> int:

@@ -25,7 +25,7 @@ from gpuload.loader.video.trial import fetch_trial
 from gpuload.sources.locations import Video
 
 _Uncounted = tuple[VideoFile, Summary, list[int]]
-"""A file, and the numbers of those of its clips that need its frames' own times."""
+"""A file, and the numbers of those of its clips that need its index."""
 
 
 class IndexedClips:
@@ -90,9 +90,14 @@ class IndexedClips:
         self.router.add(file, summary.traits, size[0] * size[1])
         for number in numbers:
             try:
-                self._note(number, self._count(number, summary), summary, size)
+                count = self._count(number, summary)
             except UnevenTimesError:
                 left.append(number)
+                continue
+            if file.is_doubtful and isinstance(count, ClipError):
+                left.append(number)  # Else the file might never be read, and so never be checked.
+            else:
+                self._note(number, count, summary, size)
         return left
 
     def _count_from_indexes(self, uncounted: list[_Uncounted]) -> None:
@@ -142,6 +147,7 @@ class IndexedClips:
             raise  # Skipping it would last for every epoch, and on this rank alone.
         except ClipError as error:
             self.errors |= {n: ClipError(clips[n], reason_of(error)) for n in numbers}
+            self.extents[list(numbers)] = 0
 
     def _notes(self) -> Iterator[str]:
         sampling, clips = self.settings.planner.sampling, len(self.extents)
