@@ -1,7 +1,7 @@
 """Reading many small files of one folder, each whole, at the least cost for where they are."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from gpuload.sources.remote.together import together
 from gpuload.sources.retries import retried
 from gpuload.sources.versions import Fingerprint
 
-_CHANGED = "its pictures changed after it was indexed, or it gained a file. Make a new loader."
+_CHANGED = "its pictures changed after it was indexed. Make a new loader."
 _FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 """Opening a pipe would hang otherwise, and Windows would change the ends of lines."""
 _MEMBERS_AT_ONCE = 256
@@ -27,9 +27,16 @@ _ZIP_HEADER_BYTES = 1 << 10
 
 
 def read_whole_files(
-    folder: Location, fingerprint: Fingerprint, names: Sequence[str], usual_bytes: int
+    folder: Location,
+    fingerprint: Fingerprint,
+    names: Sequence[str],
+    usual_bytes: int,
+    is_harmless: Callable[[Fingerprint], bool],
 ) -> list[memoryview]:
-    """Raise if the folder has lost its ``fingerprint``, where no listing is needed to tell that."""
+    """Raise if the folder has lost its ``fingerprint``, where no listing is needed to tell that.
+
+    Any stray file gives a local folder a new one, so ``is_harmless`` is asked about that first.
+    """
     if inside := finding.find(folder, "entries", fingerprint):
         if not inside.has(fingerprint):
             raise ChangedFileError(_CHANGED)
@@ -38,7 +45,8 @@ def read_whole_files(
         first_bytes = max(4 * usual_bytes, FIRST_BYTES)  # A larger one takes a second request.
         return together(folder, [partial(_object, folder, name, first_bytes) for name in names])
     files = list(_local_files(folder, names))
-    if local_version(folder).fingerprint != fingerprint:  # They may have been numbered anew.
+    now = local_version(folder).fingerprint
+    if now != fingerprint and not is_harmless(now):  # They may have been numbered anew.
         raise ChangedFileError(_CHANGED)
     return files
 

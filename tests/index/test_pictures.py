@@ -183,6 +183,18 @@ def test_a_picture_that_is_no_file_is_named(folder):
     refused(whole(folder), "5.jpg is gone")
 
 
+def test_a_stray_file_does_not_stop_a_running_loader(folder):
+    loader = VideoLoader(whole(folder))
+    assert shown(loader) == [ALL]
+    touch_later(write_folder(folder, {".DS_Store": b"", "flow_x_1.jpg": picture(50)}))
+    assert shown(loader) == [ALL]
+    (folder / "1.jpg").rename(folder / "13.jpg")
+    (folder / "1.jpg").write_bytes(picture(50))
+    touch_later(folder)
+    with pytest.raises(ClipError, match="changed after it was indexed"):
+        shown(loader)
+
+
 def test_pictures_that_are_gained_or_lost_are_noticed(folder):
     loader = VideoLoader(whole(folder))
     assert shown(loader) == [ALL]
