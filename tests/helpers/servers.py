@@ -20,6 +20,8 @@ import pytest
 
 from gpuload.sources import retries
 
+_PIECE_BYTES = 32 << 10
+
 
 @dataclass
 class Seen:
@@ -32,7 +34,7 @@ class Seen:
     """By their names in lower case."""
     status: int = 0
     sent: int = 0
-    """The bytes of the file in the reply, or those that had left when the client hung up."""
+    """The bytes of the file that the reply has had so far."""
 
     @property
     def path(self):
@@ -158,12 +160,12 @@ class Handler(BaseHTTPRequestHandler):
                 return self.reply(code, headers | {"Content-Encoding": "gzip"}, body)
             self.reply(code, headers | {"Content-Length": stop - start})
             self.close_connection |= self.fault == "cut"
-            if count := self.seen.sent // (2 if self.fault == "cut" else 1):
-                try:
-                    self.connection.sendfile(file, start, count)
-                except ConnectionError:
-                    self.seen.sent = max(file.tell() - start, 0)
-                    raise
+            count = self.seen.sent // (2 if self.fault == "cut" else 1)
+            # A client that names no end may stop reading, and is charged only as it goes.
+            piece = max(count, 1) if asked and asked[2] else _PIECE_BYTES
+            for done in range(0, count, piece):
+                self.seen.sent = min(done + piece, count)
+                self.connection.sendfile(file, start + done, self.seen.sent - done)
         return None
 
     def reply(self, status, headers=None, body=b""):
