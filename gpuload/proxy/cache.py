@@ -27,7 +27,7 @@ from gpuload.proxy.building import SCRATCH
 from gpuload.proxy.catalogue import Catalogue
 from gpuload.proxy.cores import Cores
 from gpuload.proxy.journals import WORK
-from gpuload.proxy.names import absolute, source_name
+from gpuload.proxy.names import absolute, source_names
 from gpuload.proxy.preparing import TURN, prepare
 from gpuload.proxy.review import review
 from gpuload.proxy.sharing import Sharing
@@ -66,7 +66,7 @@ def build_cache(
     checks.one_of("on_error", on_error, get_args(OnError))
     valid = isinstance(manifest, str) and manifest == Path(manifest).stem + ".json"
     checks.require(valid, "manifest", manifest, "a file name such as 'train.json'")
-    names = {video: source_name(video) for video in dict.fromkeys(map(video_of, clips))}
+    names = source_names(dict.fromkeys(map(video_of, clips)))
     sources = {name: Clip(path, frame_rate=rate) for (path, rate), name in names.items()}
     if directory.exists() and not directory.is_dir():
         raise NotADirectoryError(f"{directory} is a file. Give a folder for the proxies.")

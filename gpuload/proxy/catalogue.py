@@ -28,7 +28,7 @@ class Record(NamedTuple):
     proxy: str
     """This path is relative to the cache."""
     source: str
-    """It is as ``source_name`` gives it."""
+    """It is as ``source_names`` gives it."""
     stamp: Stamp
     short_side: int
     fps: float

@@ -3,11 +3,13 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from gpuload.sources.folders import exists, real_path
 from gpuload.sources.locations import Url, Video, is_url
+from gpuload.sources.queries import lasting_name, lasting_names
 
 _RATE = re.compile(r"pictures at \S+ fps in ")
 _UNFIT = re.compile(r'[\x00-\x1f\\:*?"<>|]')
@@ -15,10 +17,15 @@ _LONGEST_BYTES = 251
 _OWN_NAMES = re.compile(r"\.partial|\.building|\.lock|.*\.jsonl?", re.IGNORECASE | re.DOTALL)
 
 
-def source_name(video: Video) -> str:
+def source_names(videos: Collection[Video]) -> dict[Video, str]:
     """A local file goes by its absolute path. No other name is one, or holds a secret."""
-    name = _url_name(video.path) if isinstance(video.path, Url) else absolute(video.path)
-    return name if video.frame_rate is None else f"pictures at {video.frame_rate!r} fps in {name}"
+    of_urls = _url_names({video.path for video in videos if isinstance(video.path, Url)})
+    names = {}
+    for video in videos:
+        path, rate = video
+        name = of_urls[path] if isinstance(path, Url) else absolute(path)
+        names[video] = name if rate is None else f"pictures at {rate!r} fps in {name}"
+    return names
 
 
 def absolute(path: Path) -> str:
@@ -50,10 +57,16 @@ def mirrored(source: str, root: str) -> str:
     return "/".join([*folders, name if name.lower().endswith(".mp4") else f"{name}.mp4"])
 
 
-def _url_name(url: Url) -> str:
-    """In a bucket, ``a//b`` and ``a/../b`` are objects of their own, unlike in a real path."""
-    is_plain = {"", ".", ".."}.isdisjoint(url.key.rstrip("/").split("/"))
-    return real_path(url) if is_plain else f"{real_path(url)}#{_digest(url.key)}"
+def _url_names(urls: Collection[Url]) -> dict[Url, str]:
+    """Where only their tokens tell two URLs apart, the token may be what chooses the video."""
+    names = {url: real_path(url) for url in urls}
+    counts = Counter(names.values())
+    alike = [url for url in urls if counts[names[url]] > 1]
+    lasting = lasting_names(alike)
+    for url in alike:
+        if lasting[url] != lasting_name(url):
+            names[url] += f"#{_digest(lasting[url])}"
+    return names
 
 
 def _without_rate(source: str) -> str:

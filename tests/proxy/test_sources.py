@@ -155,6 +155,17 @@ def test_no_two_sources_share_a_proxy(web, video):
     assert firsts(cached) == [0, 0, 0, 100, 200]
 
 
+def test_urls_that_only_their_tokens_tell_apart_share_no_proxy(web, video, made):
+    urls = [f"{web.url('a.mp4')}?token=sesame{first}" for first in (0, 100)]
+    for first in (0, 100):
+        web.put(f"sesame{first}", video(first))
+    web.fault = lambda seen: setattr(seen, "target", seen.target.partition("=")[2])
+    cached = cache(urls)
+    assert firsts(cached) == [0, 100]
+    assert (cache(urls), len(made)) == (cached, 2)
+    assert "sesame" not in repr(stored())
+
+
 @pytest.mark.slow
 def test_no_name_leads_out_of_the_cache_or_onto_another(s3, video, tmp_path):
     names = ["a.mp4", "a.mp4/b.mp4", "A.mp4", "x/../a.mp4", "../../out.mp4", "x//a.mp4", "x/a.mp4"]

@@ -25,7 +25,7 @@ def identity(url: Url) -> str:
     choices = [f"{name}={options[name]}" for name in _ENDPOINTS if options.get(name)]
     choices += _unsigned_query(url)
     host = url.host if url.is_web else Url(url.without_secrets).host
-    key = posixpath.normpath(f"/{url.key.lstrip('/')}").rstrip("/")
+    key = f"/{url.key}".rstrip("/")  # In a bucket, a//b and a/../b are objects of their own.
     name = f"{url.scheme}://{host}{quote(key, errors=ANY_BYTES) if url.is_web else key}"
     if not choices:
         return name

@@ -174,7 +174,9 @@ def test_the_bytes_in_flight_are_bounded(web, barcodes, monkeypatch):
         ("a.mp4?versionId=1", "a.mp4", False),
         ("a.mp4?X-Amz-Date=1&X-Amz-Signature=a", "a.mp4", True),
         ("a.mp4?id=1&sr=b&se=1&sig=a", "a.mp4?id=1&sr=c&se=2&sig=b", True),
-        ("a.mp4?token=1", "b/../a.mp4?token=2", True),
+        ("a.mp4?token=1", "a.mp4?token=2", True),
+        ("a.mp4", "b/../a.mp4", False),
+        ("b/a.mp4", "b//a.mp4", False),
         ("a b.mp4", "a%20b.mp4", True),
     ],
 )
