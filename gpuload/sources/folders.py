@@ -10,7 +10,7 @@ from gpuload._common.errors import StorageError
 from gpuload.sources.archives import finding
 from gpuload.sources.archives.formats import is_archive_name
 from gpuload.sources.listed import ListedEntry
-from gpuload.sources.locations import AnyLocation, Url, is_url
+from gpuload.sources.locations import AnyLocation, Url
 from gpuload.sources.remote.listings import remote_kind, scan_remote
 from gpuload.sources.remote.names import identity, is_under
 from gpuload.sources.retries import back_off, is_passing, retried
@@ -108,8 +108,6 @@ def is_inside(path: AnyLocation, folder: AnyLocation) -> bool:
 
 def plain_folder(folder: str) -> str:
     """Remove each ``..``, which after a link does not lead back to where it came from."""
-    if is_url(folder):
-        return str(Url(folder).plain())
     short = os.path.normpath(folder)
     if ".." not in folder or real_path(short) == real_path(folder):
         return short

@@ -86,6 +86,11 @@ class Url:
     def parent(self) -> "Url":
         return self._with_path(self._path.rstrip("/").rpartition("/")[0])
 
+    @property
+    def is_listed_by_parent(self) -> bool:
+        """A bucket may hold ``a//b`` beside ``a/b``, and a listing of ``a`` has only the second."""
+        return not self._path.rpartition("/")[0].endswith("/")
+
     def absolute(self) -> "Url":
         return self
 

@@ -47,8 +47,9 @@ class RemoteVideos:
 
     def list_folders_of(self, urls: Iterable[Url]) -> None:
         wanted: dict[Url, set[str]] = {}
-        for url in filter(self._has_the_roots_query, urls):
-            wanted.setdefault(url.parent, set()).add(url.name)
+        for url in urls:
+            if self._has_the_roots_query(url) and url.is_listed_by_parent:
+                wanted.setdefault(url.parent, set()).add(url.name)
         wanted = {folder: own for folder, own in wanted.items() if self.may_be_listed(folder)}
         if len(wanted) > _MOST_FOLDERS and self._missing != "skip":
             wanted = {f: own for f, own in wanted.items() if not all(map(_has_suffix, own))}
@@ -75,7 +76,7 @@ class RemoteVideos:
 
     def find(self, url: Url) -> Url | None:
         listing = self._listings.get(url.parent) if self._listings else None
-        if listing is None:
+        if listing is None or not url.is_listed_by_parent:
             self.unchecked += 1
             return url
         name = url.name

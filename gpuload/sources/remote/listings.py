@@ -1,10 +1,12 @@
 """What a remote folder holds."""
 
+import logging
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 
+from gpuload.sources.archives.formats import SUFFIX
 from gpuload.sources.listed import ListedEntry
 from gpuload.sources.locations import Location, Url
 from gpuload.sources.remote.base import version_from
@@ -16,6 +18,8 @@ from gpuload.sources.versions import Version
 
 _WORTH_A_PAGE = 32
 """A page of a thousand names costs about as much as asking after this many files."""
+
+_log = logging.getLogger("gpuload")
 
 
 def remote_kind(url: Url) -> int | None:
@@ -39,8 +43,13 @@ def version_of_listing(entries: Iterable[ListedEntry]) -> Version:
 def scan_remote(folder: Url) -> Iterator[ListedEntry]:
     is_empty = True
     for page in _pages(folder):
-        is_empty &= not page
-        yield from page
+        for entry in page:
+            if entry.name:
+                is_empty = False
+                yield entry
+            elif entry.kind == stat.S_IFDIR:  # Or else it is the folder's own marker.
+                note = "gpuload does not list what lies under %s//. Rename it without the //."
+                _log.warning(note, f"{folder}".rstrip("/"))
     if is_empty and look(folder):  # In a bucket, only this tells that the folder is missing.
         raise NotADirectoryError(f"{folder} is not a folder.")
 
@@ -48,16 +57,19 @@ def scan_remote(folder: Url) -> Iterator[ListedEntry]:
 def listed_versions(paths: Iterable[Location]) -> dict[Location, Version]:
     """Return the versions of those files for which a fresh listing saves many requests.
 
-    The others are left to ``version_of``, as are all whose folder may not be listed.
+    The others are left to ``version_of``, as are archives' members, and all whose folder may not
+    be listed.
     """
     by_folder: dict[Url, dict[str, Url]] = {}
     for path in paths:
-        if isinstance(path, Url):
+        if isinstance(path, Url) and path.is_listed_by_parent:
             by_folder.setdefault(path.parent, {})[path.name] = path
     tasks = {
         folder: partial(_versions_in, folder, wanted)
         for folder, wanted in by_folder.items()
-        if len(wanted) >= _WORTH_A_PAGE and client_for(folder).lists_versions
+        if len(wanted) >= _WORTH_A_PAGE
+        and not SUFFIX.search(folder.key)
+        and client_for(folder).lists_versions
     }
     found = together(next(iter(tasks)), list(tasks.values())) if tasks else []
     return {path: version for versions in found for path, version in versions.items()}
@@ -77,6 +89,6 @@ def _pages(folder: Url, after: str = "") -> Iterator[list[ListedEntry]]:
     client, token = client_for(folder), None
     while True:
         entries, token = asked(folder, partial(client.page, folder, token, after))
-        yield [entry for entry in entries if entry.name]  # A folder's own marker has none.
+        yield entries
         if not token:
             return

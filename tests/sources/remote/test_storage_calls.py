@@ -5,6 +5,7 @@ import os
 import pytest
 from helpers.clouds import gcs, hub, memory  # noqa: F401
 
+from gpuload import ClipSet
 from gpuload._common.errors import BadVideoError, StorageError
 from gpuload.sources import folders
 from gpuload.sources.files import open_source, version_of
@@ -103,6 +104,19 @@ def test_a_listing_gives_the_versions_of_many_files(storage, monkeypatch):
     found = listed_versions([*many, place(storage, "set/9.mp4"), place(storage, "other/0.mp4")])
     assert len(storage.requests) <= 2
     assert found == {url: version_of(url) for url in many}
+
+
+def test_no_listing_answers_for_a_key_with_two_slashes_or_for_a_member(s3, monkeypatch, caplog):
+    monkeypatch.setattr(listings, "_WORTH_A_PAGE", 1)
+    s3.put("set/a.mp4", b"one")
+    urls = [s3.put(f"set//{name}.mp4", b"another") for name in "ab"]
+    table = s3.put("t.csv", "\n".join(["path", *urls]).encode())
+    s3.reset()
+    assert listed_versions(map(Url, [*urls, s3.url("set.tar/a.mp4")])) == {}
+    assert not s3.requests
+    assert ClipSet.from_file(table, root=s3.url()) == ClipSet(urls)
+    assert [entry.name for entry in folders.entries(Url(s3.url("set")))] == ["a.mp4"]
+    assert "/set//. Rename it" in caplog.text
 
 
 @pytest.mark.parametrize("storage", ["gcs", "hub"], indirect=True)
