@@ -10,7 +10,7 @@ import av
 from gpuload._common.errors import BadVideoError, StorageError
 from gpuload._common.messages import Message
 from gpuload.clips.clip import Clip
-from gpuload.sources.locations import Location
+from gpuload.sources.locations import Location, Url
 
 OnError = Literal["raise", "skip"]
 
@@ -75,7 +75,8 @@ def as_clip_error(clip: Clip, *, storage_too: bool = False) -> Iterator[None]:
             raise UnreadClipError(clip, str(error.strerror), error.errno) from error
         raise
     except FileNotFoundError as error:
-        raise ClipError(clip, "no such file. Check the path and the working directory.") from error
+        what = "the URL" if isinstance(clip.path, Url) else "the path and the working directory"
+        raise ClipError(clip, f"no such file. Check {what}.") from error
     except (OSError, av.FFmpegError) as error:
         if error.errno in _OUT_OF_RESOURCES or type(error) is TimeoutError:
             raise

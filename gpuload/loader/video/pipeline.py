@@ -187,6 +187,5 @@ def _shown_early(
 
 
 def _would_recur(error: UnreadClipError) -> bool:
-    """A refusal, a time-out or an unfit server is nothing like a bad sector, and is not skipped."""
-    lasting = (errno.EACCES, errno.ETIMEDOUT, errno.EPROTO)
-    return isinstance(error.clip.path, Url) and error.errno in lasting
+    """A server that refuses, is busy or is out of reach is no bad sector, and is not skipped."""
+    return isinstance(error.clip.path, Url) and error.errno not in (errno.EIO, errno.ESTALE)

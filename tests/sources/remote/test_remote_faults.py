@@ -94,12 +94,13 @@ FATAL = [
     ("ignore range", "ignores Range"),
     ("shifted", "other bytes"),
     ("gzip", "Content-Encoding: gzip"),
+    (429, "429"),
+    (503, "503"),
+    ("cut", "broke"),
+    ("drop", "broke"),
 ]
 LASTING = [
-    (503, "503"),
-    (429, "429"),
-    ("drop", "broke"),
-    ("cut", "broke"),
+    (500, "500"),
     ("short", "in place of"),
 ]
 
