@@ -6,7 +6,7 @@ import reprlib
 _MOST_LETTERS = 200
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 """What a terminal obeys, what reorders a line, and a file name's bytes that are not text."""
-_SECRETS = re.compile(r"""(?<=://)[^/\s:@]*:[^/\s]*@|\?[^\s'"]*[^\s'".,:)]""")
+_SECRETS = re.compile(r"""(?<=://)[^/\s]*@|\?[^\s'"]*[^\s'".,:)]""")
 
 
 class _Brief(reprlib.Repr):

@@ -13,6 +13,8 @@ ANY_BYTES = "surrogateescape"
 """The name of an archive's member, like that of a local file, need not be UTF-8."""
 
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+_BROKEN_PASSWORD = re.compile(r"[^/]*//[^/?#@:\[]*:(?!:|\d*[/?#])[^/?#@]*[/?#].*@")
+"""What follows the colon is no port, and the host seems to end before the ``@``."""
 _WEB_SCHEMES = ("http", "https")
 """Only these have queries and percent escapes. In a bucket, ``?`` and ``%`` are part of a name."""
 
@@ -142,7 +144,14 @@ def as_location(place: AnyLocation) -> Location:
     if isinstance(place, Path):
         return place
     text = os.fspath(place)
-    return Url(text) if is_url(text) else Path(text)
+    return checked_url(text) if is_url(text) else Path(text)
+
+
+def checked_url(text: str) -> Url:
+    """Refuse a password that would pass for a host and a path, and so be shown and stored."""
+    if "@" in text and _BROKEN_PASSWORD.match(text):
+        raise ValueError("A URL's password holds /, ? or #. Write those as %2F, %3F and %23.")
+    return Url(text)
 
 
 def name_of(place: AnyLocation) -> str:

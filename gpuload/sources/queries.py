@@ -25,9 +25,10 @@ _SIGNING = {
     "hdnts": r"hdnts",
 }
 """For the parameter that marks each way of signing, all those that a new signature changes."""
-_TOKEN = re.compile(r"token|sig|key|secret|auth|pass|pwd|cred|hmac|jwt|session|expir|^exp$|^md5$")
+_TOKEN = re.compile(r"token|sig|key|secret|auth|pass|pwd|cred|hmac|jwt|sess|expir|^(exp|md5|sid)$")
 _NAMING = re.compile(r".*(id|name|path|file|video|version|revision)|v|generation|download|export")
-_PASSWORD = re.compile(r"[^/]*//[^/:]*:[^/]*@")
+_PASSWORD = re.compile(r"[^/]*//[^/:]*:[^/]*@|https?://[^/?#]*@", re.IGNORECASE)
+"""On the web, a token may stand in the place of the user's name."""
 _TOO_SHORT_FOR_A_SECRET = 5
 
 

@@ -108,6 +108,25 @@ def test_a_manifest_refuses_a_query_that_may_be_a_name_or_a_secret(web, tmp_path
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("start", ["https://me:s3c/r3t", "https://me:s3c#r3t", "s3://me:s3c/r3t"])
+def test_a_password_that_would_pass_for_a_path_is_refused(tmp_path, start):
+    url, table = f"{start}@host.invalid/a.mp4", tmp_path / "t.csv"
+    table.write_text(f"path,label\n{url},a\n")
+    for call in (lambda: Clip(url), lambda: ClipSet.from_file(table, allow_urls=True)):
+        with pytest.raises(ValueError, match="%2F") as raised:
+            call()
+        assert "s3c" not in str(raised.value)
+    assert Clip("https://host.invalid:8080/a@2x.mp4").path.name == "a@2x.mp4"
+
+
+@pytest.mark.parametrize("rest", ["s3cr3t@h/a.mp4", "h/a.mp4?PHPSESSID=s3cr3t", "h/a?sid=s3cr3t"])
+def test_a_session_or_a_token_in_a_users_place_is_not_saved(tmp_path, rest):
+    url = f"https://{rest}"
+    with pytest.warns(UserWarning, match="leaves out"):
+        ClipSet([Clip(url, meta={"from": url})]).save(tmp_path / "m.json")
+    assert "s3cr3t" not in (tmp_path / "m.json").read_text()
+
+
 def test_what_cannot_be_a_url_says_so(web, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     clips, url = ClipSet(["a.mp4"]), signed(web.url("out.json"), SIGNATURES[0])

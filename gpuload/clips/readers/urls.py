@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlsplit
 
 from gpuload._common.messages import Message
 from gpuload.sources.folders import is_inside
-from gpuload.sources.locations import Location, Url, is_url
+from gpuload.sources.locations import Location, Url, checked_url, is_url
 from gpuload.sources.queries import Role, parameters
 
 _CHAIN = re.compile(r"[^?]*::[\w+.-]+://")
@@ -32,7 +32,7 @@ class UrlRule:
                 "Name an archive as a folder, as in s3://bucket/videos.zip/a.mp4."
             )
         if is_url(name):
-            return self._admit(Url(name))
+            return self._admit(checked_url(name))
         if not isinstance(start, Url) or name.startswith(("/", "~/")):
             return None
         name = posixpath.normpath(name)
