@@ -8,7 +8,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from gpuload.clips.arguments import local_place
+from gpuload.clips.arguments import place_to_write
 from gpuload.sources.archives.formats import SUFFIX
 from gpuload.sources.locations import Url, as_location
 
@@ -19,7 +19,10 @@ class _Input(click.Path):
     """A URL, or a path that leads into an archive, is checked when it is read."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        place = as_location(value)
+        try:
+            place = as_location(value)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
         if isinstance(place, Url) or SUFFIX.search(str(place)):
             return place
         return super().convert(value, param, ctx)
@@ -33,10 +36,10 @@ class Output(click.Path):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         try:
-            local_place("An output", value)
+            path = place_to_write("An output", value)
         except ValueError as error:
             self.fail(str(error), param, ctx)
-        return super().convert(value, param, ctx)
+        return super().convert(path, param, ctx)
 
 
 EXISTING = _Input(exists=True, path_type=Path)

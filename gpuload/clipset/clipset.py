@@ -14,7 +14,7 @@ from typing import Any, overload
 from gpuload._common.messages import Message
 from gpuload._common.quoting import brief
 from gpuload._common.wording import counted
-from gpuload.clips.arguments import local_place, place_to_read
+from gpuload.clips.arguments import place_to_read, place_to_write
 from gpuload.clips.clip import Clip, require_one_kind
 from gpuload.clips.errors import OnError
 from gpuload.clips.folder import read_folder
@@ -28,7 +28,7 @@ from gpuload.clipset.windowing import cut_windows
 from gpuload.labels.classes import Classes, GivenClasses, checked, count, merged, of_labels
 from gpuload.labels.heads import by_head
 from gpuload.labels.values import kind_of
-from gpuload.proxy import Recipe, build_cache, cache_folder
+from gpuload.proxy import Recipe, build_cache
 from gpuload.sources.folders import AnyPath
 from gpuload.sources.locations import AnyLocation
 
@@ -225,7 +225,7 @@ class ClipSet(Sequence[Clip]):
         cached = build_cache(
             self._clips,
             self._classes,
-            cache_folder(directory),
+            place_to_write("directory", directory),
             Recipe(short_side, fps),
             manifest=manifest,
             num_workers=num_workers,
@@ -235,8 +235,7 @@ class ClipSet(Sequence[Clip]):
 
     def save(self, path: AnyPath) -> None:
         """Write a JSON manifest for :meth:`from_file`, with paths relative to it."""
-        path = local_place("path", path)
-        write_manifest(path, self._clips, self._classes)
+        write_manifest(place_to_write("path", path), self._clips, self._classes)
 
     def __add__(self, other: ClipSet) -> ClipSet:
         if not isinstance(other, ClipSet):

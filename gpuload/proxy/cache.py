@@ -17,7 +17,6 @@ from gpuload._common.messages import Message
 from gpuload._common.partials import clear_scratch
 from gpuload._common.wording import counted, examples
 from gpuload._common.workers import default_threads
-from gpuload.clips.arguments import place_to_read
 from gpuload.clips.clip import Clip, video_of
 from gpuload.clips.errors import ClipError, OnError, message_of, raise_together
 from gpuload.clips.manifest import FORMAT, manifest_bytes
@@ -35,19 +34,8 @@ from gpuload.proxy.survey import Survey
 from gpuload.proxy.transcode import Recipe
 from gpuload.proxy.verdicts import has_fellow_ranks
 from gpuload.sources.folders import is_inside
-from gpuload.sources.locations import AnyLocation, Url
 
 _log = logging.getLogger("gpuload")
-
-
-def cache_folder(place: AnyLocation) -> Path:
-    if isinstance(folder := place_to_read("directory", place), Url):
-        raise ValueError(
-            f"{folder} is a URL, and a cache must be a local or mounted folder: it relies on "
-            "renaming files, which a bucket or web server cannot do. Build it in a folder, and "
-            "upload that."
-        )
-    return folder
 
 
 def build_cache(

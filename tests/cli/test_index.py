@@ -170,7 +170,7 @@ def test_bad_files_and_outputs(videos):
     result = run("index", videos, "-o", "shipped", "--on-error", "skip")
     assert "Skipping" in result.stderr
     assert "indexes of 3 videos" in result.stdout
-    refuse("index", videos, "-o", "s3://bucket/indexes", saying="must be a local folder")
+    refuse("index", videos, "-o", "s3://bucket/indexes", saying="is a URL")
 
 
 def test_format_1_still_serves(builds):

@@ -67,7 +67,7 @@ def test_a_missing_extra_is_named(monkeypatch, s3):
 def test_an_output_cannot_be_a_url(web, table, tmp_path):
     for command in (["preview", table, "-o"], ["train", table, "-o"], ["cache", table]):
         refuse(*command, web.url("out.png"), saying="is a URL")
-    refuse("index", table, "-o", web.url("out"), saying="local folder")
+    refuse("index", table, "-o", web.url("out"), saying="is a URL")
     refuse("doctor", "--report", web.url("out.md"), saying="is a URL")
     assert not list(tmp_path.iterdir())
 

@@ -252,10 +252,10 @@ def test_an_object_that_changes_while_it_is_fetched_is_not_blamed(web, video):
 
 
 def test_a_cache_folder_that_is_a_url_is_refused(video):
-    with pytest.raises(ValueError, match=r"is a URL.*renaming files") as caught:
+    with pytest.raises(ValueError, match=r"is a URL.*upload") as caught:
         ClipSet([video()]).cache("http://127.0.0.1/proxies?token=sesame")
     assert "sesame" not in str(caught.value)
-    refuse("cache", video(), "s3://bucket/proxies", saying="(?s:is a URL.*renaming)")
+    refuse("cache", video(), "s3://bucket/proxies", saying="(?s:is a URL.*upload)")
     assert not any(Path().iterdir())
 
 

@@ -6,11 +6,11 @@ from typing import Any
 import click
 
 from gpuload._common.wording import counted, in_bytes
-from gpuload.cli.flags import ABOVE_ZERO
+from gpuload.cli.flags import ABOVE_ZERO, Output
 from gpuload.cli.loading import loading_options
 from gpuload.cli.source import Source, source_options
 from gpuload.cli.terminal import echo
-from gpuload.proxy import Recipe, build_cache, cache_folder
+from gpuload.proxy import Recipe, build_cache
 from gpuload.sources import folders
 from gpuload.sources.files import version_of
 from gpuload.sources.locations import Url
@@ -23,7 +23,7 @@ from gpuload.sources.locations import Url
     "  gpuload cache s3://bucket/videos proxies",
 )
 @source_options()
-@click.argument("directory", type=cache_folder)
+@click.argument("directory", type=Output())
 @click.option("--short-side", type=click.IntRange(2), default=256, help="Of a proxy, in pixels.")
 @click.option("--fps", type=ABOVE_ZERO, default=8.0, help="Frames to keep a second.")
 @click.option("--manifest", metavar="NAME", help="Its file name. The default follows SOURCE's.")

@@ -9,6 +9,7 @@ import click
 from gpuload._common.messages import Message
 from gpuload._common.wording import counted, in_bytes
 from gpuload._common.workers import default_threads
+from gpuload.cli.flags import Output
 from gpuload.cli.loading import loading_options
 from gpuload.cli.source import Source, source_options
 from gpuload.cli.terminal import echo
@@ -18,7 +19,7 @@ from gpuload.clips.errors import ClipError, as_clip_error, message_of, raise_tog
 from gpuload.index.shipping import Shipment
 from gpuload.index.store import IndexStore, default_directory
 from gpuload.sources.folders import is_folder
-from gpuload.sources.locations import Video, is_url
+from gpuload.sources.locations import Video
 
 _EXAMPLES = """\b
 Examples:
@@ -27,18 +28,15 @@ Examples:
 """
 
 
-def _local_folder(text: str) -> Path:
-    if is_url(text):
-        raise ValueError("it must be a local folder. Upload what is written there afterwards.")
-    if (folder := Path(text).expanduser()).is_file():
-        raise ValueError(f"{text} is a file, and not a folder.")
-    return folder
-
-
 @click.command("index", epilog=_EXAMPLES)
 @source_options()
 @click.option(
-    "-o", "--output", type=_local_folder, metavar="DIR", required=True, help="Where to write them."
+    "-o",
+    "--output",
+    type=Output(file_okay=False),
+    metavar="DIR",
+    required=True,
+    help="Where to write them.",
 )
 @loading_options("num_workers", "timeout_s", "on_error")
 def command(source: Source, output: Path, loading: dict[str, Any]) -> None:

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw
 
 from gpuload.batch import Batch
 from gpuload.cli.drawing import fonts
-from gpuload.clips.arguments import local_place
+from gpuload.clips.arguments import place_to_write
 
 MOST_ROWS, MOST_COLUMNS = 16, 10
 
@@ -31,7 +31,7 @@ class Gaze(NamedTuple):
 
 def picture_path(text: str) -> Path:
     """Check a flag's value, so that a wrong path is found before the work is done."""
-    path = local_place("An output", text)
+    path = place_to_write("An output", text)
     if path.suffix.lower() not in (".png", ".jpg", ".jpeg") or path.is_dir():
         raise ValueError(f"{path} is not the name of a .png or .jpg file.")
     if not path.parent.is_dir():
