@@ -23,7 +23,7 @@ from gpuload.index.loading import Loading
 from gpuload.index.pictures import version_of_pictures
 from gpuload.index.roll_call import Found, Outcome, RollCall, threads_for
 from gpuload.index.summary import Summary
-from gpuload.index.types import MAX_FRAME_PIXELS, StreamInfo, VideoFile, VideoIndex
+from gpuload.index.types import MAX_FRAME_PIXELS, VideoFile, VideoIndex
 from gpuload.sources.files import version_of
 from gpuload.sources.locations import Location, Video, as_location
 from gpuload.sources.versions import CHANGED, Version
@@ -60,7 +60,6 @@ class IndexStore:
         self._loading: Loading | None = None
         self._recent: LRUCache[Video, _Held] = LRUCache(_MEMORY_BYTES, _charge)
         self._unsaved: dict[Video, _Held] = {}
-        self._streams: dict[StreamInfo, StreamInfo] = {}
         self._turns: WeakValueDictionary[Video | None, threading.Lock] = WeakValueDictionary()
 
     @property
@@ -107,10 +106,6 @@ class IndexStore:
         with Workers(self.threads_for(whole_paths, threads), Watch(self._timeout_s)) as workers:
             waits = workers.run_ahead(get, whole_paths)
             yield progress(waits, "Indexing", "file", total=len(videos), delay_s=2)
-
-    def file_of(self, index: VideoIndex) -> VideoFile:
-        stream = self._streams.setdefault(index.stream, index.stream)  # Most files are alike.
-        return VideoFile(index.path, index.fingerprint, stream, index.frame_rate)
 
     def index_of(self, file: VideoFile) -> VideoIndex:
         """Return the index again, or raise if the file is known to be no longer the same.

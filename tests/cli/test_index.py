@@ -5,7 +5,7 @@ import shutil
 from dataclasses import replace
 
 import pytest
-from helpers.archives import write_tar
+from helpers.archives import forget_archives, write_tar
 from helpers.cli import refuse, run, succeed
 from helpers.indexes import loader_of, middles
 from helpers.paths import CORPUS, STORED
@@ -69,6 +69,26 @@ def test_it_serves_from_a_url_and_holds_no_secret(videos, web, builds, monkeypat
     with pytest.raises(ValueError, match="A URL serves as index_dir only if") as caught:
         len(loader_of(urls, web.url("data") + "?token=hunter2"))
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize("is_remote", [True, False])
+def test_remote_shards_are_not_listed_again(videos, web, builds, monkeypatch, is_remote):
+    def shard(label):
+        members = {"a.mp4": (videos / NAMES[2]).read_bytes(), "a.cls": label}
+        return web.put("0.tar", write_tar(videos / "0.tar", members))
+
+    url = shard(b"7")
+    assert "listings of 1 remote archive" in ship(url, "--label", "cls")
+    shutil.copytree("shipped", web.root / "indexes")
+    monkeypatch.setenv("GPULOAD_INDEX_DIR", web.url("indexes") if is_remote else "shipped")
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    forget_archives()
+    web.reset()
+    clips = ClipSet.from_webdataset(url, "cls")
+    assert sum(seen.path == "0.tar" for seen in web.requests) == 1
+    assert (clips[0].label, middles(clips, None), len(builds)) == (7, MIDDLES[2:], 1)
+    assert ClipSet.from_webdataset(shard(b"8"), "cls")[0].label == 8
+    assert len(os.listdir("cache/gpuload/indexes/archives")) == 2
 
 
 def test_what_a_read_only_folder_lacks_is_kept_in_the_usual_one(videos, monkeypatch, builds):

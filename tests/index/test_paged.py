@@ -15,6 +15,7 @@ from gpuload.index import storage
 from gpuload.index.build import build_index
 from gpuload.index.packs import paged, records
 from gpuload.index.store import IndexStore
+from gpuload.index.types import VideoFile
 from gpuload.sources import blocks
 from gpuload.sources.locations import Video
 
@@ -38,8 +39,7 @@ def long(request, tmp_path_factory):
 
 def paged_index_of(path, folder):
     whole = IndexStore(folder).get(Video(path))
-    store = IndexStore(folder)
-    return store.index_of(store.file_of(whole)), whole
+    return IndexStore(folder).index_of(VideoFile.of(whole)), whole
 
 
 def test_paged_arrays_answer_as_whole_ones_do(small_pages, tmp_path):

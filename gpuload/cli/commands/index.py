@@ -18,6 +18,7 @@ from gpuload.clips.clip import video_of
 from gpuload.clips.errors import ClipError, as_clip_error, message_of, raise_together
 from gpuload.index.shipping import Shipment
 from gpuload.index.store import IndexStore, default_directory
+from gpuload.sources.archives import kept
 from gpuload.sources.folders import is_folder
 from gpuload.sources.locations import Video
 
@@ -64,7 +65,13 @@ def command(source: Source, output: Path, loading: dict[str, Any]) -> None:
     raise_together(errors)
     root = source.root or (source.path if is_folder(source.path) else source.path.parent)
     target = shipment.write(output, root)
+    archives = kept.ship((video.path for video in videos), output)
     raise_together(errors)
-    kept = f", and {shipment.kept:,} more from before" if shipment.kept else ""
+    more = f", and {shipment.kept:,} more from before" if shipment.kept else ""
     size = in_bytes(target.stat().st_size)
-    echo(f"{target} holds the indexes of {counted(shipment.added, 'video')}{kept}, in {size}.")
+    echo(f"{target} holds the indexes of {counted(shipment.added, 'video')}{more}, in {size}.")
+    if archives:
+        echo(
+            f"The listings of {counted(archives, 'remote archive')} lie beside it. "
+            "They serve if GPULOAD_INDEX_DIR names that folder, wherever it is put."
+        )

@@ -72,15 +72,10 @@ def archive_at(key: str | Url, visit: Visitor | None = None) -> Archive | None:
         return archive
 
 
-def kept_place(place: Location, what: str) -> Path:
-    return kept.place_for(folders.real_path(place), what)
-
-
 def _contents(place: Location, version: Version, visit: Visitor | None) -> Listing | str:
     if not version.size:
         return "is empty. Download or make it again."
-    target = kept_place(place, "listing")
-    if saved := kept.load(target, version):
+    if saved := kept.load(place, "listing", version):
         facts, pages = saved
         return Listing(facts["first_names"], pages, facts["links"], facts["repeated"])
     try:
@@ -89,7 +84,7 @@ def _contents(place: Location, version: Version, visit: Visitor | None) -> Listi
     except ArchiveError as error:
         return str(error)
     facts = {name: getattr(listing, name) for name in ("first_names", "links", "repeated")}
-    kept.save(target, version, facts, listing.pages)
+    kept.save(place, "listing", version, facts, listing.pages)
     return listing
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gpuload._common.errors import BadVideoError, ChangedFileError
 from gpuload.sources.archives import kept
-from gpuload.sources.archives.archive import Archive, archive_at, kept_place
+from gpuload.sources.archives.archive import Archive, archive_at
 from gpuload.sources.archives.types import Found, Kind, Member
 from gpuload.sources.archives.window import Window
 from gpuload.sources.files import open_source
@@ -38,11 +38,11 @@ def read_texts(place: Location, is_wanted: Callable[[str], bool]) -> Texts | Non
     listed = sorted(archive.listing.members(), key=lambda pair: pair[1].start)
     members = {name: member for name, member in listed if member.kind != Kind.FOLDER}
     wanted = {name: member for name, member in members.items() if is_wanted(name)}
-    target = kept_place(place, "texts")
-    names, parts = (None if by_start else kept.load(target, archive.version)) or ([], [])
+    saved = None if by_start else kept.load(place, "texts", archive.version)
+    names, parts = saved or ([], [])
     if names != list(wanted):
         names, parts = list(wanted), _read_all(archive, wanted, by_start)
-        kept.save(target, archive.version, names, parts)
+        kept.save(place, "texts", archive.version, names, parts)
     pairs = zip(names, parts, strict=True)
     texts = {name: part.decode("utf-8-sig") for name, part in pairs if part != _NO_TEXT}
     return Texts(list(members), texts, archive.listing.repeated)

@@ -83,7 +83,10 @@ def test_listings_beyond_the_memory_come_back_from_disk(tmp_path, monkeypatch):
 
 
 def test_the_stored_formats_still_open():
-    facts, pages = kept.load(STORED / "format-1.listing", Version(1, 2, 3))
+    def stored(what):
+        return kept.parse((STORED / f"format-1.{what}").read_bytes(), Version(1, 2, 3))
+
+    facts, pages = stored("listing")
     listing = archive.Listing(pages=pages, **facts)
     assert [(name, member.start, member.size) for name, member in listing.members()] == [
         ("d/a.mp4", 512, 5),
@@ -91,7 +94,7 @@ def test_the_stored_formats_still_open():
         ("link", 2560, 0),
     ]
     assert listing.resolve("link/a.mp4") == "d/a.mp4"
-    assert kept.load(STORED / "format-1.texts", Version(1, 2, 3)) == (["d/a.txt"], [b"hop"])
+    assert stored("texts") == (["d/a.txt"], [b"hop"])
 
 
 def test_each_question_costs_one_stat(tmp_path, stats):
