@@ -47,6 +47,8 @@ def _relative(paths: list[Path], home: Path) -> tuple[str, dict[Path, str]]:
 def _public_names(urls: list[Url], manifest: Path) -> dict[Url, str]:
     """Leave out the credentials. Raise if what is left might name another video."""
     names = {url: public_name(url) for url in urls}
+    if len({url.text for url in urls}) < len(urls):
+        _require_one_endpoint(urls, manifest)
     if not (shortened := [url for url, name in names.items() if name != url.text]):
         return names
     lasting = lasting_names(shortened)
@@ -69,6 +71,16 @@ def _public_names(urls: list[Url], manifest: Path) -> dict[Url, str]:
         stacklevel=6,
     )
     return names
+
+
+def _require_one_endpoint(urls: list[Url], manifest: Path) -> None:
+    seen: dict[str, str] = {}
+    for url in urls:
+        if seen.setdefault(url.text, real := real_path(url)) != real:
+            raise ValueError(
+                f"{manifest} cannot hold {url}, as only a UPath's endpoint tells it from another "
+                "URL. Save each endpoint's clips in a manifest of their own."
+            )
 
 
 def _common_folder(urls: Collection[str]) -> str:

@@ -127,6 +127,13 @@ def test_a_session_or_a_token_in_a_users_place_is_not_saved(tmp_path, rest):
     assert "s3cr3t" not in (tmp_path / "m.json").read_text()
 
 
+def test_one_key_at_two_endpoints_is_not_saved_as_one_video(tmp_path):
+    urls = [UPath("s3://b/a.mp4", endpoint_url=f"https://{name}.invalid") for name in "ab"]
+    with pytest.raises(ValueError, match="endpoint tells it from another"):
+        ClipSet(urls).save(tmp_path / "m.json")
+    assert not list(tmp_path.iterdir())
+
+
 def test_what_cannot_be_a_url_says_so(web, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     clips, url = ClipSet(["a.mp4"]), signed(web.url("out.json"), SIGNATURES[0])
