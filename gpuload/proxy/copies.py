@@ -22,8 +22,10 @@ _WITH_TABLES = (".mp4", ".m4v", ".mov")
 
 
 def is_worth_copying(clip: Clip, version: Version) -> bool:
+    """What has no size may be a folder, and its copy would pass for an empty file."""
     is_large_mp4 = version.size > _LARGE_BYTES and clip.path.suffix.lower() in _WITH_TABLES
-    return isinstance(clip.path, Url) and clip.frame_rate is None and not is_large_mp4
+    is_remote_file = isinstance(clip.path, Url) and clip.frame_rate is None and version.size > 0
+    return is_remote_file and not is_large_mp4
 
 
 @contextmanager
@@ -48,7 +50,7 @@ def _bytes_of(clip: Clip, version: Version) -> Iterator[memoryview]:
     buffer = memoryview(bytearray(min(version.size, _REQUEST_BYTES * _REQUESTS_AT_ONCE)))
     with as_clip_error(clip), open_source(clip.path, version.fingerprint) as file:
         assert isinstance(file, RangedFile)
-        for start in range(0, version.size, len(buffer) or 1):
+        for start in range(0, version.size, len(buffer)):
             data = buffer[: version.size - start]
             places = range(0, len(data), _REQUEST_BYTES)
             file.read_ranges([(start + at, data[at : at + _REQUEST_BYTES]) for at in places])

@@ -251,6 +251,12 @@ def test_an_object_that_changes_while_it_is_fetched_is_not_blamed(web, video):
     assert firsts(cache(urls, on_error="skip")) == [100]
 
 
+def test_a_remote_folder_is_not_called_an_empty_file(web):
+    empty = web.put("frames/empty.mp4", b"")
+    with pytest.raises(ClipError, match=r"(?s)frames .*is a directory.*empty.mp4.*is empty"):
+        cache([web.url("frames"), empty])
+
+
 def test_a_cache_folder_that_is_a_url_is_refused(video):
     with pytest.raises(ValueError, match=r"is a URL.*upload") as caught:
         ClipSet([video()]).cache("http://127.0.0.1/proxies?token=sesame")
