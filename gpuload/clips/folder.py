@@ -8,7 +8,7 @@ from functools import partial
 from gpuload._common.messages import Message
 from gpuload._common.workers import Workers
 from gpuload.clips.clip import Clip, checked_frame_rate
-from gpuload.clips.picture_folders import is_numbered_picture, picture_folders
+from gpuload.clips.picture_folders import both_hold_pictures, is_numbered_picture, picture_folders
 from gpuload.clips.suffixes import MEDIA_SUFFIXES, VIDEO_SUFFIXES
 from gpuload.labels.classes import Classes, Names, count, ordered, plain_name
 from gpuload.labels.heads import by_head, describe_heads
@@ -51,7 +51,7 @@ def read_folder(
     if not first:
         hint = "" if images else Message(" For still pictures, pass {images=True}.")
         cause = f"{root} holds no videos. Looked for {', '.join(suffixes)}."
-        if not images and next(picture_folders(root, []), None):
+        if not images and _has_frames(root):
             hint = Message("{hint} For folders of frames, pass {frame_rate=}.", hint=hint)
         raise ValueError(Message.joined("", [cause, hint]))
     used = [name for name, paths in videos.items() if paths]
@@ -89,6 +89,13 @@ def _videos_by_class(
         return {name: wait() for name, wait in zip(names, waits, strict=True)}
 
 
+def _has_frames(root: Location) -> bool:
+    try:
+        return any(picture_folders(root, []))
+    except ValueError:  # They lie at two levels.
+        return True
+
+
 def _is_wrapper(videos: dict[str, list[Location]]) -> bool:
     """An archive is mostly made of one folder, in which the class folders lie."""
     (name, paths), *others = videos.items()
@@ -101,10 +108,7 @@ def _unlabelled_pictures(
     """Return the videos that are in no class folder, and take them out of ``videos``."""
     if picture := next((entry.name for entry in listed if is_numbered_picture(entry.name)), None):
         if inner := next((paths[0] for paths in videos.values() if paths), None):
-            raise ValueError(
-                f"{root} holds numbered pictures such as {picture}, and so does {inner}. Move its "
-                "own away, or give it to a Clip if it is one video."
-            )
+            raise both_hold_pictures(root, picture, inner)
         return [root]
     if not any(videos.values()):
         raise ValueError(

@@ -22,13 +22,27 @@ def any_picture(folder: Location) -> str | None:
 
 def picture_folders(folder: Location, parents: list[str]) -> Iterator[Location]:
     """Yield this folder if it holds pictures, and else those under it that do, in order."""
-    inner = []
+    picture, inner = None, []
     for entry in scan(folder):
-        if is_numbered_picture(entry.name):  # The rest of a long listing is not needed.
-            yield folder
-            return
-        if not is_stray(entry.name) and is_folder(entry):
+        if is_numbered_picture(entry.name):
+            if picture:  # The rest of a long listing is not needed.
+                yield folder
+                return
+            picture = entry.name
+        elif not is_stray(entry.name) and is_folder(entry):
             inner.append(entry.name)
-    if (real := real_path(folder)) not in parents:  # Or else it is a link back up the tree.
+    if inner and (real := real_path(folder)) not in parents:  # Or else it is a link back up.
         for name in sorted(inner):
-            yield from picture_folders(folder / name, [*parents, real])
+            for found in picture_folders(folder / name, [*parents, real]):
+                if picture:  # It may be only a thumbnail, which would hide these videos.
+                    raise both_hold_pictures(folder, picture, found)
+                yield found
+    if picture:
+        yield folder
+
+
+def both_hold_pictures(folder: Location, picture: str, inner: Location) -> ValueError:
+    return ValueError(
+        f"{folder} holds numbered pictures such as {picture}, and so does {inner}. Move its "
+        "own away, or give it to a Clip if it is one video."
+    )

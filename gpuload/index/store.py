@@ -32,7 +32,7 @@ _MEMORY_BYTES = 32 << 20
 _MEMORY_FILES = 1024
 _ANOTHER_FILE = (
     "is not the file that `gpuload index` has indexed under that name. "
-    "Make a new loader, which will use its own index."
+    "Make a new loader. If many files differ, run that command on them."
 )
 
 _Held = tuple[VideoIndex, Summary]

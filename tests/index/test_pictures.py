@@ -359,3 +359,11 @@ def test_failing_storage_is_tried_again_and_is_no_bad_picture(web):
     web.fault = 403
     with pytest.raises(OSError, match="access was refused"):
         shown(loader)
+
+
+def test_a_thumbnail_does_not_hide_the_videos_beside_it(tmp_path):
+    root = write_folder(tmp_path / "all", pictures(3, "hop/0/{}.jpg") | pictures(1, "hop/1/{}.jpg"))
+    assert [clip.path.name for clip in ClipSet.from_folder(root, frame_rate=10)] == ["0", "1"]
+    write_folder(root, {"hop/thumb_128.jpg": picture(0)})
+    with pytest.raises(ValueError, match=r"such as thumb_128\.jpg, and so does .*hop/0"):
+        ClipSet.from_folder(root, frame_rate=10)
