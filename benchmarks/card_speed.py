@@ -27,7 +27,6 @@ from gpuload.fetch.packets import fetch
 from gpuload.measure.job import Job
 from gpuload.measure.peer import last_line
 
-_DECODERS = (1, 7, 14)
 _ROOM_FOR_ALL = 6 << 30
 """As ``max_decode_bytes``, this leaves the number of decoders to ``num_workers``."""
 _TARGET_SHARE = 0.8
@@ -54,7 +53,7 @@ def speed(setting: Setting) -> Iterator[str]:
     verdicts = []
     for workload in setting.workloads:
         job, engines, ours = setting.job(workload), [], []
-        for decoders in _DECODERS:
+        for decoders in _decoders(setting):
             engines.append(_engines_rate(setting, job, decoders))
             ours.append(_nvdec_rate(setting, job, decoders))
             beside = _nvdec_rate(setting, job, decoders, beside_products=True)
@@ -101,7 +100,7 @@ def peers(setting: Setting) -> Iterator[str]:
     }
     for workload in setting.workloads:
         job = setting.job(workload)
-        ours = max(_nvdec_rate(setting, job, n).frames_per_s for n in _DECODERS[1:])
+        ours = max(_nvdec_rate(setting, job, n).frames_per_s for n in _decoders(setting)[1:])
         yield f"- {workload.name}, nvdec: {ours:,.0f} frames/s"
         if setting.has_dali:
             dali = _rate(setting, _endless(job).loader(backend="dali")).frames_per_s
@@ -135,6 +134,10 @@ def _against(
 
 def _met(found: float, target: float) -> str:
     return "met" if found >= target else "MISSED"
+
+
+def _decoders(setting: Setting) -> tuple[int, ...]:
+    return (1, 2) if setting.tiny else (1, 7, 14)
 
 
 def _seconds(setting: Setting) -> float:

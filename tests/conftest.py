@@ -45,6 +45,12 @@ def pytest_collection_modifyitems(items):
             item.add_marker("gpu")
 
 
+def pytest_collection_finish():
+    """Many tests run the collector, which would walk through all that torch has imported."""
+    gc.collect()
+    gc.freeze()
+
+
 def pytest_runtest_setup(item):
     """Skip what this machine cannot run, or fail it if GPULOAD_REQUIRE names it."""
     for name in (name for marker in item.iter_markers("needs") for name in marker.args):

@@ -26,7 +26,7 @@ def explain(refusals: Iterable[Refusal]) -> Message:
         else:
             causes.setdefault(f"{backend} does not take a file when ", []).append(cause)
     clauses = [
-        Message.joined("", [opening, Message.joined(", or ", own)])
+        Message.joined("", [opening, Message.joined(", or ", sorted(own))])
         for opening, own in causes.items()
     ]
     return Message.joined(", and ", clauses)

@@ -63,8 +63,8 @@ def test_the_notice_gives_each_reason_once(barcodes, tmp_path, caplog):
     len(VideoLoader([*pictures, barcodes("hevc-open")], device="cpu"))
     (sentence,) = caplog.messages
     assert sentence.endswith(
-        ", and decord does not take a file when it is a still picture, "
-        "or it has open GOPs or intra refresh."
+        ", and decord does not take a file when it has open GOPs or intra refresh, "
+        "or it is a still picture."
     )
 
 

@@ -94,8 +94,12 @@ def test_the_collector_can_end_an_iterator_from_inside_a_worker(case, monkeypatc
     cycle.append(cycle)
     next(cycle[0])
     monkeypatch.setattr(IndexStore, "index_of", collecting)
-    del cycle
-    assert len(list(loader)) == 2
+    gc.disable()  # Otherwise it might run first in a thread that is only starting.
+    try:
+        del cycle
+        assert len(list(loader)) == 2
+    finally:
+        gc.enable()
     for thread in our_threads():
         thread.join(timeout=60)
     assert not our_threads()

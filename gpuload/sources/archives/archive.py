@@ -64,8 +64,8 @@ def archive_at(key: str | Url, visit: Visitor | None = None) -> Archive | None:
         if (archive := known.get(key)) and archive.version == version:
             return archive
         known.drop(key)
-        # A remote folder has a version of zeros, so it takes no second request to tell.
-        if not (any(version) if isinstance(place, Url) else folders.is_file(place)):
+        # A remote folder has no size, so a file takes no second request to tell.
+        if not ((isinstance(place, Url) and version.size) or folders.is_file(place)):
             return None
         archive = Archive(place, version, _contents(place, version, visit))
         known.put(key, archive)
