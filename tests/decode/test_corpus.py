@@ -66,6 +66,8 @@ REFUSED_BY_NVDEC = {
     "h264_refresh_cut.mkv": "does not begin with a true keyframe",
     "h264_size_change.ts": "size or settings change part way",
     "mjpeg.avi": "the codec is mjpeg",
+    "mpeg2.mpg": "it is MPEG-2",
+    "mpeg2_two_dropped.mpg": "it is MPEG-2",
     "msmpeg4_no_index.avi": "the codec is msmpeg4v3",
     "multipart.mjpg": "the codec is mjpeg",
     "old_x264_444.mp4": "the pixel format is yuv444p",

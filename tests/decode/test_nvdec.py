@@ -52,7 +52,6 @@ def ready(clips, card, **options):
         ("hevc", ".mkv", 10, True),
         ("av1", ".mp4", 8, False),
         ("av1", ".webm", 10, False),
-        ("mpeg2video", ".mpg", 8, True),
         ("mpeg4", ".avi", 8, True),
     ],
 )
@@ -74,6 +73,12 @@ def test_it_takes_what_dali_cannot(device, tmp_path, codec, suffix, bits, open_g
     (ours,) = VideoLoader([path], size=96, backend="nvdec", device=device)
     (pyav,) = VideoLoader([path], size=96, backend="pyav", device="cpu")
     assert difference(ours.video.cpu(), pyav.video) < 2.5
+
+
+def test_mpeg2_is_left_to_the_cpu(tmp_path):
+    path = record(tmp_path / "a.mpg", *pattern.encoder_for("mpeg2video"), size=SIZE)
+    with pytest.raises(ClipError, match="MPEG-2, of which a real GPU has given wrong pictures"):
+        len(VideoLoader([path], backend="nvdec"))
 
 
 def test_saturated_bt709_colours_are_not_clipped(device, barcodes):

@@ -53,6 +53,8 @@ def refusal(traits: Traits) -> str | None:
     stream = traits.stream
     if stream.codec not in CODECS:
         return f"the codec is {stream.codec}"
+    if stream.codec == "mpeg2video":
+        return "it is MPEG-2, of which a real GPU has given wrong pictures"
     if stream.plain_pixel_format not in _BITS:
         return f"the pixel format is {stream.pixel_format}"
     if (stream.codec, _BITS[stream.plain_pixel_format]) == ("vp9", 10):
