@@ -90,14 +90,12 @@ def as_clip_error(clip: Clip, *, storage_too: bool = False) -> Iterator[None]:
 
 def without_traceback(error: ClipError) -> ClipError:
     """Return a copy that is safe to keep. A traceback would keep packets and decoders alive."""
-    return _with_reason(error, reason_of(error))
+    return _copy(error, error.clip, reason_of(error))
 
 
 def for_another_clip(error: ClipError, clip: Clip) -> ClipError:
     """Return such a copy for a clip that suffers from the same fault."""
-    if isinstance(error, UnreadClipError):
-        return UnreadClipError(clip, reason_of(error), error.errno)
-    return ClipError(clip, reason_of(error))
+    return _copy(error, clip, reason_of(error))
 
 
 def raise_together(errors: Sequence[ClipError]) -> None:
@@ -114,13 +112,13 @@ def raise_together(errors: Sequence[ClipError]) -> None:
         lines += [Message("  {other}", other=message_of(e)) for e in others[:_LISTED_AT_MOST]]
     if len(others) > _LISTED_AT_MOST:
         lines.append(f"  and {len(others) - _LISTED_AT_MOST} others")
-    raise _with_reason(first, Message.joined("\n", lines))
+    raise _copy(first, first.clip, Message.joined("\n", lines))
 
 
-def _with_reason(error: ClipError, reason: str) -> ClipError:
+def _copy(error: ClipError, clip: Clip, reason: str) -> ClipError:
     if isinstance(error, UnreadClipError):
-        return UnreadClipError(error.clip, reason, error.errno)
-    return ClipError(error.clip, reason)
+        return UnreadClipError(clip, reason, error.errno)
+    return ClipError(clip, reason)
 
 
 def _name_of(clip: Clip) -> str:

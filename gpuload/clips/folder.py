@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from gpuload._common.messages import Message
-from gpuload._common.workers import Workers
 from gpuload.clips.clip import Clip, checked_frame_rate
 from gpuload.clips.picture_folders import both_hold_pictures, is_numbered_picture, picture_folders
 from gpuload.clips.suffixes import MEDIA_SUFFIXES, VIDEO_SUFFIXES
@@ -14,8 +13,8 @@ from gpuload.labels.classes import Classes, Names, count, ordered, plain_name
 from gpuload.labels.heads import by_head, describe_heads
 from gpuload.sources.archives.formats import is_archive_name
 from gpuload.sources.folders import FolderEntry, entries, exists, is_folder, real_path
-from gpuload.sources.locations import Location, Url
-from gpuload.sources.remote import REQUESTS_IN_FLIGHT
+from gpuload.sources.locations import Location
+from gpuload.sources.side_by_side import ask_each
 
 _SUBSET = re.compile(r"(train(ing)?|val(id(ation)?)?|test(ing)?|dev|eval)(_?set)?", re.IGNORECASE)
 
@@ -82,11 +81,9 @@ def read_folder(
 def _videos_by_class(
     root: Location, names: list[str], under: Callable[[Location, list[str]], Iterator[Location]]
 ) -> dict[str, list[Location]]:
-    """Remote folders are listed side by side, as each listing mostly waits."""
     parents = [real_path(root)]
-    with Workers(REQUESTS_IN_FLIGHT if isinstance(root, Url) else 0) as workers:
-        waits = workers.run_ahead(lambda n: list(under(root / n, parents)), names)
-        return {name: wait() for name, wait in zip(names, waits, strict=True)}
+    found = ask_each(lambda folder: list(under(folder, parents)), [root / name for name in names])
+    return dict(zip(names, found, strict=True))
 
 
 def _has_frames(root: Location) -> bool:

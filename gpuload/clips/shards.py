@@ -15,7 +15,7 @@ from gpuload.clips.suffixes import MEDIA_SUFFIXES
 from gpuload.sources.archives.formats import is_archive_name
 from gpuload.sources.archives.texts import read_texts
 from gpuload.sources.folders import entries, is_folder, is_stray
-from gpuload.sources.locations import AnyLocation, Location, Url, as_location
+from gpuload.sources.locations import AnyLocation, Location, Url, as_location, is_location
 
 Shards = AnyLocation | Iterable[AnyLocation]
 
@@ -50,8 +50,7 @@ def shards_named(shards: Shards) -> list[Location]:
     is_one = isinstance(shards, str | bytes | os.PathLike) or not isinstance(shards, Iterable)
     given: list[Any] = [shards] if is_one else list(shards)  # type: ignore[arg-type]
     for each in given:
-        is_place = isinstance(each, str | os.PathLike | Url) or hasattr(each, "storage_options")
-        checks.require(is_place, "shards", each, "a path, a URL or a list of those")
+        checks.require(is_location(each), "shards", each, "a path, a URL or a list of those")
         checks.path_length("shards", each)
     checks.require(bool(given), "shards", given, "one shard or more")
     places = [place for pattern in given for place in _expanded(as_location(pattern))]

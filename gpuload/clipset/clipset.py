@@ -5,7 +5,6 @@ It is outside ``clips``, which opens no video, because ``windows`` and ``cache``
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import compress
@@ -30,7 +29,7 @@ from gpuload.labels.heads import by_head
 from gpuload.labels.values import kind_of
 from gpuload.proxy import Recipe, build_cache
 from gpuload.sources.folders import AnyPath
-from gpuload.sources.locations import AnyLocation
+from gpuload.sources.locations import AnyLocation, is_location
 
 
 class ClipSet(Sequence[Clip]):
@@ -41,7 +40,7 @@ class ClipSet(Sequence[Clip]):
     """
 
     def __init__(self, clips: Iterable[Clip | AnyLocation]) -> None:
-        if isinstance(clips, str | bytes | os.PathLike | Clip) or hasattr(clips, "storage_options"):
+        if isinstance(clips, bytes | Clip) or is_location(clips):
             raise TypeError(
                 f"clips must be a sequence of clips or paths, got {brief(clips)}. Put one video "
                 "in a list, or use ClipSet.from_folder() or ClipSet.from_file()."

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuload.index.types import TOLERANCE_S, StreamInfo, VideoIndex
+from gpuload.index.types import StreamInfo, VideoIndex, tolerance_of
 
 _ROUNDING_S = 1e-10
 """This is far more than a float's error on a time of many hours."""
@@ -68,8 +68,7 @@ class Summary(NamedTuple):
 
     @property
     def tolerance_s(self) -> float:
-        """It is the same as the index's."""
-        return min(TOLERANCE_S, self.duration_s / self.frames / 4)
+        return tolerance_of(self.duration_s, self.frames)
 
     def frames_before(self, time_s: float) -> int:
         """Return how many frames begin before this time, or raise ``UnevenTimesError``."""

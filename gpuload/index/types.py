@@ -249,8 +249,12 @@ class VideoIndex:
 
     @property
     def tolerance_s(self) -> float:
-        """Times this near are equal: 1 ms, or less where that could be a whole frame."""
-        return min(TOLERANCE_S, self.duration_s / len(self.times_s) / 4)
+        return tolerance_of(self.duration_s, len(self.times_s))
+
+
+def tolerance_of(duration_s: float, frames: int) -> float:
+    """Times this near are equal: 1 ms, or less where that could be a whole frame."""
+    return min(TOLERANCE_S, duration_s / frames / 4)
 
 
 def index_of_pictures(

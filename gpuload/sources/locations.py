@@ -135,6 +135,11 @@ def is_url(text: str) -> bool:
     return "://" in text and bool(_SCHEME.match(text))
 
 
+def is_location(value: object) -> bool:
+    """Whether ``as_location`` takes it. Both a ``Url`` and a ``UPath`` have ``storage_options``."""
+    return isinstance(value, str | os.PathLike) or hasattr(value, "storage_options")
+
+
 def as_location(place: AnyLocation) -> Location:
     """Take a place as a user gives it. A ``UPath`` is known by its ``storage_options``."""
     if isinstance(place, Url):

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from gpuload._common.progress import progress
-from gpuload._common.workers import Workers
 from gpuload.cli.inspecting.damage import decode_and_record
 from gpuload.clips import Clip
 from gpuload.clips.errors import ClipError, as_clip_error
@@ -24,7 +23,7 @@ from gpuload.loader.video.settings import Settings
 from gpuload.sources.folders import exists
 from gpuload.sources.locations import Location, Url
 from gpuload.sources.queries import public_name
-from gpuload.sources.remote import REQUESTS_IN_FLIGHT
+from gpuload.sources.side_by_side import ask_each
 
 FORMAT_VERSION = 1
 
@@ -81,10 +80,8 @@ def make_report(
 
 
 def _absent(paths: Collection[Location]) -> dict[Location, None]:
-    is_remote = any(isinstance(path, Url) for path in paths)
-    with Workers(REQUESTS_IN_FLIGHT if is_remote else 0) as workers:
-        waits = zip(paths, workers.run_ahead(exists, paths), strict=True)
-        return dict.fromkeys(path for path, is_there in waits if not is_there())
+    answers = zip(paths, ask_each(exists, paths), strict=True)
+    return dict.fromkeys(path for path, is_there in answers if not is_there)
 
 
 def _shown(path: Location) -> str:

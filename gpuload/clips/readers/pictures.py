@@ -16,6 +16,7 @@ from gpuload.clips.readers.walking import SEARCH_DEPTH
 from gpuload.sources import folders
 from gpuload.sources.archives.formats import is_archive_name
 from gpuload.sources.locations import Location, Url, is_url
+from gpuload.sources.side_by_side import ask_each
 
 _NOT_FRAMES = ("flow", "flow_frames", "object_detection_images")
 """Datasets keep other pictures in these, under the same names as their frames."""
@@ -120,7 +121,7 @@ class PictureFinder:
         if not (first := self._contents.first_picture):
             return unpacked
         places = [self._root / path / first for path in unpacked]
-        have_first = self._finder.remote.each(folders.is_file, places)
+        have_first = ask_each(folders.is_file, places)
         whole = {path for path, has_first in zip(unpacked, have_first, strict=True) if has_first}
         tars = {path for path in paths if path.endswith(".tar") and path[:-4] not in whole}
         for path in unpacked:
@@ -133,7 +134,7 @@ class PictureFinder:
 
     def _list(self, places: Collection[Location], *, leaves_frames: bool = False) -> None:
         listing = partial(self._listing, leaves_frames=leaves_frames)
-        self._holdings.update(zip(places, self._finder.remote.each(listing, places), strict=True))
+        self._holdings.update(zip(places, ask_each(listing, places), strict=True))
 
     def _listing(self, folder: Location, *, leaves_frames: bool) -> Holdings | None:
         """Return ``None`` if a web server has no listing for us."""

@@ -7,11 +7,10 @@ the loader reports it if it is not there.
 import errno
 import operator
 import posixpath
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from gpuload._common.errors import StorageError
-from gpuload._common.workers import Workers
 from gpuload.clips.readers import matching
 from gpuload.clips.readers.annotations import Missing
 from gpuload.clips.readers.matching import Listing
@@ -20,10 +19,9 @@ from gpuload.clips.suffixes import MEDIA_SUFFIXES
 from gpuload.sources import folders
 from gpuload.sources.archives.formats import SUFFIX
 from gpuload.sources.locations import Location, Url
-from gpuload.sources.remote import REQUESTS_IN_FLIGHT
+from gpuload.sources.side_by_side import ask_each
 
 T = TypeVar("T")
-Place = TypeVar("Place", bound=Location)
 
 _MOST_FOLDERS = 4096
 """With more, listing comes near to a request for each video, and is done only where needed."""
@@ -55,7 +53,7 @@ class RemoteVideos:
             wanted = {f: own for f, own in wanted.items() if not all(map(_has_suffix, own))}
         if not all(map(has_sure_listing, wanted)) and not self._root_has_a_page():
             wanted = {folder: own for folder, own in wanted.items() if has_sure_listing(folder)}
-        listings = self.each(lambda folder: self._listing(folder, wanted[folder]), wanted)
+        listings = ask_each(lambda folder: self._listing(folder, wanted[folder]), wanted)
         self._listings = dict(zip(wanted, listings, strict=True))
 
     def list_tree(self, root: Url) -> None:
@@ -63,7 +61,7 @@ class RemoteVideos:
         paths: list[str] = []
         names = [""]
         for _ in range(SEARCH_DEPTH + 1):
-            levels = self.each(self._level, [root / name for name in names])
+            levels = ask_each(self._level, [root / name for name in names])
             if None in levels:
                 return
             inner = []
@@ -145,11 +143,6 @@ class RemoteVideos:
             ):
                 return None
             raise
-
-    def each(self, function: Callable[[Place], T], places: Collection[Place]) -> list[T]:
-        is_remote = len(places) > 1 and any(isinstance(place, Url) for place in places)
-        with Workers(REQUESTS_IN_FLIGHT if is_remote else 0) as workers:
-            return [wait() for wait in workers.run_ahead(function, places)]
 
 
 def _has_suffix(name: str) -> bool:

@@ -13,7 +13,13 @@ from gpuload._common.watch import Watch
 from gpuload._common.workers import Workers
 from gpuload.batch.transfer import DeviceTransfer
 from gpuload.clips.clip import Clip, video_of
-from gpuload.clips.errors import ClipError, UnreadClipError, as_clip_error, message_of, reason_of
+from gpuload.clips.errors import (
+    ClipError,
+    UnreadClipError,
+    as_clip_error,
+    for_another_clip,
+    message_of,
+)
 from gpuload.decode.choices import make_backends
 from gpuload.decode.routing import Router
 from gpuload.index.container import check_frame_size
@@ -146,7 +152,7 @@ class IndexedClips:
         except UnreadClipError:
             raise  # Skipping it would last for every epoch, and on this rank alone.
         except ClipError as error:
-            self.errors |= {n: ClipError(clips[n], reason_of(error)) for n in numbers}
+            self.errors |= {n: for_another_clip(error, clips[n]) for n in numbers}
             self.extents[list(numbers)] = 0
 
     def _notes(self) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """The loader that users hold."""
 
-import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields
 from functools import partial
@@ -38,7 +37,7 @@ from gpuload.plan.geometry import DEFAULT_CROP_RATIO, DEFAULT_CROP_SCALE, CropMo
 from gpuload.plan.packing import Batching
 from gpuload.plan.rows import RowPlanner
 from gpuload.plan.sampling import Overlong, Sampling, Temporal
-from gpuload.sources.locations import AnyLocation, Url, as_location
+from gpuload.sources.locations import AnyLocation, as_location, is_location
 
 
 class VideoLoader(Loader[IndexedClips]):
@@ -150,13 +149,7 @@ class VideoLoader(Loader[IndexedClips]):
                 f"group_by_aspect=True has no use with size={size}, which makes all pictures "
                 "alike. Give short_side in place of size, or leave group_by_aspect out."
             )
-        is_place = isinstance(index_dir, str | os.PathLike | Url)
-        valid = (
-            is_place
-            or hasattr(index_dir, "storage_options")
-            or index_dir is None
-            or index_dir is False
-        )
+        valid = index_dir is None or index_dir is False or is_location(index_dir)
         checks.require(valid, "index_dir", index_dir, "a path, None or False")
         checks.integer("max_frame_pixels", max_frame_pixels, minimum=1)
         checks.integer("max_batch_bytes", max_batch_bytes, minimum=1)

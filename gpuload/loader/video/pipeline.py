@@ -3,7 +3,7 @@
 import errno
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -25,7 +25,7 @@ from gpuload.loader.reports import Stats, share_wait, waiting
 from gpuload.loader.schedule import RankEpoch
 from gpuload.loader.video.decoding import Decoding, Report, Rescues
 from gpuload.loader.video.indexing import IndexedClips
-from gpuload.loader.video.planning import Planning
+from gpuload.loader.video.planning import Planning, shown_early
 from gpuload.plan.choosing import Pick
 from gpuload.plan.rows import Row
 from gpuload.sources.locations import Location, Url
@@ -62,8 +62,8 @@ class VideoPipeline(Pipeline[StartedBatch]):
         self._fetching: deque[FetchingBatch] = deque()
         watch = Watch(runtime.timeout_s)
         self._planning = Planning(clips, epoch.number, watch)
-        steps = _shown_early(
-            self._planning.ahead_of(epoch.steps), self._rows_ahead, self._unplanned
+        steps = shown_early(
+            self._planning.ahead_of(epoch.steps), self._rows_ahead, self._unplanned.append
         )
         super().__init__(steps, runtime, stats, watch=watch)
         self._clips, self._settings, self._epoch = clips, clips.settings, epoch
@@ -171,19 +171,6 @@ class VideoPipeline(Pipeline[StartedBatch]):
         packet_buffers.release()
         self._clips.router.release()
         self._clips.transfer.host_memory.release()
-
-
-def _shown_early(
-    steps: Iterable[list[Pick]], rows: int, shown: deque[list[Pick]]
-) -> Iterator[list[Pick]]:
-    """Yield each step once it is in ``shown``, with enough after it to have so many rows."""
-    held: deque[list[Pick]] = deque()
-    for picks in steps:
-        shown.append(picks)
-        held.append(picks)
-        while held and sum(len(own) or 1 for own in held) - (len(held[0]) or 1) >= rows:
-            yield held.popleft()
-    yield from held
 
 
 def _would_recur(error: UnreadClipError) -> bool:

@@ -47,18 +47,7 @@ class Planning:
 
     def ahead_of(self, steps: Iterable[list[Pick]]) -> Iterator[list[Pick]]:
         """Yield each step once enough of those after it have been begun too."""
-        held: deque[list[Pick]] = deque()
-        rows = 0
-        for picks in steps:
-            errors = self._clips.errors
-            known = {n: errors[own] for n, (own, _) in enumerate(picks) if own in errors}
-            self._begun.append(self._begin(picks, known))
-            held.append(picks)
-            rows += len(picks) or 1
-            while held and rows - (len(held[0]) or 1) >= 2 * self._threads:
-                rows -= len(held[0]) or 1
-                yield held.popleft()
-        yield from held
+        return shown_early(steps, 2 * self._threads, self._begin_step)
 
     def next_batch(self) -> tuple[list[Row | ClipError], list[PlannedRequest]]:
         """Return each pick's row or error, and the rows' requests, for the next step in turn."""
@@ -80,6 +69,11 @@ class Planning:
         self._workers.stop()
         self._begun = deque()
 
+    def _begin_step(self, picks: list[Pick]) -> None:
+        errors = self._clips.errors
+        known = {place: errors[own] for place, (own, _) in enumerate(picks) if own in errors}
+        self._begun.append(self._begin(picks, known))
+
     def _begin(self, picks: list[Pick], errors: dict[int, ClipError]) -> _Begun:
         clips = self._clips
         by_file: dict[VideoFile, list[tuple[int, int, Pick]]] = {}
@@ -92,6 +86,22 @@ class Planning:
             task = partial(_plan_file, clips, file, own, self._epoch)
             waits.append(task if clips.store.is_at_hand(file) else self._workers.submit(task))
         return _Begun(picks, errors, waits)
+
+
+def shown_early(
+    steps: Iterable[list[Pick]], rows: int, show: Callable[[list[Pick]], None]
+) -> Iterator[list[Pick]]:
+    """Yield each step once ``show`` has had it, and enough after it to have so many rows."""
+    held: deque[list[Pick]] = deque()
+    held_rows = 0
+    for picks in steps:
+        show(picks)
+        held.append(picks)
+        held_rows += len(picks) or 1
+        while held and held_rows - (len(held[0]) or 1) >= rows:
+            held_rows -= len(held[0]) or 1
+            yield held.popleft()
+    yield from held
 
 
 def _plan_file(

@@ -3,14 +3,13 @@
 import re
 from contextlib import suppress
 
-from gpuload._common.workers import Workers
 from gpuload.clips.readers.annotations import Annotation, Contents
 from gpuload.clips.readers.document import Document
 from gpuload.clips.readers.lists import Line
 from gpuload.clips.readers.values import to_whole
 from gpuload.sources.folders import entries, exists
-from gpuload.sources.locations import Location, Url
-from gpuload.sources.remote import REQUESTS_IN_FLIGHT
+from gpuload.sources.locations import Location
+from gpuload.sources.side_by_side import ask_each
 
 _LIST_NAME = re.compile(r"(.+)_test_split(\d+)\.txt", re.IGNORECASE)
 _SUBSETS = ("unused", "train", "test")
@@ -28,9 +27,7 @@ def read(document: Document) -> Contents:
     is_whole = document.is_folder
     folder = path if is_whole else path.parent
     files = [folder / name for name in _lists(folder)] if is_whole else [path]
-    with Workers(REQUESTS_IN_FLIGHT if isinstance(path, Url) else 0) as workers:
-        waits = workers.run_ahead(lambda f: Document(f, document.encoding).map_lines(_row), files)
-        rows = [wait() for wait in waits]
+    rows = ask_each(lambda file: Document(file, document.encoding).map_lines(_row), files)
     lists = _lists(folder) if is_whole else _lists_beside(document)
     has_several_folds = is_whole and len({fold for _, fold in lists.values()}) > 1
     annotations = []
