@@ -25,7 +25,7 @@ class RowFacts(NamedTuple):
 
     @classmethod
     def of(cls, row: Row) -> "RowFacts":
-        return cls(row.extent[1:], row.clip_number, row.times_s, row.box, row.crop.flipped)
+        return cls(row.extent[1:], row.pick.clip_number, row.times_s, row.box, row.crop.flipped)
 
 
 def assemble(video: torch.Tensor, labels: Labels, rows: Sequence[RowFacts]) -> Batch:

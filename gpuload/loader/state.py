@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuload._common import checks
+from gpuload._common.options import differing_options
 from gpuload.arrays.dataset import Dataset
 from gpuload.clips import Clip
 from gpuload.index.types import Integers
@@ -146,9 +147,8 @@ def load(saved: Mapping[str, Any], identity: Identity) -> tuple[int, int, Layout
     if version != FORMAT_VERSION or not _is_whole(saved):
         raise ValueError("This is not a loader's state. Give what loader.state_dict() returned.")
     differences = [
-        f"{name} was {value!r} and is {identity.options.get(name)!r}"
-        for name, value in saved["options"].items()
-        if value != identity.options.get(name)
+        f"{name} was {was!r} and is {now!r}"
+        for name, was, now in differing_options(saved["options"], identity.options)
     ]
     if (number := saved["clips"].get("number")) != identity.clips["number"]:
         differences.append(f"it had {number} {identity.noun} and has {identity.clips['number']}")

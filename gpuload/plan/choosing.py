@@ -14,6 +14,8 @@ class Pick(NamedTuple):
     """The clip's place among the loader's clips, which ``batch.indices`` shows."""
     random_key: int
     """With the seed and the epoch, this decides the row's window, box and flip."""
+    view: int = 0
+    """Which of the clip's adjacent rows it is, as ``batch.views`` shows."""
 
 
 def choose_clips(clips: int, rows: int, shuffle: bool, rng: np.random.Generator) -> Integers:

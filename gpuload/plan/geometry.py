@@ -11,6 +11,7 @@ from gpuload._common import checks
 from gpuload._common.errors import BadVideoError
 from gpuload._common.messages import Message
 from gpuload.index.types import Orientation
+from gpuload.plan.views import ONLY_VIEW, View
 
 CropMode = Literal["center", "random", "random_resized", "stretch"]
 
@@ -125,7 +126,9 @@ class Geometry:
             raise BadVideoError(self._too_small(cause, scaled=scaled))
         return self._output()
 
-    def choose(self, height: int, width: int, rng: np.random.Generator) -> Crop:
+    def choose(
+        self, height: int, width: int, rng: np.random.Generator, view: View = ONLY_VIEW
+    ) -> Crop:
         """Choose the crop for an upright picture that has passed :meth:`output_size`."""
         flipped = bool(rng.random() < self.flip)
         random = self.crop == "random"

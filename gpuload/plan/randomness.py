@@ -11,7 +11,12 @@ class Stream(IntEnum):
     ORDER = 0
     FRAMES = 1
     CROP = 2
+    AUGMENT = 3
 
 
-def generator(seed: int, epoch: int, stream: Stream, key: int) -> np.random.Generator:
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(epoch, stream, key)))
+def generator(
+    seed: int, epoch: int, stream: Stream, key: int, view: int = 0
+) -> np.random.Generator:
+    """A clip's first view draws what the clip would draw if it had no others."""
+    spawn_key = (epoch, stream, key, view) if view else (epoch, stream, key)
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=spawn_key))

@@ -11,13 +11,14 @@ from gpuload.plan.choosing import Pick
 from gpuload.plan.geometry import Crop, Geometry
 from gpuload.plan.randomness import Stream, generator
 from gpuload.plan.sampling import Sampling
+from gpuload.plan.views import Views
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Row:
     """One row of a batch, with every decision made."""
 
-    clip_number: int
+    pick: Pick
     clip: Clip
     frames: Integers
     """The number of the frame in each slot along ``T``. It may repeat, but never goes back."""
@@ -37,12 +38,15 @@ class RowPlanner:
     sampling: Sampling
     geometry: Geometry
     seed: int
+    views: Views = Views()  # noqa: RUF009
 
     def row(self, pick: Pick, clip: Clip, index: VideoIndex, epoch: int) -> Row:
-        frames_rng = generator(self.seed, epoch, Stream.FRAMES, pick.random_key)
-        crop_rng = generator(self.seed, epoch, Stream.CROP, pick.random_key)
-        frames = self.sampling.frames(clip, index, frames_rng)
+        window, place = self.views.split(pick.view)
+        # The crops of one window share its frames, so they must draw them alike.
+        frames_rng = generator(self.seed, epoch, Stream.FRAMES, pick.random_key, window.number)
+        crop_rng = generator(self.seed, epoch, Stream.CROP, pick.random_key, pick.view)
+        frames = self.sampling.frames(clip, index, frames_rng, window)
         height, width = index.stream.upright_size
-        crop = self.geometry.choose(height, width, crop_rng)
+        crop = self.geometry.choose(height, width, crop_rng, place)
         (x0, x1), (y0, y1) = crop.x.in_source(width), crop.y.in_source(height)
-        return Row(pick.clip_number, clip, frames, index.times_s[frames], crop, (x0, y0, x1, y1))
+        return Row(pick, clip, frames, index.times_s[frames], crop, (x0, y0, x1, y1))

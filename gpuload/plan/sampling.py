@@ -14,6 +14,7 @@ from gpuload.clips import Clip
 from gpuload.index import proxies
 from gpuload.index.summary import Summary
 from gpuload.index.types import TOLERANCE_S, Integers, VideoIndex
+from gpuload.plan.views import ONLY_VIEW, View
 
 Overlong = Literal["subsample", "crop", "error"]
 Temporal = Literal["center", "random"]
@@ -102,7 +103,9 @@ class Sampling:
         seconds = _end_s(clip, index) - clip.start_s
         return self.num_frames is not None and proxies.holds_fewer(index, self.num_frames, seconds)
 
-    def frames(self, clip: Clip, index: VideoIndex, rng: np.random.Generator) -> Integers:
+    def frames(
+        self, clip: Clip, index: VideoIndex, rng: np.random.Generator, view: View = ONLY_VIEW
+    ) -> Integers:
         """Return frame numbers, which never go backwards but may repeat."""
         count = self.count(clip, index)
         if self.num_frames is not None:

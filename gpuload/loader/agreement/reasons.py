@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+from gpuload._common.options import differing_options
 from gpuload.loader.agreement.board import Board
 from gpuload.loader.agreement.listings import Listing
 from gpuload.loader.agreement.meetings import Arrival
@@ -32,9 +33,8 @@ def other_terms(board: Board, rank: int, terms: Terms, other: Arrival) -> str:
         return _on_each({rank: own, other.rank: theirs})
 
     parts = [
-        both(f"{name}={value!r}", f"{name}={other.options[name]!r}")
-        for name, value in terms.options.items()
-        if name in other.options and value != other.options[name]
+        both(f"{name}={own!r}", f"{name}={theirs!r}")
+        for name, own, theirs in differing_options(terms.options, other.options)
     ]
     if terms.amount != other.amount:
         parts.append(both(f"it has {terms.amount}", f"it has {other.amount}"))

@@ -3,7 +3,6 @@
 import math
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 import torch
 
 from gpuload._common import checks
+from gpuload._common.options import options_of
 from gpuload._common.wording import counted
 from gpuload._common.workers import call_watched
 from gpuload.arrays.column import Arrays
@@ -117,7 +117,7 @@ class ArrayLoader(Loader[IndexedArrays]):
             "tail": tail,
             "dtype": dtype,
         }
-        self._options |= asdict(batching) | {"seed": seed}
+        self._options |= options_of(batching) | {"seed": seed}
         ranks, features = parse_ranks(rank, world_size), self._inputs.features
         amount = counted(len(features), "array") if isinstance(features, list) else "one stack"
         terms = Terms(self._options, amount, partial(lines.given_arrays, self._inputs), ranks)

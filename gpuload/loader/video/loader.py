@@ -1,13 +1,13 @@
 """The loader that users hold."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import fields
 from functools import partial
 from typing import Any, Literal
 
 import torch
 
 from gpuload._common import checks
+from gpuload._common.options import options_of
 from gpuload._common.wording import counted
 from gpuload.batch import Batch
 from gpuload.batch.pixels import PixelFormat
@@ -210,9 +210,7 @@ class VideoLoader(Loader[IndexedClips]):
         """Return those that must be the same on every rank, and when a state is restored."""
         planner = self._settings.planner
         parts = (planner.sampling, planner.geometry, self._settings.pixels, self._settings.batching)
-        options = {
-            field.name: getattr(part, field.name) for part in parts for field in fields(part)
-        }
+        options = options_of(*parts)
         if isinstance(size := options["size"], Sequence) and size[0] == size[1]:
             options["size"] = size[0]
         del options["budget"]  # It follows from frame_budget.

@@ -71,7 +71,8 @@ class Planning:
 
     def _begin_step(self, picks: list[Pick]) -> None:
         errors = self._clips.errors
-        known = {place: errors[own] for place, (own, _) in enumerate(picks) if own in errors}
+        numbers = (pick.clip_number for pick in picks)
+        known = {place: errors[own] for place, own in enumerate(numbers) if own in errors}
         self._begun.append(self._begin(picks, known))
 
     def _begin(self, picks: list[Pick], errors: dict[int, ClipError]) -> _Begun:
