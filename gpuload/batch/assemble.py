@@ -22,10 +22,12 @@ class RowFacts(NamedTuple):
     times_s: NDArray[np.float64] = np.empty(0)
     box: Sequence[float] = (0, 0, 0, 0)
     flipped: bool = False
+    view: int = 0
 
     @classmethod
     def of(cls, row: Row) -> "RowFacts":
-        return cls(row.extent[1:], row.pick.clip_number, row.times_s, row.box, row.crop.flipped)
+        pick, flipped = row.pick, row.crop.flipped
+        return cls(row.extent[1:], pick.clip_number, row.times_s, row.box, flipped, pick.view)
 
 
 def assemble(video: torch.Tensor, labels: Labels, rows: Sequence[RowFacts]) -> Batch:
@@ -40,6 +42,7 @@ def assemble(video: torch.Tensor, labels: Labels, rows: Sequence[RowFacts]) -> B
         times_s=torch.from_numpy(times_s),
         boxes=torch.from_numpy(np.array([row.box for row in rows], np.float32)),
         flipped=torch.from_numpy(np.array([row.flipped for row in rows])),
+        views=torch.from_numpy(np.array([row.view for row in rows], np.int64)),
         **shared_fields(labels, [row.clip_number for row in rows], lengths, slots),
     )
     return batch._map(lambda tensor: send(tensor, video.device))

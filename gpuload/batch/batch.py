@@ -36,11 +36,15 @@ class Batch(PaddedBatch):
         boxes: InitVar[Tensor] = None
     flipped: Tensor
     """Bool ``[B]``: whether the row was flipped left to right after cropping."""
+    views: Tensor = None  # type: ignore[assignment]
+    """Int64 ``[B]``: which of its clip's adjacent rows each row is. It is 0 without ``views``."""
     errors: list[ClipError] = field(default_factory=list)
     """Of the clips that ``on_error="skip"`` left out of this batch."""
 
     def __post_init__(self, *values: Tensor) -> None:
         self.times_s, self.boxes = values
+        if self.views is None:
+            self.views = torch.zeros(len(self.mask), dtype=torch.int64)
         if self.video.shape[:1] != self.mask.shape[:1]:
             raise ValueError(
                 f"video {list(self.video.shape)} and mask {list(self.mask.shape)} "

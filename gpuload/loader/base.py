@@ -53,7 +53,7 @@ class Loader(ABC, Generic[Opened]):
 
     @property
     def mean_batch_size(self) -> float:
-        """Divide a loss that is summed over clips by this, and every clip weighs the same."""
+        """Divide a loss that is summed over rows by this, and every row weighs the same."""
         self._prepare()
         return self._schedule.mean_batch_size()
 
@@ -162,7 +162,7 @@ class Loader(ABC, Generic[Opened]):
                     pipeline.close()  # Trainers stop at len(), and never exhaust an iterator.
                 agreement.before_batch(is_last)
                 stats.batches += 1
-                stats.clips += int(batch.lengths.count_nonzero())
+                stats.clips += int(batch.lengths.count_nonzero()) // schedule.batching.views.rows
                 stats.frames += int(batch.lengths.sum())
                 if self._runtime.transform is not None:
                     with waiting(stats, "transform"):

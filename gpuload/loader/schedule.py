@@ -74,10 +74,11 @@ class Schedule:
             )
 
     def mean_batch_size(self) -> float:
+        views = self.batching.views.rows
         if self.batching.drop_last:
-            return float(self.batching.rows)
+            return float(self.batching.rows * views)
         readable = int(np.count_nonzero(self.planner.extents[:, 0]))
-        return max(readable, 1) / (self.steps * self.ranks.world_size)
+        return max(readable, 1) * views / (self.steps * self.ranks.world_size)
 
     def next_plan(self) -> EpochPlan:
         epoch = self._next.epoch

@@ -25,15 +25,18 @@ class EpochPlan:
     """For each batch: rows, padded frames, and the largest of the clips' other extents."""
     steps: Integers
     """``[steps, ranks]``: which batch each rank takes."""
+    views: int = 1
+    """How many adjacent rows each of the batches' clips becomes."""
 
     def picks(self, step: int, rank: int) -> list[Pick]:
         """Return the rows that a rank takes at a step. There are none if they have run out."""
         batch = self.steps[step, rank]
-        return [] if batch == _FILLER else picks_of(self.batches[batch])
+        clips = [] if batch == _FILLER else picks_of(self.batches[batch])
+        return [pick._replace(view=view) for pick in clips for view in range(self.views)]
 
     def frames(self, lengths: Integers) -> tuple[int, float]:
         """Return the epoch's real frames, and the share of its ``B x T`` that is padding."""
-        real = int(lengths[self.batches.order].sum(dtype=np.int64))
+        real = self.views * int(lengths[self.batches.order].sum(dtype=np.int64))
         places = int(self.shapes[:, 0] @ self.shapes[:, 1])
         return real, 1 - real / places if places else 0.0
 
@@ -58,8 +61,10 @@ class EpochPlanner:
                 break
         batches = batches.split_into(count)
         shapes = batches.shapes(self.extents)
+        shapes[:, 0] *= batching.views.rows
         shapes[:, 1] = batching.padded(shapes[:, 1])
-        return EpochPlan(batches, shapes, self._share_among_ranks(shapes, rng))
+        steps = self._share_among_ranks(shapes, rng)
+        return EpochPlan(batches, shapes, steps, batching.views.rows)
 
     def _choose_and_pack(
         self, rows: int, groups: Integers | None, rng: np.random.Generator, *, jitter: bool = False

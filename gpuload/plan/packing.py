@@ -6,7 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpuload._common import checks
+from gpuload._common.messages import Message
+from gpuload._common.options import later_option
 from gpuload.index.types import Integers
+from gpuload.plan.views import Views
 
 _JITTER_BATCHES, _JITTER_CLIPS = 0.25, 0.7
 """How far a clip may move in the order of lengths. More would give more padding."""
@@ -57,6 +60,7 @@ class Batching:
     group_by_length: bool
     pad_to_multiple_of: int
     group_by_aspect: bool = False
+    views: Views = later_option(Views())  # noqa: RUF009
 
     def __post_init__(self) -> None:
         checks.integer("batch_size", self.batch_size, minimum=1, optional=True)
@@ -66,6 +70,14 @@ class Batching:
             checks.one_of(name, getattr(self, name), (True, False))
         if self.drop_last and (self.batch_size is None or self.frame_budget):
             raise ValueError("drop_last=True needs a batch_size, and no frame_budget.")
+        if self.longest == 0 and self.views.rows > 1:
+            template = (
+                "{frame_budget=} cannot hold the {rows} rows that {@views} makes of one clip. "
+                "Raise {@frame_budget}, which counts the frames of every row."
+            )
+            raise ValueError(
+                Message(template, frame_budget=self.frame_budget, rows=self.views.rows)
+            )
         if self.longest == 0:
             raise ValueError(
                 f"frame_budget={self.frame_budget} cannot hold one clip that is padded to "
@@ -74,13 +86,18 @@ class Batching:
 
     @property
     def rows(self) -> int:
-        """The most rows in one batch."""
-        return int(self.batch_size or self.frame_budget or 1)
+        """The most clips in one batch."""
+        return int(self.batch_size or self.budget or 1)
+
+    @property
+    def budget(self) -> int | None:
+        """The most that a batch's clips times its ``T`` can be. Each view has its share."""
+        return self.frame_budget and self.frame_budget // self.views.rows
 
     @property
     def longest(self) -> int | None:
         """The most frames that a clip can have within the budget."""
-        return self.frame_budget and self.frame_budget - self.frame_budget % self.pad_to_multiple_of
+        return self.budget and self.budget - self.budget % self.pad_to_multiple_of
 
     def padded(self, lengths: Integers) -> Integers:
         at_least_one: Integers = lengths.clip(1)  # An unreadable clip has a length of 0.
@@ -111,14 +128,14 @@ class Batching:
         rows = _by_group(rows, groups)
         if self.by_length and jitter:
             # Clips of equal length are mixed already. This mixes those whose lengths all differ.
-            fitting = np.minimum(float(self.frame_budget or np.inf) / lengths[rows], self.rows)
+            fitting = np.minimum(float(self.budget or np.inf) / lengths[rows], self.rows)
             moves = jitter.uniform(-1, 1, len(rows)) * (_JITTER_BATCHES * fitting + _JITTER_CLIPS)
             rows = _by_group(rows[np.argsort(np.arange(len(rows)) + moves, kind="stable")], groups)
         return self._fill(lengths, rows)
 
     def _fill(self, lengths: Integers, order: Integers) -> Batches:
         """Fill each batch in turn."""
-        budget, most = self.frame_budget, self.rows
+        budget, most = self.budget, self.rows
         if budget is None:
             return Batches(order, np.append(np.arange(0, len(order), most), len(order)))
         edges, rows, longest = [0], 0, 0

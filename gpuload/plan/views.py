@@ -1,6 +1,9 @@
 """The several rows that one clip can become."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+from gpuload._common import checks
 
 
 class View(NamedTuple):
@@ -16,6 +19,13 @@ ONLY_VIEW = View()
 class Views(NamedTuple):
     windows: int = 1
     crops: int = 1
+
+    @classmethod
+    def parse(cls, views: int | Sequence[int]) -> Self:
+        counts = views if isinstance(views, Sequence) else (views, 1)
+        valid = len(counts) == 2 and all(checks.is_integer(n) and n >= 1 for n in counts)
+        checks.require(valid, "views", views, "a positive integer, or (windows, crops)")
+        return cls(*map(int, counts))
 
     @property
     def rows(self) -> int:

@@ -10,15 +10,29 @@ from gpuload._common.messages import Message
 from gpuload.clips.errors import (
     ClipError,
     OnError,
+    UnreadClipError,
     message_of,
     raise_together,
     reason_of,
 )
+from gpuload.plan.rows import Row
 from gpuload.sources.locations import Location
 
 _DEFAULT_SHARE = 0.1
 _ALWAYS_ALLOWED = 10
 """The default allows this many, so that one bad file does not stop a trial on a handful."""
+
+
+def fail_together(outcomes: Sequence[Row | ClipError], views: int) -> list[Row | ClipError]:
+    """Give all of a clip's adjacent rows the error of any one, so that no clip is left in part."""
+    shared: list[Row | ClipError] = []
+    for first in range(0, len(outcomes), views):
+        own = outcomes[first : first + views]
+        errors = [outcome for outcome in own if isinstance(outcome, ClipError)]
+        # An error of the storage goes first, as it may be one that must not be skipped.
+        errors.sort(key=lambda error: not isinstance(error, UnreadClipError))
+        shared += errors[:1] * views or own
+    return shared
 
 
 class FailurePolicy:

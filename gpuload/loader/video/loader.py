@@ -37,6 +37,7 @@ from gpuload.plan.geometry import DEFAULT_CROP_RATIO, DEFAULT_CROP_SCALE, CropMo
 from gpuload.plan.packing import Batching
 from gpuload.plan.rows import RowPlanner
 from gpuload.plan.sampling import Overlong, Sampling, Temporal
+from gpuload.plan.views import Views
 from gpuload.sources.locations import AnyLocation, as_location, is_location
 
 
@@ -63,6 +64,8 @@ class VideoLoader(Loader[IndexedClips]):
         dtype: A float dtype gives 0 to 1, and then ``(x - mean) / std``. Padding is always 0.
         mean: One number, or one each for R, G and B.
         std: Likewise.
+        views: ``V`` or ``(V, C)``. Each clip becomes ``V x C`` adjacent rows: V windows in time,
+            with C crops of each. What is random is drawn for each row, and the rest is spread.
         batch_size: The most clips in a batch. With no ``frame_budget`` either, a batch has 1.
         frame_budget: The most frames in a batch, ``B x T``, padding included.
         group_by_length: Batch clips of like length together. A shuffled budget always does.
@@ -110,6 +113,7 @@ class VideoLoader(Loader[IndexedClips]):
         dtype: torch.dtype = torch.uint8,
         mean: float | Sequence[float] | None = None,
         std: float | Sequence[float] | None = None,
+        views: int | tuple[int, int] = 1,
         batch_size: int | None = None,
         frame_budget: int | None = None,
         group_by_length: bool = False,
@@ -141,6 +145,7 @@ class VideoLoader(Loader[IndexedClips]):
             group_by_length,
             pad_to_multiple_of,
             group_by_aspect,
+            views=Views.parse(views),
         )
         sampling = Sampling(fps, num_frames, max_frames, overlong, temporal, batching.longest)
         geometry = Geometry(short_side, size, crop, crop_scale, crop_ratio, flip)
@@ -159,7 +164,7 @@ class VideoLoader(Loader[IndexedClips]):
         self._settings = Settings(
             clips=clips if isinstance(clips, ClipSet) else ClipSet(clips),
             batching=batching,
-            planner=RowPlanner(sampling, geometry, seed),
+            planner=RowPlanner(sampling, geometry, seed, batching.views),
             pixels=PixelFormat(dtype, mean, std),
             failures=FailurePolicy(on_error, max_error_share),
             backend=parse_backend(backend),

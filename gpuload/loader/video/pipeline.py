@@ -24,6 +24,7 @@ from gpuload.loader.pipeline import Pipeline
 from gpuload.loader.reports import Stats, share_wait, waiting
 from gpuload.loader.schedule import RankEpoch
 from gpuload.loader.video.decoding import Decoding, Report, Rescues
+from gpuload.loader.video.failures import fail_together
 from gpuload.loader.video.indexing import IndexedClips
 from gpuload.loader.video.planning import Planning, shown_early
 from gpuload.plan.choosing import Pick
@@ -140,11 +141,14 @@ class VideoPipeline(Pipeline[StartedBatch]):
         for (file, backend), reason in self._rescues.copy().items():
             self._clips.router.move_off(file, backend, reason)
         rows, errors, new_errors = [], [], []
-        for pick, planned in zip(started.picks, started.planned, strict=True):
-            outcome = failed.get(planned, planned) if isinstance(planned, Row) else planned
+        own = [failed.get(row, row) if isinstance(row, Row) else row for row in started.planned]
+        outcomes = fail_together(own, self._settings.batching.views.rows)
+        for pick, outcome in zip(started.picks, outcomes, strict=True):
             if isinstance(outcome, Row):
                 rows.append(outcome)
                 self._unread_in_a_row.clear()
+                continue
+            if pick.view:  # A clip counts once, with its first row.
                 continue
             if isinstance(outcome, UnreadClipError):
                 self._unread_in_a_row.add(outcome.clip.path)
@@ -158,11 +162,12 @@ class VideoPipeline(Pipeline[StartedBatch]):
         return rows, errors
 
     def _filler(self) -> Batch:
-        """Make a batch of one row with no real frame, in the size of the longest clip."""
+        """Make a batch of one clip's rows with no real frame, in the size of the longest clip."""
         extents, dtype = self._clips.extents, self._settings.pixels.dtype
         size = extents[extents[:, 0].argmax(), 1:].clip(1).tolist()
-        video = torch.zeros(1, 1, 3, *size, dtype=dtype, device=self._clips.transfer.device)
-        return assemble(video, stack_labels([self._settings.clips[0].label]), [RowFacts(size)])
+        rows = [RowFacts(size, view=view) for view in range(self._settings.batching.views.rows)]
+        video = torch.zeros(len(rows), 1, 3, *size, dtype=dtype, device=self._clips.transfer.device)
+        return assemble(video, stack_labels([self._settings.clips[0].label] * len(rows)), rows)
 
     def _release(self) -> None:
         self._planning.stop()
