@@ -1,12 +1,14 @@
 """What the training loop gets."""
 
 from dataclasses import InitVar, dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
+from gpuload.batch.origins import RowClips
 from gpuload.batch.padded import ON_DEVICE, PaddedBatch
+from gpuload.clips.clip import Clip
 from gpuload.clips.errors import ClipError
 from gpuload.labels.tensors import Labels
 
@@ -20,6 +22,8 @@ class Batch(PaddedBatch):
     mask: Tensor = field(metadata=ON_DEVICE)
     """Bool ``[B, T]``, True on real frames, which come first in each row."""
     labels: Labels = field(metadata=ON_DEVICE)
+    targets: Labels = field(default=None, metadata=ON_DEVICE)
+    """``[B, T, ...]``. Integers are padded with -100, and floats and bool with 0."""
     sizes: Tensor = field(metadata=ON_DEVICE)
     """Int64 ``[B, 2]``: each row's real height and width."""
     lengths: Tensor
@@ -31,9 +35,12 @@ class Batch(PaddedBatch):
         """Float64 ``[B, T]``: when each frame is shown in its file. NaN where padded."""
         boxes: Tensor
         """Float32 ``[B, 4]``: the crop as x0, y0, x1, y1, in pixels of the upright source."""
-    else:  # Lightning would round real fields to half precision, along with the video.
+        clips: list[Clip | None]
+        """Each row's :class:`Clip`, or ``None`` for a filler."""
+    else:  # Lightning would round real fields to half precision, and refuses a clip in one.
         times_s: InitVar[Tensor] = None
         boxes: InitVar[Tensor] = None
+        clips: InitVar[list[Clip | None]] = None
     flipped: Tensor
     """Bool ``[B]``: whether the row was flipped left to right after cropping."""
     views: Tensor = None  # type: ignore[assignment]
@@ -41,8 +48,9 @@ class Batch(PaddedBatch):
     errors: list[ClipError] = field(default_factory=list)
     """Of the clips that ``on_error="skip"`` left out of this batch."""
 
-    def __post_init__(self, *values: Tensor) -> None:
-        self.times_s, self.boxes = values
+    def __post_init__(self, *values: Any) -> None:
+        self.times_s, self.boxes, clips = values
+        self.clips = RowClips([None] * len(self.mask) if clips is None else clips)
         if self.views is None:
             self.views = torch.zeros(len(self.mask), dtype=torch.int64)
         if self.video.shape[:1] != self.mask.shape[:1]:
@@ -67,7 +75,7 @@ class Batch(PaddedBatch):
         return [row[:length, :, :height, :width] for row, length, (height, width) in rows]
 
     def __repr__(self) -> str:
-        parts = self._summary(labels=self.labels)
+        parts = self._summary(labels=self.labels, targets=self.targets)
         if self.errors:
             parts.append(f"{len(self.errors)} skipped")
         return f"Batch({', '.join(parts)})"
