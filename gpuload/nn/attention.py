@@ -1,5 +1,6 @@
 """The recurrent attention model of Mnih et al. (2014), for clips."""
 
+import os
 from collections.abc import Mapping
 from types import MethodType
 from typing import Any
@@ -10,6 +11,7 @@ from torch.nn import functional
 
 from gpuload._common import checks
 from gpuload._common.messages import Message
+from gpuload.nn.checkpoints import read_checkpoint
 from gpuload.nn.frames import scan
 from gpuload.nn.glimpse import GlimpseEncoder, GlimpseSensor
 from gpuload.nn.masks import check_mask, exact_dtype, send
@@ -85,6 +87,20 @@ class RecurrentAttention(nn.Module):
         nn.init.zeros_(self._locator.weight)
         nn.init.zeros_(self._locator.bias)
 
+    @classmethod
+    def from_checkpoint(cls, path: str | os.PathLike[str]) -> "RecurrentAttention":
+        """Load the model that ``gpuload train`` wrote, on the CPU and in evaluation mode."""
+        saved = read_checkpoint(path)
+        with torch.random.fork_rng(devices=[]):  # The weights that are drawn here are replaced.
+            model = cls(**saved["model_options"])
+        model.load_state_dict(saved["model"])
+        return model.eval()
+
+    def initial_state(self, rows: int) -> Tensor:
+        """The state of rows that have seen nothing, which is what ``state=None`` stands for."""
+        weight = self._locator.weight
+        return weight.new_zeros(rows, 2 + self._core.hidden_size, dtype=exact_dtype(weight.dtype))
+
     def forward(
         self,
         video: Tensor,
@@ -92,6 +108,8 @@ class RecurrentAttention(nn.Module):
         sizes: Tensor | None = None,
         *,
         noise: Tensor | None = None,
+        state: Tensor | None = None,
+        first: Tensor | None = None,
     ) -> AttentionOutput:
         """Run over a padded batch. A clip's result does not depend on the other rows or padding.
 
@@ -101,6 +119,8 @@ class RecurrentAttention(nn.Module):
             sizes: ``[B, 2]``, each row's real height and width. ``None`` is ``H`` and ``W``.
             noise: ``[B, T, glimpses, 2]``, the exploration in units of ``location_std``. ``None``
                 draws it from a standard normal in training mode, and uses none in evaluation.
+            state: The ``state`` of the output for the chunk before. ``None`` starts afresh.
+            first: Bool ``[B]``, True on the rows that start afresh whatever ``state`` holds.
         """
         _check_shapes(video, mask, sizes, noise, self._glimpses)
         rows, length = mask.shape
@@ -122,9 +142,12 @@ class RecurrentAttention(nn.Module):
         # The cell is a method, so that scan() finds any BatchNorm in the encoder.
         cell = MethodType(watch, self)
         numbers = torch.arange(rows * length, device=device).view(rows, length)
-        state = (
-            offsets.new_zeros(rows, self._glimpses, 4),
-            weight.new_zeros(rows, self._core.hidden_size),
+        start = self.initial_state(rows) if state is None else send(state, device)
+        if first is not None:
+            start = start.masked_fill(send(first, device)[:, None], 0)
+        carried = (
+            functional.pad(start[:, None, :2], (0, 2)).expand(-1, self._glimpses, -1),
+            start[:, 2:].to(weight.dtype),
         )
         records = offsets.new_zeros(())
         # Truncation counts back from each clip's own end, so that the other rows change nothing.
@@ -132,16 +155,17 @@ class RecurrentAttention(nn.Module):
         early = mask & (frames_left > (self._truncate_frames or length))
         if early.any():
             with torch.no_grad():
-                records, state = scan(cell, numbers, early, state)
+                records, carried = scan(cell, numbers, early, carried)
             torch.clear_autocast_cache()  # Older torch would reuse weights cast with no gradient.
         late = mask & ~early
-        late_records, (_, hidden) = scan(cell, numbers, late, state)
+        late_records, (record, hidden) = scan(cell, numbers, late, carried)
         records = records + late_records
 
         logits = [head(hidden) for head in self._heads]
         return AttentionOutput(
             dict(zip(self._head_names, logits, strict=True)) if self._head_names else logits[0],
             records[..., :2].detach(),
+            torch.cat([record[:, -1, :2], hidden], 1).detach(),
             send(late, device),
             records[..., 2],
             records[..., 3],

@@ -23,6 +23,8 @@ class AttentionOutput:
     """``[B, classes]``, or one such tensor for each head."""
     locations: Tensor
     """``[B, T, G, 2]``: each glimpse's (x, y), from -1 to 1 in the real picture. 0 if padded."""
+    state: Tensor
+    """``[B, ...]``, detached: what each row remembers, to pass on with its next chunk."""
     _mask: Tensor
     """True on the real frames that are trained on, which truncation limits."""
     _log_probs: Tensor

@@ -1,21 +1,16 @@
-"""Reading and writing checkpoints. docs/commands.md describes format 1."""
+"""Writing checkpoints, and resuming from them. docs/commands.md describes format 1."""
 
 import io
-import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from pickle import UnpicklingError
 from typing import Any
 
 import torch
 
-from gpuload._common import checks
 from gpuload._common.atomic import write_atomically
 from gpuload._common.messages import Message
+from gpuload.nn.checkpoints import FORMAT_VERSION, read_checkpoint
 
-FORMAT_VERSION = 1
-
-_PARTS = {"model_options", "model", "classes", "loader_options", "history", "resume"}
 _DATA_IN_WORDS = {
     "classes": "the classes",
     "training": "the training clips",
@@ -38,18 +33,7 @@ def _on_cpu(value: Any) -> Any:
 
 
 def load(path: Path) -> dict[str, Any]:
-    try:
-        with zipfile.ZipFile(path) as archive:  # Torch does not look at the checksums.
-            saved = None if archive.testzip() else torch.load(path, weights_only=True)
-    except (EOFError, RuntimeError, UnpicklingError, ValueError, zipfile.BadZipFile):
-        saved = None
-    version = saved.get("format_version") if isinstance(saved, dict) else None
-    checks.not_newer(path, version, FORMAT_VERSION)
-    if saved is None or version != FORMAT_VERSION or not saved.keys() >= _PARTS:
-        raise ValueError(
-            f"{path} is damaged, or is not from gpuload train. Give another --output, or remove it."
-        )
-    return dict(saved)
+    return read_checkpoint(path, "Give another --output, or remove it.")
 
 
 def require_same_run(path: Path, saved: Mapping[str, Any], now: Mapping[str, Any]) -> None:
