@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from gpuload.batch.batch import Batch
 from gpuload.batch.padded import FILLER_INDEX, shared_fields
 from gpuload.batch.transfer import send
+from gpuload.clips.clip import Clip
 from gpuload.labels.tensors import Labels
 from gpuload.plan.rows import Row
 
@@ -23,11 +24,13 @@ class RowFacts(NamedTuple):
     box: Sequence[float] = (0, 0, 0, 0)
     flipped: bool = False
     view: int = 0
+    clip: Clip | None = None
 
     @classmethod
     def of(cls, row: Row) -> "RowFacts":
         pick, flipped = row.pick, row.crop.flipped
-        return cls(row.extent[1:], pick.clip_number, row.times_s, row.box, flipped, pick.view)
+        facts = cls(row.extent[1:], pick.clip_number, row.times_s, row.box, flipped, pick.view)
+        return facts._replace(clip=row.clip)
 
 
 def assemble(video: torch.Tensor, labels: Labels, rows: Sequence[RowFacts]) -> Batch:
@@ -43,6 +46,7 @@ def assemble(video: torch.Tensor, labels: Labels, rows: Sequence[RowFacts]) -> B
         boxes=torch.from_numpy(np.array([row.box for row in rows], np.float32)),
         flipped=torch.from_numpy(np.array([row.flipped for row in rows])),
         views=torch.from_numpy(np.array([row.view for row in rows], np.int64)),
+        clips=[row.clip for row in rows],
         **shared_fields(labels, [row.clip_number for row in rows], lengths, slots),
     )
     return batch._map(lambda tensor: send(tensor, video.device))

@@ -22,7 +22,8 @@ def collate(samples: Sequence[Any]) -> Batch:
     is. Integers become int64 and are padded with -100, and floats become float32 and are padded
     with 0. Arrays of bool or uint8 keep their dtype and are padded with 0.
 
-    ``indices`` are places in ``samples``, and ``times_s`` are NaN, as neither is known here.
+    ``indices`` are places in ``samples``. ``times_s`` are NaN and ``clips`` are ``None``, as
+    neither is known here.
     """
     if not len(samples):
         raise ValueError("collate() was given no samples.")
