@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuload._common import checks
 from gpuload.arrays.column import Arrays, Column, Given, parse_arrays
 from gpuload.arrays.labels import checked_heads, named, parse_labels
 from gpuload.labels.heads import Head
@@ -16,14 +17,18 @@ class Inputs(NamedTuple):
     features: Given | list[Given]
     labels: dict[Head, NDArray[Any]]
     targets: dict[Head, Given | list[Given]]
+    time_axis: int
+    """It is that of the features alone."""
 
     @classmethod
-    def parse(cls, arrays: Arrays, labels: Any, targets: Any) -> "Inputs":
+    def parse(cls, arrays: Arrays, labels: Any, targets: Any, time_axis: int) -> "Inputs":
+        checks.require(checks.is_integer(time_axis), "time_axis", time_axis, "an integer")
         heads = checked_heads("targets", targets).items()
         return cls(
             parse_arrays("arrays", arrays),
             parse_labels(labels),
             {head: parse_arrays(named("targets", head), given) for head, given in heads},
+            int(time_axis),
         )
 
 
@@ -31,7 +36,7 @@ class Dataset:
     """Making one reads the files' headers."""
 
     def __init__(self, inputs: Inputs) -> None:
-        self.features = Column("arrays", inputs.features)
+        self.features = Column("arrays", inputs.features, inputs.time_axis)
         self.labels = inputs.labels
         self.targets = {h: Column(named("targets", h), x) for h, x in inputs.targets.items()}
         lengths = self.features.lengths
@@ -54,7 +59,8 @@ class Dataset:
                 raise ValueError(
                     f"{target.name(number)} has {target.lengths[number]:,} frames, but "
                     f"{self.features.name(number)} has {lengths[number]:,}. A target has a value "
-                    "for each frame. Give values for a whole array as labels=."
+                    "for each frame along its first axis, so cut or transpose it. Give values for "
+                    "a whole array as labels=."
                 )
 
     def _require_count(self, name: str, count: int) -> None:

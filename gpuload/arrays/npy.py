@@ -2,8 +2,6 @@
 
 import math
 import mmap
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -16,6 +14,9 @@ from gpuload.sources.files import version_of
 from gpuload.sources.folders import is_file
 from gpuload.sources.local_files import LocalFile
 from gpuload.sources.versions import CHANGED
+
+Index = tuple[int | slice, ...]
+"""It lies within the array, and its slices have no step."""
 
 _HEADER_READERS = {
     (1, 0): npy_format.read_array_header_1_0,
@@ -56,32 +57,41 @@ class NpyFile:
                 f"{list(self.shape)} takes {size:,}. Write it again."
             )
 
-    def read(self, index: tuple[int, ...], start: int, out: NDArray[Any]) -> None:
-        """Fill ``out``, which is contiguous, from ``array[index][start:]``."""
-        with self._opened() as file:
-            if self._fortran:
-                with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as pages:
-                    whole = np.ndarray(self.shape, self.dtype, pages, self._offset, order="F")
-                    out[...] = whole[index][start : start + len(out)]
-                return
-            stored = out if out.dtype == self.dtype else np.empty(out.shape, self.dtype)
-            first = start + sum(number * self.shape[1] for number in index)
-            file.seek(self._offset + first * (stored.nbytes // len(stored)))
-            left = stored.reshape(-1).view(np.uint8).data
-            while len(left):  # One read may return less than was asked.
-                if not (count := file.readinto(left)):
-                    raise ValueError(f"{self.path}: {CHANGED}")
-                left = left[count:]
-            if stored is not out:
-                out[...] = stored
-
-    @contextmanager
-    def _opened(self) -> Iterator[LocalFile]:
+    def read(self, index: Index, out: NDArray[Any]) -> None:
+        """Fill ``out`` from ``array[index]``."""
+        first, strides = self._place(index)
         with LocalFile(self.path, self._fingerprint) as file:
-            if self._fortran:
+            reach = sum(
+                (size - 1) * stride for size, stride in zip(out.shape, strides, strict=True)
+            )
+            if reach == (out.size - 1) * self.dtype.itemsize:
+                self._read_run(file, first, out.T if self._fortran else out)
+            else:
                 self._require_unchanged(file)
-            yield file
+                with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as pages:
+                    pages.madvise(mmap.MADV_RANDOM)  # Reading ahead would fetch the whole file.
+                    out[...] = np.ndarray(out.shape, self.dtype, pages, first, strides)
             self._require_unchanged(file)  # It may also change during the read.
+
+    def _place(self, index: Index) -> tuple[int, list[int]]:
+        """Return the position of the first value of ``array[index]``, and its strides, in bytes."""
+        first, strides = self._offset, []
+        for axis in range(len(self.shape)):
+            part = index[axis] if axis < len(index) else slice(None)
+            faster_axes = self.shape[:axis] if self._fortran else self.shape[axis + 1 :]
+            stride = math.prod(faster_axes) * self.dtype.itemsize
+            if isinstance(part, slice):
+                strides.append(stride)
+            first += stride * ((part.start or 0) if isinstance(part, slice) else part)
+        return first, strides
+
+    def _read_run(self, file: LocalFile, position: int, out: NDArray[Any]) -> None:
+        is_direct = out.dtype == self.dtype and out.flags.c_contiguous
+        stored = out if is_direct else np.empty(out.shape, self.dtype)
+        if file.read_into(position, stored.reshape(-1).view(np.uint8).data) < stored.nbytes:
+            raise ValueError(f"{self.path}: {CHANGED}")
+        if not is_direct:
+            out[...] = stored
 
     def _require_unchanged(self, file: LocalFile) -> None:
         if file.version().fingerprint != self._fingerprint:

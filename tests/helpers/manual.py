@@ -6,6 +6,7 @@ import shutil
 from itertools import groupby
 from pathlib import Path
 
+import numpy as np
 from markdown_it import MarkdownIt
 
 from helpers.archives import write_tar, write_zip
@@ -51,6 +52,14 @@ def write_samples(folder):
         shutil.copy(footage("carphone_pristine.mp4"), folder / name)
     _write_archives(folder, footage("carphone_pristine.mp4").read_bytes())
     _write_frames(folder)
+    _write_salads(folder / "50salads")
+
+
+def _write_salads(folder):
+    for name in ("features", "groundTruth"):
+        (folder / name).mkdir(parents=True)
+    np.save(folder / "features/rgb-01-1.npy", np.ones((2048, 9), np.float32))
+    (folder / "groundTruth/rgb-01-1.txt").write_text("cut_tomato\n" * 5 + "add_oil\n" * 6)
 
 
 def _write_frames(folder):

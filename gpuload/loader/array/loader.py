@@ -41,6 +41,9 @@ class ArrayLoader(Loader[IndexedArrays]):
 
     Args:
         arrays: A list of ``[T, ...]`` arrays, tensors or ``.npy`` paths, or one ``[N, T, ...]``.
+            An array may be anything with a ``shape``, a ``dtype`` and slicing, as in HDF5 or Zarr.
+        time_axis: Which axis of each array is time, such as -1 for ``[2048, T]``. A stack's ``N``
+            is not counted. Targets and batches always have time first.
         labels: One for each array, which all its windows get: numbers, rows of numbers or
             mappings of names to those. Or a mapping of names to such sequences.
         targets: One for each frame, in any form that ``arrays`` takes, or a mapping of names to
@@ -73,6 +76,7 @@ class ArrayLoader(Loader[IndexedArrays]):
         self,
         arrays: Arrays,
         *,
+        time_axis: int = 0,
         labels: Any = None,
         targets: Arrays | Mapping[str, Arrays] | None = None,
         window: int | None = None,
@@ -108,7 +112,7 @@ class ArrayLoader(Loader[IndexedArrays]):
             )
         valid = dtype is None or (isinstance(dtype, torch.dtype) and dtype.is_floating_point)
         checks.require(valid, "dtype", dtype, "a float dtype, such as torch.float32, or None")
-        self._inputs, self._dtype = Inputs.parse(arrays, labels, targets), dtype
+        self._inputs, self._dtype = Inputs.parse(arrays, labels, targets, time_axis), dtype
         self._rule = WindowRule(int(window), int(step or window), tail) if window else None
         runtime = RuntimeOptions(parse_device(device), num_workers, prefetch, transform, timeout_s)
         self._options: dict[str, Any] = {
@@ -116,7 +120,7 @@ class ArrayLoader(Loader[IndexedArrays]):
             "step": step or window,
             "tail": tail,
             "dtype": dtype,
-        }
+        } | ({"time_axis": time_axis} if time_axis else {})
         self._options |= options_of(batching) | {"seed": seed}
         ranks, features = parse_ranks(rank, world_size), self._inputs.features
         amount = counted(len(features), "array") if isinstance(features, list) else "one stack"
