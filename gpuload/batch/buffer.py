@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from gpuload._common.streams import Mark
-from gpuload.batch.transfer import DeviceTransfer
+from gpuload.batch.transfer import DeviceTransfer, send
 from gpuload.batch.writing import as_stored, write_frames, write_slots
 from gpuload.decode.base import DeviceFrames, Frames, HostFrames, StreamedFrames
 from gpuload.fetch.types import RowPart
@@ -47,6 +47,9 @@ class BatchBuffer:
         """Return ``[B, T, 3, H, W]`` of these rows, once all their parts have been added."""
         video = self._transfer.hand_over(self._padded(), self._mark).to(self._transfer.device)
         self._video = None
+        for number, row in enumerate(self._rows):
+            if (row.frames[1:] < row.frames[:-1]).any():
+                _put_in_order(video[number, : len(row.frames)], row)
         if len(rows) == len(self._rows):
             return video
         _, slots, _, height, width = _padded_shape(rows, self._multiple)
@@ -103,6 +106,12 @@ class BatchBuffer:
                 extents = [row.extent for row in self._rows]
                 self._video = torch.from_numpy(transfer.host_memory.padded(self._shape, extents))
             return self._video
+
+
+def _put_in_order(slots: Tensor, row: Row) -> None:
+    """A row that goes back was decoded forwards, so that each of its frames was decoded once."""
+    sources = torch.from_numpy(row.sorted_frames.searchsorted(row.frames))
+    slots.copy_(slots.index_select(0, send(sources, slots.device)))
 
 
 def _padded_shape(rows: Sequence[Row], multiple: int) -> tuple[int, ...]:

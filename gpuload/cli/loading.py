@@ -11,7 +11,7 @@ from gpuload.cli.flags import ABOVE_ZERO, POSITIVE, Decorator, flag, gathering, 
 from gpuload.clips.errors import OnError
 from gpuload.decode.choices import BackendName, parse_backend
 from gpuload.plan.geometry import CropMode
-from gpuload.plan.sampling import Overlong, Temporal
+from gpuload.plan.sampling import Fill, Overlong, Temporal
 
 
 def _size(text: object) -> int | tuple[int, int] | None:
@@ -53,7 +53,10 @@ _DEVICE = {"type": _device, "metavar": "NAME"}
 _SHARE = click.FloatRange(0, 1)
 _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "fps": ("Frames to take a second.", {"type": ABOVE_ZERO}),
-    "num_frames": ("Instead of --fps, frames to take from each clip.", _POSITIVE),
+    "num_frames": ("Frames from each clip: spread over it, or with --stride or --fps.", _POSITIVE),
+    "stride": ("The --num-frames are this many frames apart.", _POSITIVE),
+    "fill": ("What follows if they overrun the clip.", _choice(Fill)),
+    "fps_jitter": ("Shift the times of --fps at random in each epoch.", {"is_flag": True}),
     "max_frames": ("The most frames in a clip.", _POSITIVE),
     "overlong": ("What happens to a longer clip.", _choice(Overlong)),
     "temporal": ("Which of its frames are kept.", _choice(Temporal)),

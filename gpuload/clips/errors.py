@@ -27,7 +27,7 @@ class ClipError(Exception):
         self.reason = str(reason)
 
     def __str__(self) -> str:
-        return f"{_name_of(self.clip)}: {self.reason}"
+        return f"{name_of(self.clip)}: {self.reason}"
 
 
 class UnreadClipError(ClipError, StorageError):
@@ -50,7 +50,7 @@ def reason_of(error: ClipError) -> str:
 def message_of(error: BaseException) -> str:
     """Return the text of any error or warning, as a ``Message`` if it was given one."""
     if isinstance(error, ClipError):
-        return Message("{clip}: {reason}", clip=_name_of(error.clip), reason=reason_of(error))
+        return Message("{clip}: {reason}", clip=name_of(error.clip), reason=reason_of(error))
     if len(error.args) == 1 and isinstance(error.args[0], Message):
         return error.args[0]
     return str(error)
@@ -121,6 +121,6 @@ def _copy(error: ClipError, clip: Clip, reason: str) -> ClipError:
     return ClipError(clip, reason)
 
 
-def _name_of(clip: Clip) -> str:
+def name_of(clip: Clip) -> str:
     end = "end" if clip.end_s is None else f"{clip.end_s:g} s"
     return f"{clip.path} [{clip.start_s:g} s to {end}]"

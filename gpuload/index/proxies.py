@@ -48,6 +48,16 @@ def require_rate(index: VideoIndex | Summary, fps: float) -> None:
         raise BadVideoError(Message(template, held=held, fps=fps))
 
 
+def require_every_frame(index: VideoIndex | Summary, stride: int) -> None:
+    """Raise if the file is a proxy whose frames may not be all of its source's."""
+    if held := index.stream.proxy_fps:
+        template = (
+            "is a proxy that keeps {held:g} frames a second, and {stride=} counts every frame of "
+            "the source. Give {@fps} in its place: the source's rate divided by {stride}."
+        )
+        raise BadVideoError(Message(template, held=held, stride=stride))
+
+
 def holds_fewer(index: VideoIndex | Summary, frames: int, seconds: float) -> bool:
     """Whether the file is a proxy that has fewer than ``frames`` in a span of ``seconds``."""
     return index.stream.proxy_fps is not None and frames >= index.stream.proxy_fps * seconds + 1

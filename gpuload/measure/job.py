@@ -56,7 +56,7 @@ class Job:
         """Yield what PyAV needs fetched for each row by itself."""
         for row in self.rows:
             index = self.indexes[row.clip.path]
-            part = RowPart(0, 0, row.frames, row.crop.as_stored(index.stream.orientation))
+            part = RowPart(0, 0, row.sorted_frames, row.crop.as_stored(index.stream.orientation))
             rules = PyAVBackend().cut_rules(index.stream, part.crop.pixels)
             for request in plan_requests([part], VideoFile.of(index), index, rules):
                 yield row.clip, request

@@ -21,11 +21,16 @@ class Row:
     pick: Pick
     clip: Clip
     frames: Integers
-    """The number of the frame in each slot along ``T``. It may repeat, but never goes back."""
+    """The number of the frame in each slot along ``T``. They may repeat, and be in any order."""
     times_s: NDArray[np.float64]
     crop: Crop
     box: tuple[float, float, float, float]
     """The crop as x0, y0, x1, y1, in pixels of the upright source."""
+
+    @property
+    def sorted_frames(self) -> Integers:
+        """The frames in the order in which they are decoded."""
+        return np.sort(self.frames)
 
     @property
     def extent(self) -> tuple[int, int, int]:

@@ -5,19 +5,24 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import NDArray
 
 from gpuload._common import checks
 from gpuload._common.errors import BadVideoError
 from gpuload._common.messages import Message
+from gpuload._common.options import later_option
 from gpuload.clips import Clip
 from gpuload.index import proxies
 from gpuload.index.summary import Summary
 from gpuload.index.types import TOLERANCE_S, Integers, VideoIndex
+from gpuload.plan import timing
+from gpuload.plan.chosen_frames import ChooseFrames, chosen_frames
+from gpuload.plan.placing import Placing
 from gpuload.plan.views import ONLY_VIEW, View
 
 Overlong = Literal["subsample", "crop", "error"]
 Temporal = Literal["center", "random"]
+Fill = Literal["mask", "repeat_last", "wrap"]
 
 _MOST_FRAMES = 1_000_000
 
@@ -31,6 +36,10 @@ class Sampling:
     temporal: Temporal
     budget: int | None
     """The most frames that ``frame_budget`` leaves room for in one clip."""
+    stride: int | None = later_option(None)
+    fill: Fill = later_option("mask")  # noqa: RUF009
+    fps_jitter: bool = later_option(False)
+    choose_frames: ChooseFrames | None = later_option(None)  # noqa: RUF009
 
     def __post_init__(self) -> None:
         if self.fps is not None:
@@ -40,12 +49,41 @@ class Sampling:
         checks.integer("max_frames", self.max_frames, minimum=1, optional=True)
         checks.one_of("overlong", self.overlong, get_args(Overlong))
         checks.one_of("temporal", self.temporal, get_args(Temporal))
-        if self.fps is not None and self.num_frames is not None:
-            template = "{@fps} and {@num_frames} both choose the frames. Give one of them."
-            raise ValueError(Message(template))
+        checks.integer("stride", self.stride, minimum=1, optional=True)
+        checks.one_of("fill", self.fill, get_args(Fill))
+        checks.one_of("fps_jitter", self.fps_jitter, (True, False))
+        valid = self.choose_frames is None or callable(self.choose_frames)
+        checks.require(valid, "choose_frames", self.choose_frames, "a function, or None")
+        if template := self._contradiction():
+            raise ValueError(Message(template, fill=self.fill))
         if self.num_frames and self.most and self.num_frames > self.most:
             template = "{num_frames=} is more than {limit}. Lower {@num_frames}."
             raise ValueError(Message(template, num_frames=self.num_frames, limit=self.limit))
+
+    def _contradiction(self) -> str | None:
+        names = ("fps", "stride", "choose_frames")
+        ways = ["{@" + name + "}" for name in names if getattr(self, name) is not None]
+        if len(ways) > 1:
+            return f"{ways[0]} and {ways[1]} both choose the frames. Give one of them."
+        if ways and not (self.fps or self.num_frames):
+            return ways[0] + " needs {@num_frames}, which says how many frames to take."
+        if self.fill != "mask" and not self.is_window:
+            return "{fill=} applies only to a window: {@num_frames} with {@stride} or {@fps}."
+        if self.fps_jitter and not self.fps:
+            return "{@fps_jitter} shifts the times of {@fps}. Give that too, or leave it out."
+        if self.choose_frames is not None and self.temporal == "random":
+            return "{temporal='random'} has no use with {@choose_frames}, which has its own rng."
+        return None
+
+    @property
+    def is_window(self) -> bool:
+        """Whether a row is ``num_frames`` frames that are a fixed step apart."""
+        return bool(self.num_frames and (self.stride or self.fps))
+
+    @property
+    def slots(self) -> int | None:
+        """The ``T`` that even a filler, or a batch of short clips, is padded to."""
+        return self.num_frames if self.is_window or self.choose_frames is not None else None
 
     @property
     def most(self) -> int | None:
@@ -74,12 +112,16 @@ class Sampling:
                 f"start_s={clip.start_s:g} is past the end of the video "
                 f"({index.duration_s:.2f} s). Check that it is in seconds, not frames."
             )
-        if self.num_frames is not None:
-            count = self.num_frames
-        elif self.fps is not None:
-            count = _count_at_rate(index, self.fps, _end_s(clip, index) - clip.start_s)
+        if self.stride:
+            proxies.require_every_frame(index, self.stride)
+        if self.fps:
+            proxies.require_rate(index, self.fps)
+        if self.num_frames is None:
+            count = self._available(clip, index)
+        elif self.is_window and self.fill == "mask":
+            count = min(self._available(clip, index), self.num_frames)
         else:
-            count = max(1, len(_frames_within(clip, index)))
+            count = self.num_frames
         if self.overlong == "error" and self.most and count > self.most:
             template = (
                 "has {count} frames, more than {limit}. "
@@ -99,89 +141,59 @@ class Sampling:
         return clip.end_s is not None and clip.end_s > index.duration_s + TOLERANCE_S
 
     def outruns_proxy(self, clip: Clip, index: VideoIndex | Summary) -> bool:
-        """Whether ``num_frames`` is more than a proxy holds for the clip."""
-        seconds = _end_s(clip, index) - clip.start_s
-        return self.num_frames is not None and proxies.holds_fewer(index, self.num_frames, seconds)
+        """Whether frames repeat because ``num_frames`` is more than a proxy holds for the clip."""
+        if self.num_frames is None or self.is_window:
+            return False
+        return proxies.holds_fewer(index, self.num_frames, timing.length_s(clip, index))
 
     def frames(
         self, clip: Clip, index: VideoIndex, rng: np.random.Generator, view: View = ONLY_VIEW
     ) -> Integers:
-        """Return frame numbers, which never go backwards but may repeat."""
-        count = self.count(clip, index)
-        if self.num_frames is not None:
-            return self._one_from_each_part(clip, index, count, rng)
-        kept = self._shorten(count, rng)
-        if self.fps is not None:
-            return _at_rate(index, self.fps, clip.start_s, kept)
-        within = _frames_within(clip, index)
-        return within.start + kept if within else _on_screen(index, [clip.start_s])
-
-    def _one_from_each_part(
-        self, clip: Clip, index: VideoIndex, parts: int, rng: np.random.Generator
-    ) -> Integers:
-        edges_s = np.linspace(clip.start_s, _end_s(clip, index), parts + 1)
-        edges = _first_frames(index, edges_s.tolist())
-        first, stop = edges[:-1], edges[1:]
-        if self.temporal == "random":
-            chosen = first + (rng.random(parts) * (stop - first)).astype(np.int64)
-        else:
-            part_s = (_end_s(clip, index) - clip.start_s) / parts
-            chosen = _on_screen(index, clip.start_s + (np.arange(parts) + 0.5) * part_s)
-        # A part in which no frame starts gets the frame before it, which is still on screen.
-        return np.minimum(np.maximum(chosen, first), np.maximum(stop - 1, 0))
-
-    def _shorten(self, count: int, rng: np.random.Generator) -> Integers:
-        """Choose which of a clip's ``count`` frames are kept, by their numbers from 0."""
+        """Return frame numbers. They may repeat, and go back if they wrap or a user chose them."""
+        count, placing = self.count(clip, index), Placing(self.temporal == "random", rng, view)
+        if self.choose_frames is not None:
+            return chosen_frames(self.choose_frames, count, clip, index, view.number, rng)
+        if self.is_window:
+            return self._window(clip, index, count, placing)
+        if self.num_frames:
+            return placing.one_from_each_part(clip, index, count)
         kept = min(count, self.most or count)
-        numbers = np.arange(kept)
         if self.overlong == "crop":
-            spare = count - kept
-            first = int(rng.integers(spare + 1)) if self.temporal == "random" else spare // 2
-            return first + numbers
-        if self.temporal == "random":
-            return rng.integers(numbers * count // kept, (numbers + 1) * count // kept)
-        return (2 * numbers + 1) * count // (2 * kept)
+            numbers = placing.start(count - kept) + np.arange(kept)
+        else:
+            numbers = placing.thinned(count, kept)
+        if self.fps:
+            return self._at(clip, index, clip.start_s + numbers / float(self.fps), rng)
+        return timing.own_frames(clip, index).start + numbers
+
+    def _available(self, clip: Clip, index: VideoIndex | Summary) -> int:
+        """Return how many frames the clip has at this ``fps`` or ``stride``."""
+        if self.fps:
+            return timing.count_at_rate(self.fps, timing.length_s(clip, index))
+        return math.ceil(timing.count_own(clip, index) / (self.stride or 1))
+
+    def _window(self, clip: Clip, index: VideoIndex, count: int, placing: Placing) -> Integers:
+        slots = int(self.num_frames or count)
+        if self.fps:
+            times_s = placing.timed(clip, index, slots, float(self.fps))
+            frames = self._at(clip, index, times_s, placing.rng)
+        else:
+            frames = placing.strided(clip, index, slots, int(self.stride or 1))
+        if self.fill == "repeat_last":
+            return frames[np.arange(slots).clip(max=self._available(clip, index) - 1)]
+        return frames[:count]
+
+    def _at(
+        self, clip: Clip, index: VideoIndex, times_s: NDArray[np.float64], rng: np.random.Generator
+    ) -> Integers:
+        if not (self.fps and self.fps_jitter):
+            return timing.on_grid(index, times_s)
+        frames = timing.on_grid(index, times_s + rng.random() / float(self.fps))
+        return np.minimum(frames, timing.own_frames(clip, index)[-1])
 
 
 def whole_video_at_rate(index: VideoIndex, fps: float) -> Integers:
     """Return the frames that a loader with this ``fps`` takes from a whole video."""
-    return _at_rate(index, fps, 0.0, np.arange(_count_at_rate(index, fps, index.duration_s)))
-
-
-def _count_at_rate(index: VideoIndex | Summary, fps: float, seconds: float) -> int:
     proxies.require_rate(index, fps)
-    return max(1, math.ceil((seconds - TOLERANCE_S) * fps))
-
-
-def _at_rate(index: VideoIndex, fps: float, start_s: float, numbers: Integers) -> Integers:
-    return _on_screen(index, proxies.on_proxy_grid(index, start_s + numbers / float(fps)))
-
-
-def _end_s(clip: Clip, index: VideoIndex | Summary) -> float:
-    return min(clip.end_s or math.inf, index.duration_s)
-
-
-def _frames_within(clip: Clip, index: VideoIndex | Summary) -> range:
-    edges_s = [clip.start_s, _end_s(clip, index)]
-    if isinstance(index, Summary):
-        return range(*map(index.frames_before, _with_tolerance(index, edges_s)))
-    return range(*_first_frames(index, edges_s).tolist())
-
-
-def _first_frames(index: VideoIndex, edges_s: list[float]) -> Integers:
-    """Return the first frame from each of these rising times on."""
-    return index.times_s.searchsorted(_with_tolerance(index, edges_s))
-
-
-def _with_tolerance(index: VideoIndex | Summary, edges_s: list[float]) -> list[float]:
-    if edges_s[-1] == index.duration_s:
-        edges_s[-1] = math.inf  # The last frame counts, however briefly it is shown.
-    tolerance_s = index.tolerance_s
-    return [edge_s - tolerance_s for edge_s in edges_s]
-
-
-def _on_screen(index: VideoIndex, times_s: ArrayLike) -> Integers:
-    begun: Integers = np.searchsorted(
-        index.times_s, np.add(times_s, index.tolerance_s), side="right"
-    )
-    return begun - 1
+    count = timing.count_at_rate(fps, index.duration_s)
+    return timing.on_grid(index, np.arange(count) / float(fps))

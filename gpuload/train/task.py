@@ -44,7 +44,8 @@ class Task:
         runtime = {name: loading[name] for name in _RUNTIME_OPTIONS}
         self.options = {name: value for name, value in loading.items() if name not in runtime}
         crop = "stretch" if loading["crop"] == "stretch" else "center"
-        self.validation_options = self.options | {"crop": crop, "temporal": "center", "flip": 0.0}
+        centred = {"crop": crop, "temporal": "center", "flip": 0.0, "fps_jitter": False}
+        self.validation_options = self.options | centred
         self.training = VideoLoader(clips, shuffle=True, **loading)
         self.validation = None
         if held_out is not None:

@@ -79,7 +79,7 @@ def test_a_wrong_source_is_one_line(name, arguments, saying, tmp_path):
         (["--device", "nonsense"], "torch cannot use"),
         (["--device", "cuda:999"], "torch cannot use"),
         (["--size", "64x80", "--short-side", "32"], "--size 64x80 does not fit.* --short-side 32"),
-        (["--fps", "2", "--num-frames", "2"], "--fps and --num-frames"),
+        (["--fps", "2", "--stride", "2"], "--fps and --stride"),
         (["--crop", "random"], "--crop random needs a size, such as --size 224"),
     ],
 )

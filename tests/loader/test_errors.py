@@ -41,7 +41,7 @@ from gpuload import Clip, ClipError, VideoLoader
         ({"device": "gpu"}, "device must be 'cpu', 'cuda'"),
         ({"dtype": torch.float32, "mean": (123, 116, 103)}, "mean must be .* 0 to 1 scale"),
         ({"dtype": torch.float32, "std": 0}, "std must be"),
-        ({"fps": 8, "num_frames": 4}, "fps and num_frames"),
+        ({"fps": 8, "stride": 4}, "fps and stride"),
         ({"num_frames": 8, "max_frames": 4}, "more than max_frames"),
         ({"crop": "random"}, "needs a size"),
         ({"short_side": 100, "size": 224}, "does not fit"),

@@ -36,7 +36,7 @@ def _bytes(text: str) -> int:
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the whole report as JSON.")
 @loading_options(
-    *("fps", "num_frames", "short_side", "size", "dtype"),
+    *("fps", "num_frames", "stride", "fill", "short_side", "size", "dtype"),
     *("backend", "device", "num_workers", "prefetch", "timeout_s"),
 )
 def command(

@@ -37,7 +37,8 @@ Examples:
 )
 @click.option("--shuffle/--no-shuffle", default=True, help="Random clips, or the first.")
 @loading_options(
-    *("fps", "num_frames", "max_frames", "overlong", "temporal", "short_side", "size", "crop"),
+    *("fps", "num_frames", "stride", "fill", "fps_jitter"),
+    *("max_frames", "overlong", "temporal", "short_side", "size", "crop"),
     *("flip", "batch_size", "frame_budget", "seed", "backend", "device", "on_error", "timeout_s"),
     fps=4,
     max_frames=64,

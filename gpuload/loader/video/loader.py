@@ -1,6 +1,7 @@
 """The loader that users hold."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -32,11 +33,12 @@ from gpuload.loader.video.failures import FailurePolicy
 from gpuload.loader.video.indexing import IndexedClips
 from gpuload.loader.video.pipeline import VideoPipeline
 from gpuload.loader.video.settings import Settings
+from gpuload.plan.chosen_frames import ChooseFrames
 from gpuload.plan.epochs import EpochPlan
 from gpuload.plan.geometry import DEFAULT_CROP_RATIO, DEFAULT_CROP_SCALE, CropMode, Geometry
 from gpuload.plan.packing import Batching
 from gpuload.plan.rows import RowPlanner
-from gpuload.plan.sampling import Overlong, Sampling, Temporal
+from gpuload.plan.sampling import Fill, Overlong, Sampling, Temporal
 from gpuload.plan.views import Views
 from gpuload.sources.locations import AnyLocation, as_location, is_location
 
@@ -50,11 +52,17 @@ class VideoLoader(Loader[IndexedClips]):
     Args:
         clips: A :class:`ClipSet`, or a sequence of :class:`Clip` or paths.
         fps: Take the frame on screen every ``1 / fps`` seconds. ``None`` takes every frame.
-        num_frames: Instead of ``fps``, take one frame from each of this many equal parts.
+        num_frames: Take one frame from each of this many equal parts. With ``stride`` or ``fps``,
+            take a window of this many.
+        stride: The frames of that window are this many of the source's frames apart.
+        fill: A window that overruns its clip is padded, repeats its last frame, or wraps round.
+        fps_jitter: Shift a clip's times by a random part of ``1 / fps`` in each epoch.
+        choose_frames: ``choose_frames(times_s, view, rng)`` returns ``num_frames`` positions
+            among the times of a clip's frames, in any order. It runs in the loader's threads.
         max_frames: The most frames in a clip.
         overlong: A clip longer than that, or than ``frame_budget``, is thinned evenly, cropped
             to a window, or an error.
-        temporal: Where that window lies, and which frame of each part is taken.
+        temporal: Where a window lies, and which frame of each part is taken.
         short_side: Scale first, to this many pixels, keeping the aspect ratio.
         size: ``N`` or ``(height, width)``. ``None`` keeps pictures whole and pads mixed sizes.
         crop: How to reach ``size``. One box serves all the frames of a clip.
@@ -101,6 +109,10 @@ class VideoLoader(Loader[IndexedClips]):
         *,
         fps: float | None = None,
         num_frames: int | None = None,
+        stride: int | None = None,
+        fill: Fill = "mask",
+        fps_jitter: bool = False,
+        choose_frames: ChooseFrames | None = None,
         max_frames: int | None = None,
         overlong: Overlong = "subsample",
         temporal: Temporal = "center",
@@ -147,7 +159,12 @@ class VideoLoader(Loader[IndexedClips]):
             group_by_aspect,
             views=Views.parse(views),
         )
-        sampling = Sampling(fps, num_frames, max_frames, overlong, temporal, batching.longest)
+        sampling = Sampling(
+            *(fps, num_frames, max_frames, overlong, temporal, batching.longest),
+            *(stride, fill, fps_jitter, choose_frames),
+        )
+        if slots := sampling.slots:  # No row is longer, so this makes T the same in every batch.
+            batching = replace(batching, pad_to_multiple_of=slots + -slots % pad_to_multiple_of)
         geometry = Geometry(short_side, size, crop, crop_scale, crop_ratio, flip)
         if group_by_aspect and size is not None:
             raise ValueError(

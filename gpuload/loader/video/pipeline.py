@@ -166,7 +166,9 @@ class VideoPipeline(Pipeline[StartedBatch]):
         extents, dtype = self._clips.extents, self._settings.pixels.dtype
         size = extents[extents[:, 0].argmax(), 1:].clip(1).tolist()
         rows = [RowFacts(size, view=view) for view in range(self._settings.batching.views.rows)]
-        video = torch.zeros(len(rows), 1, 3, *size, dtype=dtype, device=self._clips.transfer.device)
+        is_fixed = self._settings.planner.sampling.slots
+        shape = len(rows), self._settings.batching.pad_to_multiple_of if is_fixed else 1, 3, *size
+        video = torch.zeros(shape, dtype=dtype, device=self._clips.transfer.device)
         return assemble(video, stack_labels([self._settings.clips[0].label] * len(rows)), rows)
 
     def _release(self) -> None:

@@ -118,7 +118,7 @@ def _plan_file(
             for number, place, pick in picks:
                 row = rows[place] = settings.planner.row(pick, own_clips[place], index, epoch)
                 crop = row.crop.as_stored(file.stream.orientation)
-                parts.append(RowPart(number, 0, row.frames, crop))
+                parts.append(RowPart(number, 0, row.sorted_frames, crop))
             backend = clips.router.routes[file].backends[0]
             rules = backend.cut_rules(file.stream, parts[0].crop.pixels)
             requests = list(plan_requests(parts, file, index, rules))

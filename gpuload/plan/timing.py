@@ -1,0 +1,67 @@
+"""From a clip's times to the numbers of its video's frames."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from gpuload.clips import Clip
+from gpuload.index import proxies
+from gpuload.index.summary import Summary
+from gpuload.index.types import TOLERANCE_S, Integers, VideoIndex
+
+
+def end_s(clip: Clip, index: VideoIndex | Summary) -> float:
+    return min(clip.end_s or math.inf, index.duration_s)
+
+
+def length_s(clip: Clip, index: VideoIndex | Summary) -> float:
+    return end_s(clip, index) - clip.start_s
+
+
+def frames_between(index: VideoIndex | Summary, start_s: float, stop_s: float) -> range:
+    """Return the frames that begin in this span. A summary may raise ``UnevenTimesError``."""
+    if isinstance(index, Summary):
+        return range(*map(index.frames_before, _with_tolerance(index, [start_s, stop_s])))
+    return range(*first_frames(index, [start_s, stop_s]).tolist())
+
+
+def count_own(clip: Clip, index: VideoIndex | Summary) -> int:
+    """Return the length of :func:`own_frames`."""
+    return max(1, len(frames_between(index, clip.start_s, end_s(clip, index))))
+
+
+def own_frames(clip: Clip, index: VideoIndex) -> range:
+    """Return the frames that begin within the clip, or else the one that is on screen."""
+    if within := frames_between(index, clip.start_s, end_s(clip, index)):
+        return within
+    shown = int(on_screen(index, [clip.start_s])[0])
+    return range(shown, shown + 1)
+
+
+def first_frames(index: VideoIndex, edges_s: list[float]) -> Integers:
+    """Return the first frame from each of these rising times on."""
+    return index.times_s.searchsorted(_with_tolerance(index, edges_s))
+
+
+def on_screen(index: VideoIndex, times_s: ArrayLike) -> Integers:
+    begun: Integers = np.searchsorted(
+        index.times_s, np.add(times_s, index.tolerance_s), side="right"
+    )
+    return begun - 1
+
+
+def count_at_rate(fps: float, seconds: float) -> int:
+    return max(1, math.ceil((seconds - TOLERANCE_S) * fps))
+
+
+def on_grid(index: VideoIndex, times_s: NDArray[np.float64]) -> Integers:
+    """Return the frames for the times of an ``fps``, which in a proxy must stay evenly spaced."""
+    return on_screen(index, proxies.on_proxy_grid(index, times_s))
+
+
+def _with_tolerance(index: VideoIndex | Summary, edges_s: list[float]) -> list[float]:
+    if edges_s[-1] == index.duration_s:
+        edges_s[-1] = math.inf  # The last frame counts, however briefly it is shown.
+    tolerance_s = index.tolerance_s
+    return [edge_s - tolerance_s for edge_s in edges_s]
