@@ -5,12 +5,16 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from gpuload.labels.heads import by_head, from_heads, map_heads
 from gpuload.labels.values import NO_LABEL
 
 Labels = Tensor | dict[str, Tensor] | None
+
+TARGET_DTYPES = {"b": np.bool_, "i": np.int64, "u": np.int64, "f": np.float32}
+"""What each of NumPy's kinds of number becomes as a target."""
 
 
 def as_label(values: Tensor) -> Tensor:
@@ -21,6 +25,12 @@ def as_label(values: Tensor) -> Tensor:
 def padding_for(dtype: torch.dtype) -> int:
     """Return what stands where there is no label."""
     return NO_LABEL if dtype == torch.int64 else 0
+
+
+def empty_targets(shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[NDArray[Any], int]:
+    """Return room in a batch for targets of this dtype, and what to pad them with."""
+    values: NDArray[Any] = np.empty(shape, TARGET_DTYPES[dtype.kind])
+    return values, padding_for(torch.from_numpy(values).dtype)
 
 
 def stack_labels(labels: Sequence[Any]) -> Labels:

@@ -16,7 +16,7 @@ from gpuload.batch import ArrayBatch
 from gpuload.batch.padded import FILLER_INDEX, shared_fields
 from gpuload.batch.transfer import send
 from gpuload.labels.heads import from_heads
-from gpuload.labels.tensors import padding_for
+from gpuload.labels.tensors import empty_targets
 from gpuload.loader.pipeline import Pipeline
 from gpuload.loader.reports import Stats, waiting
 from gpuload.loader.runtime import RuntimeOptions
@@ -25,7 +25,6 @@ from gpuload.plan.choosing import Pick
 from gpuload.plan.packing import Batching
 
 _BYTES_A_TASK = 1 << 20
-_TARGET_DTYPES = {"b": np.bool_, "i": np.int64, "u": np.int64, "f": np.float32}
 
 
 class IndexedArrays(NamedTuple):
@@ -65,10 +64,9 @@ class ArrayPipeline(Pipeline[StartedBatch]):
         features = np.empty(shape + data.features.frame_shape, data.features.dtype)
         columns, targets = [(data.features, features, 0)], {}
         for head, column in data.targets.items():
-            dtype = _TARGET_DTYPES[column.dtype.kind]
-            values: NDArray[Any] = np.empty(shape + column.frame_shape, dtype)
+            values, padding = empty_targets(shape + column.frame_shape, column.dtype)
             targets[head] = torch.from_numpy(values)
-            columns.append((column, values, padding_for(targets[head].dtype)))
+            columns.append((column, values, padding))
 
         rows = list(enumerate(np.column_stack([numbers, starts, lengths]).tolist()))
         together = max(_BYTES_A_TASK // features[0].nbytes, 1)

@@ -12,6 +12,7 @@ from gpuload._common.options import options_of
 from gpuload._common.wording import counted
 from gpuload.batch import Batch
 from gpuload.batch.pixels import PixelFormat
+from gpuload.batch.targets import TargetFunction
 from gpuload.clips import Clip
 from gpuload.clips.errors import OnError
 from gpuload.clipset import ClipSet
@@ -33,6 +34,7 @@ from gpuload.loader.video.failures import FailurePolicy
 from gpuload.loader.video.indexing import IndexedClips
 from gpuload.loader.video.pipeline import VideoPipeline
 from gpuload.loader.video.settings import Settings
+from gpuload.loader.video.targets import parse_targets
 from gpuload.plan.chosen_frames import ChooseFrames
 from gpuload.plan.epochs import EpochPlan
 from gpuload.plan.geometry import DEFAULT_CROP_RATIO, DEFAULT_CROP_SCALE, CropMode, Geometry
@@ -74,6 +76,8 @@ class VideoLoader(Loader[IndexedClips]):
         std: Likewise.
         views: ``V`` or ``(V, C)``. Each clip becomes ``V x C`` adjacent rows: V windows in time,
             with C crops of each. What is random is drawn for each row, and the rest is spread.
+        targets: ``targets(clip, times_s)`` returns an array with a value for each of those frames,
+            or a mapping of such arrays. They arrive padded, as ``batch.targets``.
         batch_size: The most clips in a batch. With no ``frame_budget`` either, a batch has 1.
         frame_budget: The most frames in a batch, ``B x T``, padding included.
         group_by_length: Batch clips of like length together. A shuffled budget always does.
@@ -126,6 +130,7 @@ class VideoLoader(Loader[IndexedClips]):
         mean: float | Sequence[float] | None = None,
         std: float | Sequence[float] | None = None,
         views: int | tuple[int, int] = 1,
+        targets: TargetFunction | None = None,
         batch_size: int | None = None,
         frame_budget: int | None = None,
         group_by_length: bool = False,
@@ -183,6 +188,7 @@ class VideoLoader(Loader[IndexedClips]):
             batching=batching,
             planner=RowPlanner(sampling, geometry, seed, batching.views),
             pixels=PixelFormat(dtype, mean, std),
+            targets=parse_targets(targets),
             failures=FailurePolicy(on_error, max_error_share),
             backend=parse_backend(backend),
             runtime=RuntimeOptions(
@@ -236,6 +242,8 @@ class VideoLoader(Loader[IndexedClips]):
         if isinstance(size := options["size"], Sequence) and size[0] == size[1]:
             options["size"] = size[0]
         del options["budget"]  # It follows from frame_budget.
+        if self._settings.targets:
+            options["targets"] = "a function"
         return options | {"seed": planner.seed}
 
 

@@ -27,6 +27,7 @@ from gpuload.loader.video.decoding import Decoding, Report, Rescues
 from gpuload.loader.video.failures import fail_together
 from gpuload.loader.video.indexing import IndexedClips
 from gpuload.loader.video.planning import Planning, shown_early
+from gpuload.loader.video.targets import add_targets
 from gpuload.plan.choosing import Pick
 from gpuload.plan.rows import Row
 from gpuload.sources.locations import Location, Url
@@ -127,6 +128,7 @@ class VideoPipeline(Pipeline[StartedBatch]):
                 batch = assemble(video, labels, [RowFacts.of(row) for row in rows])
             else:
                 batch = self._filler()
+            add_targets(batch, rows, self._clips)
         batch.errors = errors
         self._stats.skipped += len(errors)
         return batch

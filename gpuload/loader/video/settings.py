@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from gpuload.batch.pixels import PixelFormat
+from gpuload.batch.targets import FrameTargets
 from gpuload.clipset import ClipSet
 from gpuload.decode.choices import BackendOption
 from gpuload.loader.runtime import RuntimeOptions
@@ -20,6 +21,7 @@ class Settings:
     batching: Batching
     planner: RowPlanner
     pixels: PixelFormat
+    targets: FrameTargets | None
     failures: FailurePolicy
     backend: BackendOption
     runtime: RuntimeOptions

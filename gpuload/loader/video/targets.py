@@ -1,0 +1,50 @@
+"""Putting each frame's targets into a batch that is otherwise finished."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from gpuload._common import checks
+from gpuload.batch.batch import Batch
+from gpuload.batch.targets import FrameTargets, TargetFunction
+from gpuload.batch.transfer import send
+from gpuload.clips.clip import video_of
+from gpuload.clips.errors import ClipError, as_clip_error, without_traceback
+from gpuload.labels.heads import map_heads
+from gpuload.loader.video.indexing import IndexedClips
+from gpuload.plan.choosing import Pick
+from gpuload.plan.rows import Row
+
+_MOST_TRIED = 10
+
+
+def parse_targets(targets: TargetFunction | None) -> FrameTargets | None:
+    valid = targets is None or callable(targets)
+    checks.require(valid, "targets", targets, "a function of a clip and its frames' times, or None")
+    return None if targets is None else FrameTargets(targets)
+
+
+def add_targets(batch: Batch, rows: Sequence[Row], clips: IndexedClips) -> None:
+    """``rows`` are the batch's real ones, in order."""
+    if (targets := clips.settings.targets) is None:
+        return
+    if not rows and not targets.is_settled:
+        targets.of(_any_row(clips))
+    places = (place for place, clip in enumerate(batch.clips) if clip is not None)
+    padded = targets.padded(zip(places, rows, strict=True), (len(batch.mask), batch.mask.shape[1]))
+    batch.targets = map_heads(partial(send, device=batch.mask.device), padded)
+
+
+def _any_row(clips: IndexedClips) -> Row:
+    """A filler that comes before any real row takes the shape of some other row's targets."""
+    settings, errors = clips.settings, []
+    for number in np.flatnonzero(clips.extents[:, 0])[:_MOST_TRIED].tolist():
+        clip = settings.clips[number]
+        try:
+            with as_clip_error(clip, storage_too=True):
+                index = clips.store.index_of(clips.files[video_of(clip)])
+                return settings.planner.row(Pick(number, 0), clip, index, epoch=0)
+        except ClipError as error:
+            errors.append(without_traceback(error))
+    raise (errors or list(clips.errors.values()))[0]
