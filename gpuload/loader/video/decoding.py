@@ -1,7 +1,7 @@
 """A worker's task: decoding a group of cuts into the batch, and falling back where that fails."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -10,12 +10,12 @@ from gpuload._common.watch import Step
 from gpuload.batch.buffer import BatchBuffer
 from gpuload.clips.errors import ClipError, UnreadClipError, as_clip_error, without_traceback
 from gpuload.decode.base import Backend
+from gpuload.decode.routing import Router
 from gpuload.fetch.packets import fetch_alone
 from gpuload.fetch.read_ahead import Wait
 from gpuload.fetch.types import Cut, DecodeTask, RowPart
-from gpuload.index.types import VideoFile
+from gpuload.index.types import VideoFile, VideoIndex
 from gpuload.loader.reports import timing
-from gpuload.loader.video.indexing import IndexedClips
 from gpuload.plan.rows import Row
 
 _PIXELS_A_SECOND = 5e6
@@ -36,7 +36,8 @@ class Report:
 
 
 class Decoding(NamedTuple):
-    clips: IndexedClips
+    router: Router
+    index_of: Callable[[VideoFile], VideoIndex]
     rows: Sequence[Row]
     buffer: BatchBuffer
     stopping: threading.Event
@@ -63,7 +64,7 @@ class Decoding(NamedTuple):
         self, file: VideoFile, part: RowPart, failures: dict[Backend, ClipError], report: Report
     ) -> None:
         """Try each of the file's backends that has not failed yet, on this part's own packets."""
-        row, backends = self.rows[part.row], self.clips.router.routes[file].backends
+        row, backends = self.rows[part.row], self.router.routes[file].backends
         for backend in backends:
             if _unread(failures):  # Another backend would read from the same storage.
                 break
@@ -76,7 +77,7 @@ class Decoding(NamedTuple):
             entry = backend.cut_rules(file.stream, part.crop.pixels).entry
             try:
                 with as_clip_error(row.clip, storage_too=True), timing(report.seconds, "read"):
-                    task = fetch_alone(part, file, self.clips.store.index_of(file), entry)
+                    task = fetch_alone(part, file, self.index_of(file), entry)
             except ClipError as unread:
                 failures[backend] = without_traceback(unread)
                 continue
@@ -111,18 +112,18 @@ class Decoding(NamedTuple):
         except ClipError as error:
             return without_traceback(error)
         except MemoryError as error:
-            routes = [self.clips.router.routes[task.cut.file] for task in tasks]
+            routes = [self.router.routes[task.cut.file] for task in tasks]
             if not backend.uses_gpu or any(route.backends[-1] is backend for route in routes):
                 raise
             cause = str(error)
         else:
             return None
-        self.clips.router.leave_gpu(cause)  # Until now, the traceback has held the failed decoder.
+        self.router.leave_gpu(cause)  # Until now, the traceback has held the failed decoder.
         return ClipError(clip, f"{backend.name} ran out of GPU memory.")
 
     def _still_takes(self, backend: Backend, file: VideoFile) -> bool:
         """A file may have left the backend since its batch was planned."""
-        is_routed = backend in self.clips.router.routes[file].backends
+        is_routed = backend in self.router.routes[file].backends
         return is_routed and (file, backend) not in self.rescues
 
 

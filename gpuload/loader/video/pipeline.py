@@ -105,7 +105,9 @@ class VideoPipeline(Pipeline[StartedBatch]):
 
         # Decode: turn them into cropped frames, each written straight into its slot.
         buffer = BatchBuffer(rows, self._settings.batching.pad_to_multiple_of, clips.transfer)
-        decoding = Decoding(clips, rows, buffer, stopping, self._rescues)
+        decoding = Decoding(
+            clips.router, clips.store.index_of, rows, buffer, stopping, self._rescues
+        )
         decodes = [
             self._workers.submit(partial(decoding.run, backend, {c: fetches[c] for c in group}))
             for backend in cuts
