@@ -23,12 +23,19 @@ class ArrayBatch(PaddedBatch):
     """``[B, ...]``: those of each row's array."""
     targets: Labels = field(metadata=ON_DEVICE)
     """``[B, T, ...]``. Integers are padded with -100, and floats and bool with 0."""
+    first: Tensor = field(default=None, metadata=ON_DEVICE)  # type: ignore[assignment]
+    """Bool ``[B]``: True at an array's first chunk. Without chunks, it is for every real row."""
+    last: Tensor = field(default=None, metadata=ON_DEVICE)  # type: ignore[assignment]
+    """Bool ``[B]``: likewise, its last chunk."""
     lengths: Tensor
     """Int64 ``[B]``. This field and those below stay on the CPU."""
     indices: Tensor
     """Int64 ``[B]``: which of the loader's arrays each row is from."""
     starts: Tensor
     """Int64 ``[B]``: the frame of that array at which the row starts."""
+
+    def __post_init__(self) -> None:
+        self._mark_whole_rows()
 
     def unpadded(self) -> list[Tensor]:
         """Each row's real ``[frames, ...]``, as a view. A filler row has no frames."""

@@ -1,7 +1,7 @@
 """Putting a batch's other fields beside its video."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -33,7 +33,7 @@ class RowFacts(NamedTuple):
         return facts._replace(clip=row.clip)
 
 
-def assemble(video: torch.Tensor, labels: Labels, rows: Sequence[RowFacts]) -> Batch:
+def assemble(video: torch.Tensor, labels: Labels, rows: Sequence[RowFacts], **more: Any) -> Batch:
     """Make the batch of a padded video, and send what a model needs to that video's device."""
     slots, lengths = video.shape[1], [len(row.times_s) for row in rows]
     times_s = np.full((len(rows), slots), np.nan)
@@ -48,5 +48,6 @@ def assemble(video: torch.Tensor, labels: Labels, rows: Sequence[RowFacts]) -> B
         views=torch.from_numpy(np.array([row.view for row in rows], np.int64)),
         clips=[row.clip for row in rows],
         **shared_fields(labels, [row.clip_number for row in rows], lengths, slots),
+        **more,
     )
     return batch._map(lambda tensor: send(tensor, video.device))

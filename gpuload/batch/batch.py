@@ -26,6 +26,10 @@ class Batch(PaddedBatch):
     """``[B, T, ...]``. Integers are padded with -100, and floats and bool with 0."""
     sizes: Tensor = field(metadata=ON_DEVICE)
     """Int64 ``[B, 2]``: each row's real height and width."""
+    first: Tensor = field(default=None, metadata=ON_DEVICE)  # type: ignore[assignment]
+    """Bool ``[B]``: True at a clip's first chunk. Without chunks, it is for every real row."""
+    last: Tensor = field(default=None, metadata=ON_DEVICE)  # type: ignore[assignment]
+    """Bool ``[B]``: likewise, its last chunk."""
     lengths: Tensor
     """Int64 ``[B]``. This field and those below stay on the CPU."""
     indices: Tensor
@@ -51,6 +55,7 @@ class Batch(PaddedBatch):
     def __post_init__(self, *values: Any) -> None:
         self.times_s, self.boxes, clips = values
         self.clips = RowClips([None] * len(self.mask) if clips is None else clips)
+        self._mark_whole_rows()
         if self.views is None:
             self.views = torch.zeros(len(self.mask), dtype=torch.int64)
         if self.video.shape[:1] != self.mask.shape[:1]:

@@ -1,6 +1,6 @@
 """What batches of video and of features have in common."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import Field, fields, replace
 from typing import Any, ClassVar, Self
 
@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from gpuload.labels.heads import map_heads
-from gpuload.labels.tensors import Labels, blank_like
+from gpuload.labels.tensors import Labels, blanked
+from gpuload.plan.choosing import Pick
 
 ON_DEVICE = {"on_device": True}
 """This marks the fields that a model needs. They move with a batch, and the rest stay behind."""
@@ -23,12 +24,20 @@ def shared_fields(
 ) -> dict[str, Any]:
     """Make the fields that every kind of batch has, for rows that are padded to ``slots``."""
     indices, lengths = np.array(indices, np.int64), np.array(lengths, np.int64)
+    fillers = np.flatnonzero(indices == FILLER_INDEX)
     return {
         "mask": torch.from_numpy(np.arange(slots) < lengths[:, None]),
-        "labels": blank_like(labels) if indices[0] == FILLER_INDEX else labels,
+        "labels": blanked(labels, torch.from_numpy(fillers)) if len(fillers) else labels,
         "lengths": torch.from_numpy(lengths),
         "indices": torch.from_numpy(indices),
     }
+
+
+def first_and_last(picks: Sequence[Pick | None]) -> dict[str, Any]:
+    """Make the fields that mark where clips begin and end. A filler row has no pick."""
+    marks = [(False, False) if pick is None else (pick.is_first, pick.is_last) for pick in picks]
+    first, last = torch.from_numpy(np.array(marks).T.copy())
+    return {"first": first, "last": last}
 
 
 class PaddedBatch:
@@ -41,6 +50,14 @@ class PaddedBatch:
     mask: Tensor
     labels: Labels
     lengths: Tensor
+    first: Tensor
+    last: Tensor
+
+    def _mark_whole_rows(self) -> None:
+        """Unless a batch is told otherwise, each real row is a clip from its start to its end."""
+        for name in ("first", "last"):
+            if getattr(self, name) is None:
+                setattr(self, name, self.mask.any(1))
 
     def _map(self, move: Callable[[Tensor], Tensor]) -> Self:
         """Apply ``move`` to the fields that a model needs."""

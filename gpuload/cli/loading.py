@@ -67,6 +67,7 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "dtype": ("Of the batches.", {"type": _DTYPES, "default": "uint8"}),
     "batch_size": ("The most clips in a batch.", _POSITIVE),
     "frame_budget": ("The most frames in a batch, padding included.", _POSITIVE),
+    "chunk_frames": ("Play each clip whole in one row, this many frames a step.", _POSITIVE),
     "seed": ("For all randomness.", {"type": click.IntRange(0, 2**63 - 1), "default": 0}),
     "backend": (
         "The decoder, or several to try in turn, as in nvdec,pyav.",
@@ -86,6 +87,7 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
 _REPLACES = [
     ("num_frames", "fps"),
     ("num_frames", "max_frames"),
+    ("chunk_frames", "max_frames"),
     ("frame_budget", "batch_size"),
     ("size", "short_side"),
 ]

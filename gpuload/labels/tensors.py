@@ -41,7 +41,7 @@ def stack_labels(labels: Sequence[Any]) -> Labels:
     return stacked
 
 
-def blank_like(labels: Labels) -> Labels:
-    """Return labels of the same shape that no loss counts, for a filler row."""
-    blank: Labels = map_heads(lambda own: torch.full_like(own, padding_for(own.dtype)), labels)
+def blanked(labels: Labels, rows: Tensor) -> Labels:
+    """Return the labels with values that no loss counts in these rows, which are fillers."""
+    blank: Labels = map_heads(lambda own: own.index_fill(0, rows, padding_for(own.dtype)), labels)
     return blank

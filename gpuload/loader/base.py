@@ -162,7 +162,6 @@ class Loader(ABC, Generic[Opened]):
                     pipeline.close()  # Trainers stop at len(), and never exhaust an iterator.
                 agreement.before_batch(is_last)
                 stats.batches += 1
-                stats.clips += int(batch.lengths.count_nonzero()) // schedule.batching.views.rows
                 stats.frames += int(batch.lengths.sum())
                 if self._runtime.transform is not None:
                     with waiting(stats, "transform"):

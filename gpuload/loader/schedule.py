@@ -11,6 +11,7 @@ from gpuload.index.types import Integers
 from gpuload.loader import state
 from gpuload.loader.ranks import Ranks, current_ranks
 from gpuload.plan.choosing import Pick
+from gpuload.plan.chunks import ChunkPlanner
 from gpuload.plan.epochs import EpochPlan, EpochPlanner
 from gpuload.plan.packing import Batching
 
@@ -41,7 +42,7 @@ class Schedule:
         checks.require(valid, "seed", seed, "an integer from 0 to 2**64 - 1")
         self.batching = batching
         self.ranks = ranks or Ranks(0, 1)
-        self._planner: EpochPlanner | None = None
+        self._planner: EpochPlanner | ChunkPlanner | None = None
         self._seed = seed
         self._named = ranks is not None
         self._latest: tuple[int, EpochPlan] | None = None
@@ -53,11 +54,12 @@ class Schedule:
     def settle(self, extents: Integers) -> None:
         """Take each clip's length and other extents, and this process's rank."""
         self.ranks = self.ranks if self._named else current_ranks()
-        self._planner = EpochPlanner(self.batching, extents, self.ranks.world_size)
+        kind = ChunkPlanner if self.batching.chunk_frames else EpochPlanner
+        self._planner = kind(self.batching, extents, self.ranks.world_size)
         self._latest = None
 
     @property
-    def planner(self) -> EpochPlanner:
+    def planner(self) -> EpochPlanner | ChunkPlanner:
         assert self._planner is not None, "The schedule must be settled first."
         return self._planner
 

@@ -7,6 +7,15 @@ import numpy as np
 from gpuload.index.types import Integers
 
 
+class Chunk(NamedTuple):
+    """The places ``[start, stop)`` among the ``length`` frames that a clip would have whole."""
+
+    row: int
+    start: int
+    stop: int
+    length: int
+
+
 class Pick(NamedTuple):
     """One row of an epoch, before its frames and pixels are chosen."""
 
@@ -16,6 +25,15 @@ class Pick(NamedTuple):
     """With the seed and the epoch, this decides the row's window, box and flip."""
     view: int = 0
     """Which of the clip's adjacent rows it is, as ``batch.views`` shows."""
+    chunk: Chunk | None = None
+
+    @property
+    def is_first(self) -> bool:
+        return self.chunk is None or self.chunk.start == 0
+
+    @property
+    def is_last(self) -> bool:
+        return self.chunk is None or self.chunk.stop == self.chunk.length
 
 
 def choose_clips(clips: int, rows: int, shuffle: bool, rng: np.random.Generator) -> Integers:

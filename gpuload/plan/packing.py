@@ -61,10 +61,12 @@ class Batching:
     pad_to_multiple_of: int
     group_by_aspect: bool = False
     views: Views = later_option(Views())  # noqa: RUF009
+    chunk_frames: int | None = later_option(None)
 
     def __post_init__(self) -> None:
         checks.integer("batch_size", self.batch_size, minimum=1, optional=True)
         checks.integer("frame_budget", self.frame_budget, minimum=1, optional=True)
+        checks.integer("chunk_frames", self.chunk_frames, minimum=1, optional=True)
         checks.integer("pad_to_multiple_of", self.pad_to_multiple_of, minimum=1)
         for name in ("shuffle", "drop_last", "group_by_length", "group_by_aspect"):
             checks.one_of(name, getattr(self, name), (True, False))

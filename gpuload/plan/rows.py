@@ -1,6 +1,6 @@
 """One row of a batch, as a function of its clip, the seed and the epoch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,3 +55,24 @@ class RowPlanner:
         crop = self.geometry.choose(height, width, crop_rng, place)
         (x0, x1), (y0, y1) = crop.x.in_source(width), crop.y.in_source(height)
         return Row(pick, clip, frames, index.times_s[frames], crop, (x0, y0, x1, y1))
+
+
+class ChunkRows:
+    """Plans each clip whole, once, and cuts its chunks from that. Threads may share it."""
+
+    def __init__(self, planner: RowPlanner, epoch: int) -> None:
+        self._planner, self._epoch = planner, epoch
+        self._wholes: dict[int, Row] = {}
+        """For each clip that is under way, a row that takes only 4 bytes a frame."""
+
+    def row(self, pick: Pick, clip: Clip, index: VideoIndex) -> Row:
+        assert pick.chunk is not None
+        if (whole := self._wholes.get(pick.clip_number)) is None:
+            whole = self._planner.row(pick, clip, index, self._epoch)
+            whole = replace(whole, frames=whole.frames.astype(np.int32), times_s=np.empty(0))
+            self._wholes[pick.clip_number] = whole
+        frames = whole.frames[pick.chunk.start : pick.chunk.stop].astype(np.int64)
+        return replace(whole, pick=pick, frames=frames, times_s=index.times_s[frames])
+
+    def forget(self, pick: Pick) -> None:
+        self._wholes.pop(pick.clip_number, None)

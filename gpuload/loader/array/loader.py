@@ -29,6 +29,7 @@ from gpuload.loader.ranks import parse_ranks
 from gpuload.loader.reports import ArrayDescription, ArrayStats, Description, waiting
 from gpuload.loader.runtime import RuntimeOptions, parse_device, settle_device
 from gpuload.loader.schedule import RankEpoch, Schedule
+from gpuload.plan.chunks import check_chunking
 from gpuload.plan.epochs import EpochPlan
 from gpuload.plan.packing import Batching
 
@@ -55,6 +56,8 @@ class ArrayLoader(Loader[IndexedArrays]):
         dtype: Convert the features, on the device. ``None`` keeps them as they are stored.
         batch_size: The most rows in a batch. With no ``frame_budget`` either, a batch has 1.
         frame_budget: The most frames in a batch, ``B x T``, padding included.
+        chunk_frames: Each row plays an array from start to end, this many frames a step, and then
+            takes the next. ``batch.first`` and ``batch.last`` mark an array's ends.
         group_by_length: Batch rows of like length together. A shuffled budget always does.
         pad_to_multiple_of: Round ``T`` up to a multiple of this.
         shuffle: Take the windows of all the arrays in a new order each epoch.
@@ -85,6 +88,7 @@ class ArrayLoader(Loader[IndexedArrays]):
         dtype: torch.dtype | None = None,
         batch_size: int | None = None,
         frame_budget: int | None = None,
+        chunk_frames: int | None = None,
         group_by_length: bool = False,
         pad_to_multiple_of: int = 1,
         shuffle: bool = False,
@@ -99,8 +103,15 @@ class ArrayLoader(Loader[IndexedArrays]):
         transform: Callable[[ArrayBatch], Any] | None = None,
     ) -> None:
         batching = Batching(
-            batch_size, frame_budget, shuffle, drop_last, group_by_length, pad_to_multiple_of
+            batch_size,
+            frame_budget,
+            shuffle,
+            drop_last,
+            group_by_length,
+            pad_to_multiple_of,
+            chunk_frames=chunk_frames,
         )
+        check_chunking(batching, window=window)
         checks.integer("window", window, minimum=1, optional=True)
         checks.integer("step", step, minimum=1, optional=True)
         if window is None and (step is not None or tail != "keep"):

@@ -13,8 +13,9 @@ from gpuload.arrays.column import Column
 from gpuload.arrays.dataset import Dataset
 from gpuload.arrays.windows import ArrayWindows
 from gpuload.batch import ArrayBatch
-from gpuload.batch.padded import FILLER_INDEX, shared_fields
+from gpuload.batch.padded import FILLER_INDEX, first_and_last, shared_fields
 from gpuload.batch.transfer import send
+from gpuload.index.types import Integers
 from gpuload.labels.heads import from_heads
 from gpuload.labels.tensors import empty_targets
 from gpuload.loader.pipeline import Pipeline
@@ -22,6 +23,7 @@ from gpuload.loader.reports import Stats, waiting
 from gpuload.loader.runtime import RuntimeOptions
 from gpuload.loader.schedule import RankEpoch
 from gpuload.plan.choosing import Pick
+from gpuload.plan.chunks import in_rows
 from gpuload.plan.packing import Batching
 
 _BYTES_A_TASK = 1 << 20
@@ -41,6 +43,8 @@ class StartedBatch(NamedTuple):
     batch: ArrayBatch
     """It is on the CPU, and its features and targets are still being read."""
     reads: list[Callable[[], None]]
+    ended: int
+    """How many of its rows end their windows."""
 
 
 class ArrayPipeline(Pipeline[StartedBatch]):
@@ -53,13 +57,11 @@ class ArrayPipeline(Pipeline[StartedBatch]):
         self._arrays = arrays
 
     def _start(self, picks: list[Pick]) -> StartedBatch:
-        data, windows, batching, *_ = self._arrays
-        if picks:
-            numbers, starts, lengths = windows.locate(np.array([p.clip_number for p in picks]))
-            shape = len(picks), int(batching.padded(lengths).max())
-        else:
-            numbers, starts, lengths = np.array([[FILLER_INDEX], [0], [0]])
-            shape = 1, 1
+        data, batching = self._arrays.data, self._arrays.batching
+        placed = in_rows(picks, batching.rows) if batching.chunk_frames else [*picks] or [None]
+        numbers, starts, lengths = self._locate(placed)
+        slots = batching.chunk_frames or (int(batching.padded(lengths).max()) if picks else 1)
+        shape = len(placed), slots
 
         features = np.empty(shape + data.features.frame_shape, data.features.dtype)
         columns, targets = [(data.features, features, 0)], {}
@@ -79,9 +81,21 @@ class ArrayPipeline(Pipeline[StartedBatch]):
             features=torch.from_numpy(features),
             targets=from_heads(targets),
             starts=torch.from_numpy(starts),
-            **shared_fields(from_heads(labels), numbers, lengths, shape[1]),
+            **shared_fields(from_heads(labels), numbers, lengths, slots),
+            **first_and_last(placed),
         )
-        return StartedBatch(batch, reads)
+        return StartedBatch(batch, reads, ended=sum(pick.is_last for pick in picks))
+
+    def _locate(self, placed: list[Pick | None]) -> tuple[Integers, Integers, Integers]:
+        """Return each row's array, first frame and length. A filler row has no pick."""
+        windows = np.array([pick.clip_number if pick else 0 for pick in placed])
+        numbers, starts, lengths = self._arrays.windows.locate(windows)
+        for row, pick in enumerate(placed):
+            if pick is None:
+                numbers[row], starts[row], lengths[row] = FILLER_INDEX, 0, 0
+            elif chunk := pick.chunk:
+                starts[row], lengths[row] = chunk.start, chunk.stop - chunk.start
+        return numbers, starts, lengths
 
     def _read(
         self, columns: list[tuple[Column, NDArray[Any], int]], rows: list[tuple[int, list[int]]]
@@ -101,4 +115,5 @@ class ArrayPipeline(Pipeline[StartedBatch]):
             if self._arrays.data.features.bfloat16:
                 batch.features = batch.features.view(torch.bfloat16)
             batch.features = batch.features.to(self._arrays.dtype or batch.features.dtype)
+        self._stats.clips += started.ended
         return batch

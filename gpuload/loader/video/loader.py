@@ -29,6 +29,7 @@ from gpuload.loader.ranks import parse_ranks
 from gpuload.loader.reports import Description, waiting
 from gpuload.loader.runtime import RuntimeOptions, parse_device, settle_device
 from gpuload.loader.schedule import RankEpoch, Schedule
+from gpuload.loader.video.chunks import ChunkPipeline
 from gpuload.loader.video.describe import describe, largest_batch_bytes
 from gpuload.loader.video.failures import FailurePolicy
 from gpuload.loader.video.indexing import IndexedClips
@@ -36,6 +37,7 @@ from gpuload.loader.video.pipeline import VideoPipeline
 from gpuload.loader.video.settings import Settings
 from gpuload.loader.video.targets import parse_targets
 from gpuload.plan.chosen_frames import ChooseFrames
+from gpuload.plan.chunks import check_chunking
 from gpuload.plan.epochs import EpochPlan
 from gpuload.plan.geometry import DEFAULT_CROP_RATIO, DEFAULT_CROP_SCALE, CropMode, Geometry
 from gpuload.plan.packing import Batching
@@ -80,6 +82,8 @@ class VideoLoader(Loader[IndexedClips]):
             or a mapping of such arrays. They arrive padded, as ``batch.targets``.
         batch_size: The most clips in a batch. With no ``frame_budget`` either, a batch has 1.
         frame_budget: The most frames in a batch, ``B x T``, padding included.
+        chunk_frames: Each row plays a clip from start to end, this many frames a step, and then
+            takes the next. ``batch.first`` and ``batch.last`` mark a clip's ends.
         group_by_length: Batch clips of like length together. A shuffled budget always does.
         group_by_aspect: With ``size=None``, batch pictures of like shape together.
         pad_to_multiple_of: Round ``T`` up to a multiple of this.
@@ -133,6 +137,7 @@ class VideoLoader(Loader[IndexedClips]):
         targets: TargetFunction | None = None,
         batch_size: int | None = None,
         frame_budget: int | None = None,
+        chunk_frames: int | None = None,
         group_by_length: bool = False,
         group_by_aspect: bool = False,
         pad_to_multiple_of: int = 1,
@@ -163,12 +168,15 @@ class VideoLoader(Loader[IndexedClips]):
             pad_to_multiple_of,
             group_by_aspect,
             views=Views.parse(views),
+            chunk_frames=chunk_frames,
         )
+        check_chunking(batching)
         sampling = Sampling(
             *(fps, num_frames, max_frames, overlong, temporal, batching.longest),
             *(stride, fill, fps_jitter, choose_frames),
         )
-        if slots := sampling.slots:  # No row is longer, so this makes T the same in every batch.
+        if (slots := sampling.slots) and not chunk_frames:
+            # No row is longer, so this makes T the same in every batch.
             batching = replace(batching, pad_to_multiple_of=slots + -slots % pad_to_multiple_of)
         geometry = Geometry(short_side, size, crop, crop_scale, crop_ratio, flip)
         if group_by_aspect and size is not None:
@@ -229,7 +237,8 @@ class VideoLoader(Loader[IndexedClips]):
         largest_batch_bytes(opened, plan)
 
     def _pipeline(self, opened: IndexedClips, epoch: RankEpoch) -> VideoPipeline:
-        return VideoPipeline(opened, epoch, self._stats)
+        kind = ChunkPipeline if self._settings.batching.chunk_frames else VideoPipeline
+        return kind(opened, epoch, self._stats)
 
     def _identify(self) -> state.Identity:
         return state.identify(self._fixed_options(), self._settings.clips)

@@ -3,17 +3,19 @@
 import errno
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import torch
+from torch import Tensor
 
 from gpuload._common.buffers import packet_buffers
 from gpuload._common.watch import Watch
 from gpuload.batch.assemble import RowFacts, assemble
 from gpuload.batch.batch import Batch
 from gpuload.batch.buffer import BatchBuffer
+from gpuload.batch.padded import first_and_last
 from gpuload.clips.errors import ClipError, UnreadClipError
 from gpuload.decode.base import Backend
 from gpuload.fetch.packets import fetch
@@ -26,7 +28,7 @@ from gpuload.loader.schedule import RankEpoch
 from gpuload.loader.video.decoding import Decoding, Report, Rescues
 from gpuload.loader.video.failures import fail_together
 from gpuload.loader.video.indexing import IndexedClips
-from gpuload.loader.video.planning import Planning, shown_early
+from gpuload.loader.video.planning import Planning, PlanRow, shown_early
 from gpuload.loader.video.targets import add_targets
 from gpuload.plan.choosing import Pick
 from gpuload.plan.rows import Row
@@ -35,6 +37,8 @@ from gpuload.sources.remote import requests_in_flight
 
 _MOST_UNREAD_FILES = 10
 """With more than this many in a row, it is the mount that has failed, and not a sector."""
+
+Outcome = tuple[Pick, Row | ClipError]
 
 
 class FetchingBatch(NamedTuple):
@@ -55,7 +59,9 @@ class StartedBatch(NamedTuple):
 class VideoPipeline(Pipeline[StartedBatch]):
     """Some threads plan, some fetch and others decode. The loop's own thread ends each batch."""
 
-    def __init__(self, clips: IndexedClips, epoch: RankEpoch, stats: Stats) -> None:
+    def __init__(
+        self, clips: IndexedClips, epoch: RankEpoch, stats: Stats, plan_row: PlanRow | None = None
+    ) -> None:
         runtime = clips.settings.runtime
         is_remote = runtime.threads > 0 and any(isinstance(own.path, Url) for own in clips.files)
         # A request takes far longer than a decode, so for URLs the fetching runs further ahead.
@@ -63,7 +69,8 @@ class VideoPipeline(Pipeline[StartedBatch]):
         self._unplanned: deque[list[Pick]] = deque()
         self._fetching: deque[FetchingBatch] = deque()
         watch = Watch(runtime.timeout_s)
-        self._planning = Planning(clips, epoch.number, watch)
+        plan_row = plan_row or partial(clips.settings.planner.row, epoch=epoch.number)
+        self._planning = Planning(clips, plan_row, watch)
         steps = shown_early(
             self._planning.ahead_of(epoch.steps), self._rows_ahead, self._unplanned.append
         )
@@ -119,35 +126,31 @@ class VideoPipeline(Pipeline[StartedBatch]):
         start = time.perf_counter()
         reports = self._wait_for(started.decodes)
         share_wait(self._stats, time.perf_counter() - start, [r.seconds for r in reports])
-        rows, errors = self._sort_out(started, reports)
+        rows, errors = self._sort_out(self._outcomes(started, reports))
 
         # Batch: convert the frames, and put the mask, the labels and the rest beside them.
         with waiting(self._stats, "batch"):
-            if rows:
-                extents = [row.extent for row in rows]
-                video = self._settings.pixels.convert(started.buffer.finish(rows), extents)
-                labels = stack_labels([row.clip.label for row in rows])
-                batch = assemble(video, labels, [RowFacts.of(row) for row in rows])
-            else:
-                batch = self._filler()
+            batch = self._batch(started.buffer, rows)
             add_targets(batch, rows, self._clips)
         batch.errors = errors
+        self._stats.clips += sum(row.pick.is_last and not row.pick.view for row in rows)
         self._stats.skipped += len(errors)
         return batch
 
-    def _sort_out(
-        self, started: StartedBatch, reports: list[Report]
-    ) -> tuple[list[Row], list[ClipError]]:
-        """Return the rows that were decoded and the others' errors, unless those must be raised."""
+    def _outcomes(self, started: StartedBatch, reports: list[Report]) -> list[Outcome]:
         failed: dict[Row, ClipError] = {}
         for report in reports:
             failed = report.errors | failed
         for (file, backend), reason in self._rescues.copy().items():
             self._clips.router.move_off(file, backend, reason)
-        rows, errors, new_errors = [], [], []
         own = [failed.get(row, row) if isinstance(row, Row) else row for row in started.planned]
         outcomes = fail_together(own, self._settings.batching.views.rows)
-        for pick, outcome in zip(started.picks, outcomes, strict=True):
+        return list(zip(started.picks, outcomes, strict=True))
+
+    def _sort_out(self, outcomes: list[Outcome]) -> tuple[list[Row], list[ClipError]]:
+        """Return the rows that were decoded and the others' errors, unless those must be raised."""
+        rows, errors, new_errors = [], [], []
+        for pick, outcome in outcomes:
             if isinstance(outcome, Row):
                 rows.append(outcome)
                 self._unread_in_a_row.clear()
@@ -165,15 +168,31 @@ class VideoPipeline(Pipeline[StartedBatch]):
         self._settings.failures.during_epoch(new_errors, self._failures, self._epoch.world_size)
         return rows, errors
 
-    def _filler(self) -> Batch:
-        """Make a batch of one clip's rows with no real frame, in the size of the longest clip."""
-        extents, dtype = self._clips.extents, self._settings.pixels.dtype
+    def _batch(self, buffer: BatchBuffer, rows: list[Row]) -> Batch:
+        """With no rows, it has one clip's rows with no real frame, in the longest clip's size."""
+        if rows:
+            return self._assemble(buffer.finish(rows), rows)
+        extents, views = self._clips.extents, self._settings.batching.views.rows
         size = extents[extents[:, 0].argmax(), 1:].clip(1).tolist()
-        rows = [RowFacts(size, view=view) for view in range(self._settings.batching.views.rows)]
         is_fixed = self._settings.planner.sampling.slots
-        shape = len(rows), self._settings.batching.pad_to_multiple_of if is_fixed else 1, 3, *size
-        video = torch.zeros(shape, dtype=dtype, device=self._clips.transfer.device)
-        return assemble(video, stack_labels([self._settings.clips[0].label] * len(rows)), rows)
+        slots = self._settings.batching.pad_to_multiple_of if is_fixed else 1
+        return self._assemble(self._blank(views, slots, *size), [None] * views)
+
+    def _blank(self, rows: int, slots: int, height: int, width: int) -> Tensor:
+        shape = rows, slots, 3, height, width
+        return torch.zeros(shape, dtype=torch.uint8, device=self._clips.transfer.device)
+
+    def _assemble(self, video: Tensor, rows: Sequence[Row | None]) -> Batch:
+        """``video`` is uint8, and ``None`` stands for a filler row."""
+        settings, views = self._settings, self._settings.batching.views.rows
+        facts = [
+            RowFacts.of(row) if row else RowFacts(video.shape[3:], view=place % views)
+            for place, row in enumerate(rows)
+        ]
+        video = settings.pixels.convert(video, [row.extent if row else (0, 0, 0) for row in rows])
+        labels = stack_labels([(row.clip if row else settings.clips[0]).label for row in rows])
+        picks = [row.pick if row else None for row in rows]
+        return assemble(video, labels, facts, **first_and_last(picks))
 
     def _release(self) -> None:
         self._planning.stop()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gpuload._common.watch import Watch
 from gpuload._common.workers import Workers
-from gpuload.clips.clip import video_of
+from gpuload.clips.clip import Clip, video_of
 from gpuload.clips.errors import ClipError, as_clip_error, for_another_clip
 from gpuload.decode.base import Backend
 from gpuload.fetch.requests import plan_requests
@@ -18,6 +18,7 @@ from gpuload.plan.choosing import Pick
 from gpuload.plan.rows import Row
 
 PlannedRequest = tuple[Backend, Request, VideoIndex]
+PlanRow = Callable[[Pick, Clip, VideoIndex], Row]
 
 
 class _FilePlan(NamedTuple):
@@ -38,8 +39,8 @@ class Planning:
     So the thread that puts the batches together reads nothing, and seldom waits.
     """
 
-    def __init__(self, clips: IndexedClips, epoch: int, watch: Watch) -> None:
-        self._clips, self._epoch = clips, epoch
+    def __init__(self, clips: IndexedClips, plan_row: PlanRow, watch: Watch) -> None:
+        self._clips, self._plan_row = clips, plan_row
         threads = clips.settings.runtime.threads
         self._threads = threads and clips.store.threads_for(clips.files, threads)
         self._workers = Workers(self._threads, watch)
@@ -84,7 +85,7 @@ class Planning:
             by_file.setdefault(file, []).append((row, place, pick))
         waits: list[Callable[[], _FilePlan]] = []
         for file, own in by_file.items():
-            task = partial(_plan_file, clips, file, own, self._epoch)
+            task = partial(_plan_file, clips, file, own, self._plan_row)
             waits.append(task if clips.store.is_at_hand(file) else self._workers.submit(task))
         return _Begun(picks, errors, waits)
 
@@ -106,7 +107,7 @@ def shown_early(
 
 
 def _plan_file(
-    clips: IndexedClips, file: VideoFile, picks: list[tuple[int, int, Pick]], epoch: int
+    clips: IndexedClips, file: VideoFile, picks: list[tuple[int, int, Pick]], plan_row: PlanRow
 ) -> _FilePlan:
     """Each pick comes after its row's number and its place in the batch."""
     settings, parts = clips.settings, []
@@ -116,7 +117,7 @@ def _plan_file(
         with as_clip_error(own_clips[picks[0][1]], storage_too=True):
             index = clips.store.index_of(file)
             for number, place, pick in picks:
-                row = rows[place] = settings.planner.row(pick, own_clips[place], index, epoch)
+                row = rows[place] = plan_row(pick, own_clips[place], index)
                 crop = row.crop.as_stored(file.stream.orientation)
                 parts.append(RowPart(number, 0, row.sorted_frames, crop))
             backend = clips.router.routes[file].backends[0]
