@@ -1,6 +1,6 @@
 """Running a module on the real frames of a padded batch: all at once, or one after another."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -14,7 +14,8 @@ from gpuload.nn.small_batches import call_on_frames, check_rows, map_tensors
 def map_frames(module: Callable[[Tensor], Any], x: Tensor, mask: Tensor) -> Any:
     """Run a module once, on the real frames of ``[B, T, ...]``, so BatchNorm sees no padding.
 
-    Returns ``[B, T, ...]``, zero where padded, or a tuple or dict of such if the module gives one.
+    Returns ``[B, T, ...]``, zero where padded. If the module gives a tuple, dict or dataclass of
+    tensors, such as transformers' ``ModelOutput``, the result is one of the same type.
     """
     check_mask(mask, x)
     rows, times = send(mask.cpu().nonzero(), x.device).unbind(1)
@@ -67,9 +68,9 @@ def _rows(state: Any, start: int, stop: int | None) -> Any:
 
 
 def _first_tensor(state: Any) -> Tensor:
-    if isinstance(state, Tensor):
-        return state
-    return _first_tensor(next(iter(state.values() if isinstance(state, Mapping) else state)))
+    tensors: list[Tensor] = []
+    map_tensors(tensors.append, state)
+    return tensors[0]
 
 
 def _spread(values: Tensor, rows: Tensor, times: Tensor, mask: Tensor) -> Tensor:

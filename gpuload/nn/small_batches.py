@@ -1,7 +1,10 @@
 """Calling a user's module on any number of frames, of which one and none need care."""
 
+from collections import UserDict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from copy import copy
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 from torch import Tensor, nn
@@ -32,9 +35,22 @@ def call_on_frames(module: Callable[..., Any], frames: Tensor, *others: Any) -> 
 
 
 def map_tensors(function: Callable[..., Any], first: Any, *others: Any) -> Any:
-    """Apply a function across tensors, or across tuples, lists or mappings of like structure."""
+    """Apply a function across tensors, or across containers of like structure.
+
+    A tuple, list, dict or dataclass keeps its own type, and any other mapping becomes a dict.
+    """
     if isinstance(first, Mapping):
-        return {k: map_tensors(function, v, *(x[k] for x in others)) for k, v in first.items()}
+        # A subclass's constructor may take anything, as that of transformers' ModelOutput does.
+        mapped = copy(first) if isinstance(first, dict | UserDict) else {}
+        for key, value in first.items():
+            mapped[key] = map_tensors(function, value, *(x[key] for x in others))
+        return mapped
+    if is_dataclass(first):
+        record = copy(first)  # It may be frozen, or check its shapes when it is constructed.
+        for field in fields(first):
+            values = (getattr(x, field.name) for x in (first, *others))
+            object.__setattr__(record, field.name, map_tensors(function, *values))
+        return record
     if isinstance(first, tuple | list):
         items = [map_tensors(function, *group) for group in zip(first, *others, strict=True)]
         return getattr(first, "_make", type(first))(items)  # A named tuple stays one.
