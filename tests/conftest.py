@@ -83,6 +83,15 @@ def stand_in_folder(tmp_path_factory):
 
 
 @pytest.fixture
+def offline(monkeypatch):
+    """Hugging Face's libraries download nothing. The tests of hf:// need their own local Hub."""
+    from huggingface_hub import constants  # It reads the variable only when it is imported.
+
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+
+
+@pytest.fixture
 def card():
     """The stand-in's counters, from zero, and its switches."""
     gc.collect()  # An earlier test's loader may still hold decoders.

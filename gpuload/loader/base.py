@@ -2,7 +2,7 @@
 
 import os
 import time
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from functools import cached_property
@@ -12,6 +12,7 @@ from gpuload.loader import forks
 from gpuload.loader.agreement.checking import start_check
 from gpuload.loader.agreement.reasons import Found
 from gpuload.loader.agreement.terms import Terms
+from gpuload.loader.frameworks import AccelerateLoop, LikeDataLoader
 from gpuload.loader.pipeline import Pipeline
 from gpuload.loader.reports import Description, Stats, waiting
 from gpuload.loader.runtime import RuntimeOptions
@@ -23,11 +24,7 @@ Opened = TypeVar("Opened")
 """What a loader finds out about its files, at its first use."""
 
 
-class Loader(ABC, Generic[Opened]):
-    """Not a ``DataLoader``, so Lightning and Accelerate leave its sharing among ranks alone."""
-
-    batch_sampler = None
-    """Lightning looks for this beside :attr:`sampler`."""
+class Loader(LikeDataLoader, Generic[Opened]):
     _new_stats: ClassVar[type[Stats]] = Stats
 
     def __init__(self, schedule: Schedule, runtime: RuntimeOptions, terms: Terms) -> None:
@@ -56,11 +53,6 @@ class Loader(ABC, Generic[Opened]):
         """Divide a loss that is summed over rows by this, and every row weighs the same."""
         self._prepare()
         return self._schedule.mean_batch_size()
-
-    @property
-    def sampler(self) -> Self:
-        """The loader itself, for code that calls ``loader.sampler.set_epoch()``."""
-        return self
 
     def set_epoch(self, epoch: int) -> None:
         """Set the epoch that the next loop takes. Without this, loops count up from 0.
@@ -125,6 +117,15 @@ class Loader(ABC, Generic[Opened]):
     def _check_plan(self, opened: Opened, plan: EpochPlan) -> None:
         """Raise if an epoch must not start."""
 
+    def _count_clips(self) -> int:
+        self._prepare()
+        return len(self._schedule.planner.extents)
+
+    def _start_at(self, step: int) -> Iterator[Any]:
+        self._prepare()
+        self._schedule.skip_to(step)
+        return iter(self)
+
     @cached_property
     def _identity(self) -> Identity:
         return self._identify()
@@ -155,6 +156,7 @@ class Loader(ABC, Generic[Opened]):
             agreement = start_check(self._terms, self._found, position)
         pipeline = self._pipeline(opened, epoch)
         self._running.add(pipeline)
+        loop = AccelerateLoop()
         try:
             while position.delivered < schedule.steps:
                 batch: Any = pipeline.take()
@@ -167,6 +169,7 @@ class Loader(ABC, Generic[Opened]):
                     with waiting(stats, "transform"):
                         batch = self._runtime.transform(batch)
                 schedule.advance(position)
+                loop.end_of_dataloader = is_last
                 start = time.perf_counter()
                 try:
                     yield batch
@@ -175,6 +178,7 @@ class Loader(ABC, Generic[Opened]):
                 del batch
                 forks.require_same_process(process)
         finally:
+            loop.close()
             if process == os.getpid():
                 pipeline.close()
                 self._running.discard(pipeline)

@@ -95,6 +95,11 @@ class Schedule:
             self._next = Position(int(epoch))
         self._reached = self._next
 
+    def skip_to(self, step: int) -> None:
+        """Make the next epoch start at this step."""
+        layout = state.layout(self.next_plan(), self.planner.extents)
+        self._next = self._reached = Position(self._next.epoch, step, layout)
+
     def begin(self) -> tuple[Position, RankEpoch]:
         """Take the next epoch. Return its position, and the batches that are still to come."""
         position, plan, rank = self._next, self.next_plan(), self.ranks.rank

@@ -14,9 +14,9 @@ PATIENCE_S = 60
 """This only tells a hang from no hang."""
 
 
-def in_processes(function, *arguments_of_each):
+def in_processes(function, *arguments_of_each, start_method="forkserver"):
     """Return each call's result or error. `function` must be in a module of `programs/`."""
-    context = multiprocessing.get_context("forkserver")
+    context = multiprocessing.get_context(start_method)
     context.set_forkserver_preload(["gpuload", "pytest"])
     started = []
     try:
@@ -43,14 +43,13 @@ def new_store():
     return distributed.TCPStore("127.0.0.1", 0, is_master=True, wait_for_workers=False)
 
 
-def on_ranks(function, *arguments, world_size=2, store=None):
+def on_ranks(function, *arguments, world_size=2, store=None, **options):
     """Call `function(rank, *arguments)` on each rank of a gloo group."""
     store = store or new_store()
     attempt = store.add("attempts", 1)
     ranks = range(world_size)
-    return in_processes(
-        _as_rank, *((store.port, attempt, rank, world_size, function, arguments) for rank in ranks)
-    )
+    calls = ((store.port, attempt, rank, world_size, function, arguments) for rank in ranks)
+    return in_processes(_as_rank, *calls, **options)
 
 
 def _as_rank(port, attempt, rank, world_size, function, arguments):

@@ -35,6 +35,7 @@ def _try_command(launcher, arguments):
 
 @_pages([page for page in manual.PAGES if _has_code(page)])
 @pytest.mark.slow
+@pytest.mark.usefixtures("offline")
 def test_snippets_run(page, tmp_path, monkeypatch, request):
     manual.write_samples(tmp_path)
     if any("s3://" in code for _, _, code in manual.blocks(page)):
