@@ -14,12 +14,20 @@ from gpuload.plan.geometry import CropMode
 from gpuload.plan.sampling import Fill, Overlong, Temporal
 
 
+def _one_or_two(text: object, examples: str) -> int | tuple[int, int]:
+    if not (match := re.fullmatch(r"([1-9]\d*)(?:[xX]([1-9]\d*))?", str(text))):
+        raise ValueError(f"{text!r} is not like {examples}.")
+    return (int(match[1]), int(match[2])) if match[2] else int(match[1])
+
+
 def _size(text: object) -> int | tuple[int, int] | None:
     if text == "whole":
         return None
-    if not (match := re.fullmatch(r"([1-9]\d*)(?:[xX]([1-9]\d*))?", str(text))):
-        raise ValueError(f"{text!r} is not like 224, 180x320 (height and width) or whole.")
-    return (int(match[1]), int(match[2])) if match[2] else int(match[1])
+    return _one_or_two(text, "224, 180x320 (height and width) or whole")
+
+
+def _views(text: object) -> int | tuple[int, int]:
+    return _one_or_two(text, "2, or 5x3 (windows and crops)")
 
 
 def _device(text: str) -> str:
@@ -65,9 +73,15 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "crop": ("How to reach --size.", _choice(CropMode)),
     "flip": ("The chance of a horizontal flip.", {"type": _SHARE, "default": 0.0}),
     "dtype": ("Of the batches.", {"type": _DTYPES, "default": "uint8"}),
+    "views": (
+        "Rows for each clip: V windows in time, with C crops of each.",
+        {"type": _views, "metavar": "V|VxC", "default": 1},
+    ),
     "batch_size": ("The most clips in a batch.", _POSITIVE),
     "frame_budget": ("The most frames in a batch, padding included.", _POSITIVE),
     "chunk_frames": ("Play each clip whole in one row, this many frames a step.", _POSITIVE),
+    "weights": ("Draw every class equally often.", {"type": click.Choice(["balanced"])}),
+    "epoch_size": ("Clips that an epoch draws, with replacement.", _POSITIVE),
     "seed": ("For all randomness.", {"type": click.IntRange(0, 2**63 - 1), "default": 0}),
     "backend": (
         "The decoder, or several to try in turn, as in nvdec,pyav.",

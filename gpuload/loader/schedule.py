@@ -51,11 +51,12 @@ class Schedule:
         self._reached = self._next
         """What a saved state holds: the place of the iterator that moved last."""
 
-    def settle(self, extents: Integers) -> None:
-        """Take each clip's length and other extents, and this process's rank."""
+    def settle(self, extents: Integers, windows: Integers | None = None) -> None:
+        """Take each clip's extents, each array's number of windows, and this process's rank."""
         self.ranks = self.ranks if self._named else current_ranks()
-        kind = ChunkPlanner if self.batching.chunk_frames else EpochPlanner
-        self._planner = kind(self.batching, extents, self.ranks.world_size)
+        given = self.batching, extents, self.ranks.world_size
+        is_chunked = self.batching.chunk_frames
+        self._planner = ChunkPlanner(*given) if is_chunked else EpochPlanner(*given, windows)
         self._latest = None
 
     @property
@@ -79,7 +80,8 @@ class Schedule:
         views = self.batching.views.rows
         if self.batching.drop_last:
             return float(self.batching.rows * views)
-        readable = int(np.count_nonzero(self.planner.extents[:, 0]))
+        lengths = self.planner.extents[:, 0]
+        readable = self.batching.draws(len(lengths)) or int(np.count_nonzero(lengths))
         return max(readable, 1) * views / (self.steps * self.ranks.world_size)
 
     def next_plan(self) -> EpochPlan:

@@ -44,8 +44,3 @@ def choose_clips(clips: int, rows: int, shuffle: bool, rng: np.random.Generator)
     if shuffle:
         rng.shuffle(numbers)
     return numbers[:rows]
-
-
-def picks_of(clip_numbers: Integers) -> list[Pick]:
-    """An epoch takes a clip only once, so the clip's number can serve as its row's random key."""
-    return [Pick(number, random_key=number) for number in clip_numbers.tolist()]

@@ -27,6 +27,8 @@ def check_chunking(batching: Batching, *, window: int | None = None) -> None:
         return
     contradictions = {
         "views": batching.views.rows > 1,
+        "weights": batching.weights,
+        "epoch_size": batching.epoch_size,
         "frame_budget": batching.frame_budget,
         "drop_last": batching.drop_last,
         "window": window,

@@ -1,7 +1,7 @@
 """Which of an epoch's rows share a batch."""
 
 import heapq
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,10 +9,14 @@ from gpuload._common import checks
 from gpuload._common.messages import Message
 from gpuload._common.options import later_option
 from gpuload.index.types import Integers
+from gpuload.plan.choosing import Pick
 from gpuload.plan.views import Views
+from gpuload.plan.weights import Weights
 
 _JITTER_BATCHES, _JITTER_CLIPS = 0.25, 0.7
 """How far a clip may move in the order of lengths. More would give more padding."""
+_MOST_DRAWS = 100_000_000
+"""An epoch is planned at once, and one of this many takes several GB."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -21,12 +25,20 @@ class Batches:
 
     order: Integers
     edges: Integers
+    draws: Integers | None = None
+    """If the clips were drawn with replacement, the number of each one's draw in its epoch."""
 
     def __len__(self) -> int:
         return len(self.edges) - 1
 
     def __getitem__(self, batch: int) -> Integers:
         return self.order[self.edges[batch] : self.edges[batch + 1]]
+
+    def picks(self, batch: int) -> list[Pick]:
+        """Where an epoch takes a clip only once, the clip's number can serve as its random key."""
+        keys = self.order if self.draws is None else self.draws
+        own = keys[self.edges[batch] : self.edges[batch + 1]]
+        return list(map(Pick, self[batch].tolist(), own.tolist()))
 
     def shapes(self, extents: Integers) -> Integers:
         """Return each batch's number of rows, and then the largest of each of ``extents``."""
@@ -48,7 +60,15 @@ class Batches:
             new_edges.append(first + half)
             heapq.heappush(heap, (-half, -first))
             heapq.heappush(heap, (-(size - half), -(first + half)))
-        return Batches(self.order, np.sort(np.append(self.edges, new_edges)))
+        return replace(self, edges=np.sort(np.append(self.edges, new_edges)))
+
+    def at_most(self, count: int, rng: np.random.Generator) -> "Batches":
+        """Leave out the batches of draws that are too many. Chance alone says which."""
+        if self.draws is None or len(self) <= count:
+            return self
+        sizes, is_kept = np.diff(self.edges), rng.permutation(len(self)) < count
+        kept = is_kept.repeat(sizes)
+        return Batches(self.order[kept], np.append(0, sizes[is_kept].cumsum()), self.draws[kept])
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +81,8 @@ class Batching:
     pad_to_multiple_of: int
     group_by_aspect: bool = False
     views: Views = later_option(Views())  # noqa: RUF009
+    weights: Weights | None = later_option(None)  # noqa: RUF009
+    epoch_size: int | None = later_option(None)
     chunk_frames: int | None = later_option(None)
 
     def __post_init__(self) -> None:
@@ -70,6 +92,13 @@ class Batching:
         checks.integer("pad_to_multiple_of", self.pad_to_multiple_of, minimum=1)
         for name in ("shuffle", "drop_last", "group_by_length", "group_by_aspect"):
             checks.one_of(name, getattr(self, name), (True, False))
+        if (size := self.epoch_size) is not None:
+            valid = checks.is_integer(size) and 1 <= size <= _MOST_DRAWS
+            checks.require(valid, "epoch_size", size, f"from 1 to {_MOST_DRAWS:,}, or None")
+        if (self.weights or self.epoch_size) and not self.shuffle:
+            option = Message("{@weights}" if self.weights else "{@epoch_size}")
+            template = "With {option}, an epoch is drawn at random. Give {shuffle=True} too."
+            raise ValueError(Message(template, option=option))
         if self.drop_last and (self.batch_size is None or self.frame_budget):
             raise ValueError("drop_last=True needs a batch_size, and no frame_budget.")
         if self.longest == 0 and self.views.rows > 1:
@@ -100,6 +129,10 @@ class Batching:
     def longest(self) -> int | None:
         """The most frames that a clip can have within the budget."""
         return self.budget and self.budget - self.budget % self.pad_to_multiple_of
+
+    def draws(self, clips: int) -> int | None:
+        """Return how many draws an epoch has, or ``None`` if it takes each of the clips once."""
+        return int(self.epoch_size or clips) if self.weights or self.epoch_size else None
 
     def padded(self, lengths: Integers) -> Integers:
         at_least_one: Integers = lengths.clip(1)  # An unreadable clip has a length of 0.

@@ -4,8 +4,8 @@ import pytest
 from helpers.videos import numbers, remux, ruin
 
 from gpuload import Clip, VideoLoader
-from gpuload.plan import epochs
 from gpuload.plan.choosing import Pick
+from gpuload.plan.packing import Batches
 
 OPTIONS = {"max_frames": 2, "overlong": "crop", "temporal": "random", "size": 96, "crop": "random"}
 
@@ -13,7 +13,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*more frames than", "ignore:Ski
 
 
 def twelve_rows_of_the_first_clip(monkeypatch):
-    monkeypatch.setattr(epochs, "picks_of", lambda _: [Pick(0, key) for key in range(12)])
+    monkeypatch.setattr(Batches, "picks", lambda *_: [Pick(0, key) for key in range(12)])
 
 
 def test_each_row_of_a_clip_has_the_draws_of_its_own_key(case, monkeypatch):

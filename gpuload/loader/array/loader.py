@@ -29,9 +29,11 @@ from gpuload.loader.ranks import parse_ranks
 from gpuload.loader.reports import ArrayDescription, ArrayStats, Description, waiting
 from gpuload.loader.runtime import RuntimeOptions, parse_device, settle_device
 from gpuload.loader.schedule import RankEpoch, Schedule
+from gpuload.loader.weighing import weighed_arrays
 from gpuload.plan.chunks import check_chunking
 from gpuload.plan.epochs import EpochPlan
 from gpuload.plan.packing import Batching
+from gpuload.plan.weights import WeightsOption, parse_weights
 
 
 class ArrayLoader(Loader[IndexedArrays]):
@@ -61,6 +63,9 @@ class ArrayLoader(Loader[IndexedArrays]):
         group_by_length: Batch rows of like length together. A shuffled budget always does.
         pad_to_multiple_of: Round ``T`` up to a multiple of this.
         shuffle: Take the windows of all the arrays in a new order each epoch.
+        weights: One for each array, or ``"balanced"`` by class. An epoch then draws arrays with
+            replacement, and any one of its windows for each draw.
+        epoch_size: How many it draws, over all ranks. ``None`` is as many as there are windows.
         drop_last: Leave out the rows that cannot fill a batch on every rank.
         seed: With the epoch, the only source of randomness.
         device: Where batches arrive. ``None`` is the current CUDA device, or else the CPU.
@@ -92,6 +97,8 @@ class ArrayLoader(Loader[IndexedArrays]):
         group_by_length: bool = False,
         pad_to_multiple_of: int = 1,
         shuffle: bool = False,
+        weights: WeightsOption = None,
+        epoch_size: int | None = None,
         drop_last: bool = False,
         seed: int = 0,
         device: torch.device | str | int | None = None,
@@ -102,6 +109,7 @@ class ArrayLoader(Loader[IndexedArrays]):
         world_size: int | None = None,
         transform: Callable[[ArrayBatch], Any] | None = None,
     ) -> None:
+        self._inputs, self._dtype = Inputs.parse(arrays, labels, targets, time_axis), dtype
         batching = Batching(
             batch_size,
             frame_budget,
@@ -109,6 +117,8 @@ class ArrayLoader(Loader[IndexedArrays]):
             drop_last,
             group_by_length,
             pad_to_multiple_of,
+            weights=parse_weights(weights, weighed_arrays(self._inputs)),
+            epoch_size=epoch_size,
             chunk_frames=chunk_frames,
         )
         check_chunking(batching, window=window)
@@ -123,7 +133,6 @@ class ArrayLoader(Loader[IndexedArrays]):
             )
         valid = dtype is None or (isinstance(dtype, torch.dtype) and dtype.is_floating_point)
         checks.require(valid, "dtype", dtype, "a float dtype, such as torch.float32, or None")
-        self._inputs, self._dtype = Inputs.parse(arrays, labels, targets, time_axis), dtype
         self._rule = WindowRule(int(window), int(step or window), tail) if window else None
         runtime = RuntimeOptions(parse_device(device), num_workers, prefetch, transform, timeout_s)
         self._options: dict[str, Any] = {
@@ -152,7 +161,9 @@ class ArrayLoader(Loader[IndexedArrays]):
             windows = ArrayWindows(data.features.lengths, self._rule)
             lengths = windows.lengths()
             self._check_windows(windows, int(lengths.max(initial=0)))
-            self._schedule.settle(lengths[:, None])
+            if weights := self._schedule.batching.weights:
+                weights.require_count(weighed_arrays(data))
+            self._schedule.settle(lengths[:, None], windows.counts)
         return IndexedArrays(data, windows, self._schedule.batching, self._dtype, device)
 
     def _check_windows(self, windows: ArrayWindows, longest: int) -> None:
@@ -189,7 +200,7 @@ class ArrayLoader(Loader[IndexedArrays]):
         if self._dtype is not None:
             stored_batches += 1
         return ArrayDescription(
-            clips=len(opened.windows),
+            clips=plan.clips(len(opened.windows)),
             batches=len(plan.steps),
             device=opened.device,
             frames=frames,

@@ -13,7 +13,7 @@ def describe(clips: IndexedClips, plan: EpochPlan) -> Description:
     largest = largest_batch_bytes(clips, plan)
     decode_bytes = clips.router.peak_bytes(rows, slots, height * width)
     return Description(
-        clips=len(clips.extents),
+        clips=plan.clips(len(clips.extents)),
         batches=len(plan.steps),
         device=clips.transfer.device,
         frames=frames,

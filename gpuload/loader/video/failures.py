@@ -48,10 +48,15 @@ class FailurePolicy:
         self._warned: set[Location] = set()
         self._clips = self._known = 0
 
-    def before_epochs(self, errors: Sequence[ClipError], clips: int) -> None:
-        """Raise or warn for the clips that indexing has ruled out."""
+    def before_epochs(self, errors: Sequence[ClipError], clips: int, draws: int | None) -> None:
+        """Raise or warn for the clips that indexing has ruled out.
+
+        They are never among an epoch's ``draws``, of which later failures are then a share.
+        """
         self._clips, self._known = clips, len(errors)
         self._handle(errors, len(errors), self._allowed())
+        if draws:
+            self._clips, self._known = draws, 0
 
     def during_epoch(self, errors: Sequence[ClipError], failed: int, world_size: int) -> None:
         """Do the same for a batch. ``failed`` counts this rank's further failures in the epoch."""

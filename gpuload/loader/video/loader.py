@@ -36,6 +36,7 @@ from gpuload.loader.video.indexing import IndexedClips
 from gpuload.loader.video.pipeline import VideoPipeline
 from gpuload.loader.video.settings import Settings
 from gpuload.loader.video.targets import parse_targets
+from gpuload.loader.weighing import weighed_clips
 from gpuload.plan.chosen_frames import ChooseFrames
 from gpuload.plan.chunks import check_chunking
 from gpuload.plan.epochs import EpochPlan
@@ -44,6 +45,7 @@ from gpuload.plan.packing import Batching
 from gpuload.plan.rows import RowPlanner
 from gpuload.plan.sampling import Fill, Overlong, Sampling, Temporal
 from gpuload.plan.views import Views
+from gpuload.plan.weights import WeightsOption, parse_weights
 from gpuload.sources.locations import AnyLocation, as_location, is_location
 
 
@@ -88,6 +90,9 @@ class VideoLoader(Loader[IndexedClips]):
         group_by_aspect: With ``size=None``, batch pictures of like shape together.
         pad_to_multiple_of: Round ``T`` up to a multiple of this.
         shuffle: Take the clips in a new order each epoch.
+        weights: One for each clip, or ``"balanced"`` by class. An epoch then draws its clips with
+            replacement, each draw with its own window, box and flip.
+        epoch_size: How many it draws, over all ranks. ``None`` is as many as there are clips.
         drop_last: Leave out the clips that cannot fill a batch on every rank.
         seed: With the epoch, the only source of randomness.
         backend: ``"auto"`` chooses for each file, and a sequence of names chooses among those, in
@@ -142,6 +147,8 @@ class VideoLoader(Loader[IndexedClips]):
         group_by_aspect: bool = False,
         pad_to_multiple_of: int = 1,
         shuffle: bool = False,
+        weights: WeightsOption = None,
+        epoch_size: int | None = None,
         drop_last: bool = False,
         seed: int = 0,
         backend: BackendName | Sequence[BackendName] = "auto",
@@ -159,6 +166,9 @@ class VideoLoader(Loader[IndexedClips]):
         max_decode_bytes: int = 2 << 30,
         transform: Callable[[Batch], Any] | None = None,
     ) -> None:
+        clips = clips if isinstance(clips, ClipSet) else ClipSet(clips)
+        if not clips:
+            raise ValueError("clips is empty. Give at least one clip or path.")
         batching = Batching(
             batch_size,
             frame_budget,
@@ -168,6 +178,8 @@ class VideoLoader(Loader[IndexedClips]):
             pad_to_multiple_of,
             group_by_aspect,
             views=Views.parse(views),
+            weights=parse_weights(weights, weighed_clips(clips)),
+            epoch_size=epoch_size,
             chunk_frames=chunk_frames,
         )
         check_chunking(batching)
@@ -192,7 +204,7 @@ class VideoLoader(Loader[IndexedClips]):
         ranks = parse_ranks(rank, world_size)
         schedule = Schedule(batching, seed, ranks)
         self._settings = Settings(
-            clips=clips if isinstance(clips, ClipSet) else ClipSet(clips),
+            clips=clips,
             batching=batching,
             planner=RowPlanner(sampling, geometry, seed, batching.views),
             pixels=PixelFormat(dtype, mean, std),
@@ -207,8 +219,6 @@ class VideoLoader(Loader[IndexedClips]):
             max_batch_bytes=max_batch_bytes,
             max_decode_bytes=max_decode_bytes,
         )
-        if not self._settings.clips:
-            raise ValueError("clips is empty. Give at least one clip or path.")
         given = partial(lines.given_clips, self._settings.clips)
         amount = counted(len(self._settings.clips), "clip")
         terms = Terms(self._fixed_options(), amount, given, ranks)
@@ -218,7 +228,8 @@ class VideoLoader(Loader[IndexedClips]):
         with waiting(self._stats, "index"):
             clips = IndexedClips(self._settings, settle_device(self._runtime.device))
         errors = [clips.errors[number] for number in sorted(clips.errors)]
-        self._settings.failures.before_epochs(errors, len(self._settings.clips))
+        count = len(self._settings.clips)
+        self._settings.failures.before_epochs(errors, count, self._settings.batching.draws(count))
         with waiting(self._stats, "plan"):
             self._schedule.settle(clips.extents)
             self._check_plan(clips, self._schedule.next_plan())
