@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
+from gpuload.batch.layouts import Layout
 from gpuload.batch.origins import RowClips
 from gpuload.batch.padded import ON_DEVICE, PaddedBatch
 from gpuload.clips.clip import Clip
@@ -18,7 +19,7 @@ class Batch(PaddedBatch):
     """Padded clips. Unpacks and indexes as ``video, mask, labels``. It is yours to keep."""
 
     video: Tensor = field(metadata=ON_DEVICE)
-    """``[B, T, 3, H, W]``, RGB, upright, zero where padded."""
+    """``[B, T, 3, H, W]`` or ``[B, 3, T, H, W]``, RGB, upright, zero where padded."""
     mask: Tensor = field(metadata=ON_DEVICE)
     """Bool ``[B, T]``, True on real frames, which come first in each row."""
     labels: Labels = field(metadata=ON_DEVICE)
@@ -51,6 +52,8 @@ class Batch(PaddedBatch):
     """Int64 ``[B]``: which of its clip's adjacent rows each row is. It is 0 without ``views``."""
     errors: list[ClipError] = field(default_factory=list)
     """Of the clips that ``on_error="skip"`` left out of this batch."""
+    layout: Layout = "BTCHW"
+    """The order of ``video``'s axes."""
 
     def __post_init__(self, *values: Any) -> None:
         self.times_s, self.boxes, clips = values
@@ -75,12 +78,18 @@ class Batch(PaddedBatch):
         return rows[:, :, None] & (x < self.sizes[:, 1:])[:, None]
 
     def unpadded(self) -> list[Tensor]:
-        """Each row's real ``[frames, 3, height, width]``, as a view. A filler row has no frames."""
+        """Each row's real ``[frames, 3, height, width]``, as a view. A filler row has no frames.
+
+        With ``layout="BCTHW"`` it is ``[3, frames, height, width]``.
+        """
         rows = zip(self.video, self.lengths.tolist(), self.sizes.tolist(), strict=True)
-        return [row[:length, :, :height, :width] for row, length, (height, width) in rows]
+        time = self.layout.index("T") - 1
+        return [row.narrow(time, 0, length)[..., :h, :w] for row, length, (h, w) in rows]
 
     def __repr__(self) -> str:
         parts = self._summary(labels=self.labels, targets=self.targets)
+        if self.layout != "BTCHW":
+            parts.insert(1, f"layout={self.layout}")
         if self.errors:
             parts.append(f"{len(self.errors)} skipped")
         return f"Batch({', '.join(parts)})"

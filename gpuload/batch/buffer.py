@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from gpuload._common.streams import Mark
+from gpuload.batch.layouts import Layout, shape_in, swapped
 from gpuload.batch.transfer import DeviceTransfer, send
 from gpuload.batch.writing import as_stored, write_frames, write_slots
 from gpuload.decode.base import DeviceFrames, Frames, HostFrames, StreamedFrames
@@ -24,10 +25,13 @@ class BatchBuffer:
     already, and are the whole batch, are not copied.
     """
 
-    def __init__(self, rows: Sequence[Row], multiple: int, transfer: DeviceTransfer) -> None:
+    def __init__(
+        self, rows: Sequence[Row], multiple: int, transfer: DeviceTransfer, layout: Layout = "BTCHW"
+    ) -> None:
         self._rows = rows
         self._multiple = multiple
         self._transfer = transfer
+        self._layout = layout
         self._shape = _padded_shape(rows, multiple)
         self._lock = threading.Lock()
         self._video: Tensor | None = None
@@ -98,13 +102,16 @@ class BatchBuffer:
         return self._padded()[part.row, slots, :, :height, :width]
 
     def _padded(self) -> Tensor:
-        transfer = self._transfer
+        transfer, layout = self._transfer, self._layout
         with self._lock, transfer.aside():
             if self._video is None and transfer.uploads:
-                self._video = torch.zeros(self._shape, dtype=torch.uint8, device=transfer.device)
+                shape = shape_in(layout, self._shape)
+                zeros = torch.zeros(shape, dtype=torch.uint8, device=transfer.device)
+                self._video = swapped(zeros, layout)
             elif self._video is None:
                 extents = [row.extent for row in self._rows]
-                self._video = torch.from_numpy(transfer.host_memory.padded(self._shape, extents))
+                memory = transfer.host_memory.padded(self._shape, extents, layout)
+                self._video = torch.from_numpy(memory)
             return self._video
 
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpuload._common.buffers import Bytes, lent
+from gpuload.batch.layouts import Layout, shape_in, swapped
 
 _MOST_WASTE = 4
 """Memory is used again only for a batch whose real frames fill this fraction of it, or more."""
@@ -18,9 +19,12 @@ class Recycler:
     def __init__(self) -> None:
         self._spare: deque[Bytes] = deque(maxlen=1)
 
-    def padded(self, shape: Sequence[int], extents: Sequence[Sequence[int]]) -> Bytes:
+    def padded(
+        self, shape: Sequence[int], extents: Sequence[Sequence[int]], layout: Layout = "BTCHW"
+    ) -> Bytes:
         """Return ``[B, T, 3, H, W]``, which is 0 outside each row's frames, height and width."""
         size, real = math.prod(shape), 3 * sum(map(math.prod, extents))
+        shape = shape_in(layout, shape)
         try:
             memory = self._spare.pop()
         except IndexError:
@@ -28,8 +32,8 @@ class Recycler:
         if not size <= len(memory) <= _MOST_WASTE * real:
             del memory
             # Padding takes no pages here until it is touched.
-            return lent(np.zeros(size, np.uint8), shape, self._spare)
-        video = lent(memory, shape, self._spare)
+            return swapped(lent(np.zeros(size, np.uint8), shape, self._spare), layout)
+        video = swapped(lent(memory, shape, self._spare), layout)
         for row, (length, height, width) in zip(video, extents, strict=True):
             row[length:] = 0
             row[:length, :, height:] = 0

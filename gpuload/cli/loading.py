@@ -7,6 +7,7 @@ from typing import Any, get_args
 import click
 import torch
 
+from gpuload.batch.layouts import Layout
 from gpuload.cli.flags import ABOVE_ZERO, POSITIVE, Decorator, flag, gathering, was_given
 from gpuload.clips.errors import OnError
 from gpuload.decode.choices import BackendName, parse_backend
@@ -28,6 +29,12 @@ def _size(text: object) -> int | tuple[int, int] | None:
 
 def _views(text: object) -> int | tuple[int, int]:
     return _one_or_two(text, "2, or 5x3 (windows and crops)")
+
+
+def _short_side(text: object) -> int | tuple[int, int]:
+    if not (match := re.fullmatch(r"([1-9]\d*)(?:-([1-9]\d*))?", str(text))):
+        raise ValueError(f"{text!r} is not like 256 or 256-320 (a range to draw from).")
+    return (int(match[1]), int(match[2])) if match[2] else int(match[1])
 
 
 def _device(text: str) -> str:
@@ -68,7 +75,10 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "max_frames": ("The most frames in a clip.", _POSITIVE),
     "overlong": ("What happens to a longer clip.", _choice(Overlong)),
     "temporal": ("Which of its frames are kept.", _choice(Temporal)),
-    "short_side": ("Scale first, to this many pixels.", _POSITIVE),
+    "short_side": (
+        "Scale first, to this many pixels, or to a random number of them.",
+        {"type": _short_side, "metavar": "N|LOW-HIGH"},
+    ),
     "size": ("Pixels of each picture in a batch.", {"type": _size, "metavar": "N|HxW|whole"}),
     "crop": ("How to reach --size.", _choice(CropMode)),
     "flip": ("The chance of a horizontal flip.", {"type": _SHARE, "default": 0.0}),
@@ -77,6 +87,7 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
         "Rows for each clip: V windows in time, with C crops of each.",
         {"type": _views, "metavar": "V|VxC", "default": 1},
     ),
+    "layout": ("The order of a batch's axes.", _choice(Layout)),
     "batch_size": ("The most clips in a batch.", _POSITIVE),
     "frame_budget": ("The most frames in a batch, padding included.", _POSITIVE),
     "chunk_frames": ("Play each clip whole in one row, this many frames a step.", _POSITIVE),

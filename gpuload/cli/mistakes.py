@@ -69,6 +69,8 @@ def in_flags(message: str, command: click.Command) -> str:
             return "$GPULOAD_INDEX_DIR" if option.name == "index_dir" else option.text
         if option.value is None or option.value is True:
             return flags[option.name]
+        if option.name == "short_side" and isinstance(option.value, tuple):
+            return f"{flags[option.name]} {'-'.join(map(str, option.value))}"
         return f"{flags[option.name]} {_as_typed(option.value)}"
 
     return str(respelled(message, spell))

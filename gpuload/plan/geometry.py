@@ -1,6 +1,5 @@
 """Which pixels of a clip are taken, and at what scale."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, get_args
@@ -11,15 +10,18 @@ from gpuload._common import checks
 from gpuload._common.errors import BadVideoError
 from gpuload._common.messages import Message
 from gpuload.index.types import Orientation
+from gpuload.plan import boxes
 from gpuload.plan.views import ONLY_VIEW, View
 
-CropMode = Literal["center", "random", "random_resized", "stretch"]
+CropMode = Literal["center", "random", "random_resized", "multi_scale", "stretch"]
 
 DEFAULT_CROP_SCALE = (0.08, 1.0)
 DEFAULT_CROP_RATIO = (3 / 4, 4 / 3)
-_RESIZED_ATTEMPTS = 10
 
-_Box = tuple[float, float]
+_AT_SHORT_SIDE = ("center", "random")
+"""These crops cut the scaled picture. The others set their own scale."""
+
+_Pair = tuple[int, int]
 
 
 class AxisCrop(NamedTuple):
@@ -77,7 +79,7 @@ class Crop(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Geometry:
-    short_side: int | None
+    short_side: int | Sequence[int] | None
     size: int | Sequence[int] | None
     crop: CropMode
     crop_scale: Sequence[float]
@@ -85,8 +87,8 @@ class Geometry:
     flip: float
 
     def __post_init__(self) -> None:
-        checks.integer("short_side", self.short_side, minimum=1, optional=True)
         checks.one_of("crop", self.crop, get_args(CropMode))
+        self._check_short_side()
         valid = checks.is_number(self.flip) and 0 <= self.flip <= 1
         checks.require(valid, "flip", self.flip, "a probability from 0 to 1")
         valid = _is_range(self.crop_scale) and self.crop_scale[1] <= 1
@@ -109,18 +111,19 @@ class Geometry:
         sides = self.size if isinstance(self.size, Sequence) else (self.size, self.size)
         valid = len(sides) == 2 and all(checks.is_integer(side) and side >= 1 for side in sides)
         checks.require(valid, "size", self.size, "a positive integer, (height, width), or None")
-        if self.crop in ("center", "random") and self.short_side and self.short_side < min(sides):
+        least = least_short_side(self.short_side)
+        if self.crop in _AT_SHORT_SIDE and least and least < min(sides):
             raise ValueError(
                 self._too_small("{size=} does not fit in a picture with {short_side=}.")
             )
 
     def output_size(self, height: int, width: int) -> tuple[int, int]:
         """Return the size that an upright picture has in a batch. Raise if it cannot have it."""
-        scaled = self._scaled(height, width)
+        scaled = self._scaled(height, width, least_short_side(self.short_side))
         if self.size is None:
             return scaled
         covered = all(have >= want for have, want in zip(scaled, self._output(), strict=True))
-        if self.crop in ("center", "random") and not covered:
+        if self.crop in _AT_SHORT_SIDE and not covered:
             cause = "{short_side=} scales it to {scaled} (height, width), which does not "
             cause += "cover {size=}."
             raise BadVideoError(self._too_small(cause, scaled=scaled))
@@ -131,23 +134,48 @@ class Geometry:
     ) -> Crop:
         """Choose the crop for an upright picture that has passed :meth:`output_size`."""
         flipped = bool(rng.random() < self.flip)
-        random = self.crop == "random"
-        if self.crop == "random_resized":
-            drawn = self._draw_box(height, width, rng)
-            random = drawn is not None
-            scaled = self._scale_for(drawn or self._largest_box(height, width), height, width)
-        elif self.crop == "stretch":
-            scaled = self._output()
+        scaled, is_random = self._draw_scale(height, width, rng)
+        size = scaled if self.size is None else self._output()
+        slack = scaled[0] - size[0], scaled[1] - size[1]
+        if self.crop == "multi_scale":
+            y, x = boxes.multi_scale_place(slack, rng)
+        elif is_random:
+            y, x = (int(rng.integers(spare + 1)) for spare in slack)
         else:
-            scaled = self._scaled(height, width)
-        height, width = scaled if self.size is None else self._output()
+            y, x = boxes.centred_place(scaled, slack, view)
+        return Crop(AxisCrop(scaled[0], y, size[0]), AxisCrop(scaled[1], x, size[1]), flipped)
 
-        def place(whole: int, length: int) -> AxisCrop:
-            spare = whole - length
-            start = int(rng.integers(spare + 1)) if random else round(spare / 2)
-            return AxisCrop(whole, start, length)
+    def _draw_scale(self, height: int, width: int, rng: np.random.Generator) -> tuple[_Pair, bool]:
+        """Return the whole picture's scaled size, and whether the crop may lie anywhere in it."""
+        if self.crop == "stretch":
+            return self._output(), False
+        if self.crop == "multi_scale":
+            return self._scale_for(boxes.multi_scale_box(height, width, rng), height, width), False
+        if self.crop == "random_resized":
+            drawn = boxes.resized_box(height, width, self.crop_scale, self.crop_ratio, rng)
+            box = drawn or boxes.largest_box(height, width, self.crop_ratio)
+            return self._scale_for(box, height, width), drawn is not None
+        side = self.short_side
+        if isinstance(side, Sequence):
+            side = int(rng.integers(side[0], side[1], endpoint=True))
+        return self._scaled(height, width, side), self.crop == "random"
 
-        return Crop(place(scaled[0], height), place(scaled[1], width), flipped)
+    def _check_short_side(self) -> None:
+        side = self.short_side
+        if not isinstance(side, Sequence):
+            checks.integer("short_side", side, minimum=1, optional=True)
+            return
+        valid = _is_range(side) and all(map(checks.is_integer, side))
+        checks.require(
+            valid, "short_side", side, "an integer, or (low, high) with 1 <= low <= high"
+        )
+        if self.size is None:
+            template = "{short_side=} gives each row its own scale, so it needs a size to crop to, "
+            raise ValueError(Message(template + "such as {size=224}.", short_side=side))
+        if self.crop not in _AT_SHORT_SIDE:
+            template = "{short_side=} has no use with {crop=}, which sets the scale itself. "
+            template += "Use {crop='random'}, or leave {@short_side} out."
+            raise ValueError(Message(template, short_side=side, crop=self.crop))
 
     def _too_small(self, cause: str, **facts: object) -> Message:
         template = cause + " Raise {@short_side} or leave it out."
@@ -158,10 +186,10 @@ class Geometry:
         height, width = size if isinstance(size, Sequence) else (size, size)
         return int(height), int(width)
 
-    def _scaled(self, height: int, width: int) -> tuple[int, int]:
+    def _scaled(self, height: int, width: int, short_side: int | None) -> _Pair:
         """Scale to ``short_side``, or else to just cover ``size``. Halves round up."""
-        if self.short_side is not None:
-            new, old = int(self.short_side), min(height, width)
+        if short_side is not None:
+            new, old = int(short_side), min(height, width)
         elif self.size is not None:
             rows, columns = self._output()
             new, old = (rows, height) if rows / height >= columns / width else (columns, width)
@@ -169,26 +197,15 @@ class Geometry:
             return height, width
         return (2 * height * new + old) // (2 * old), (2 * width * new + old) // (2 * old)
 
-    def _draw_box(self, height: int, width: int, rng: np.random.Generator) -> _Box | None:
-        """Draw a box's area and shape until one fits in the picture, or give up."""
-        (least, most), (tallest, widest) = self.crop_scale, self.crop_ratio
-        for _ in range(_RESIZED_ATTEMPTS):
-            area = height * width * rng.uniform(least, most)
-            ratio = math.exp(rng.uniform(math.log(tallest), math.log(widest)))
-            box = max(1.0, math.sqrt(area / ratio)), max(1.0, math.sqrt(area * ratio))
-            if round(box[0]) <= height and round(box[1]) <= width:
-                return box
-        return None
-
-    def _largest_box(self, height: int, width: int) -> _Box:
-        low, high = self.crop_ratio
-        return min(height, width / low), min(width, height * high)
-
-    def _scale_for(self, box: _Box, height: int, width: int) -> tuple[int, int]:
+    def _scale_for(self, box: boxes.Box, height: int, width: int) -> tuple[int, int]:
         """Return the whole picture's size at the scale that makes ``box`` as large as ``size``."""
         rows, columns = self._output()
         scaled = round(height * rows / box[0]), round(width * columns / box[1])
         return max(rows, scaled[0]), max(columns, scaled[1])
+
+
+def least_short_side(short_side: int | Sequence[int] | None) -> int | None:
+    return short_side[0] if isinstance(short_side, Sequence) else short_side
 
 
 def _is_range(value: Any) -> bool:

@@ -9,6 +9,7 @@ from gpuload.labels.classes import class_counts, count, merged
 from gpuload.labels.heads import by_head, from_heads, head_name
 from gpuload.labels.values import NO_LABEL, class_ids, kind_of
 from gpuload.loader import VideoLoader
+from gpuload.plan.geometry import least_short_side
 from gpuload.sources.queries import lasting_names
 
 _RUNTIME_OPTIONS = (
@@ -46,6 +47,7 @@ class Task:
         crop = "stretch" if loading["crop"] == "stretch" else "center"
         centred = {"crop": crop, "temporal": "center", "flip": 0.0, "fps_jitter": False}
         self.validation_options = self.options | centred
+        self.validation_options["short_side"] = least_short_side(loading["short_side"])
         self.training = VideoLoader(clips, shuffle=True, **loading)
         self.validation = None
         if held_out is not None:

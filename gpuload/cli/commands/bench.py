@@ -46,7 +46,7 @@ _MOST_BAD_FILES = 10
 @source_options()
 @loading_options(
     *_FLAGS,
-    *("batch_size", "device", "num_workers", "timeout_s", "seed"),
+    *("layout", "batch_size", "device", "num_workers", "timeout_s", "seed"),
     fps=8.0,
     size=224,
     batch_size=8,
@@ -156,7 +156,7 @@ def _race(job: Job) -> tuple[dict[str, float], dict[str, str]]:
             notes[name] = f"cannot run: {last_line(cause or error)}"
     if peer in rates:
         first = Job(job.options, job.rows[: job.options["batch_size"]], job.indexes)
-        ours = first.loader(backend="pyav", device="cpu", dtype=torch.uint8)
+        ours = first.loader(backend="pyav", device="cpu", dtype=torch.uint8, layout="BTCHW")
         if wrong := mismatch(PeerLoader(read, first), ours, _TOLERANCE):
             notes[peer] = f"does not give the right frames: {wrong}."
     return rates, notes

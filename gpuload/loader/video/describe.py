@@ -1,6 +1,7 @@
 """What an epoch of video will hold, and how much memory it will take."""
 
 from gpuload._common.messages import Message
+from gpuload.batch.layouts import shape_in
 from gpuload.loader.reports import Description
 from gpuload.loader.video.indexing import IndexedClips
 from gpuload.plan.epochs import EpochPlan
@@ -45,8 +46,9 @@ def largest_batch_bytes(clips: IndexedClips, plan: EpochPlan) -> int:
     rows, slots, height, width = plan.shapes[worst].tolist()
     members = plan.batches[worst]
     longest = int(members[clips.extents[members, 0].argmax()])
+    shape = shape_in(settings.pixels.layout, [rows, slots, 3, height, width])
     cause = (
-        f"A batch of shape {[rows, slots, 3, height, width]} takes {sizes[worst]:,.0f} bytes, "
+        f"A batch of shape {shape} takes {sizes[worst]:,.0f} bytes, "
         f"more than max_batch_bytes={settings.max_batch_bytes:,}. Its longest clip is number "
         f"{longest}, in {settings.clips[longest].path}."
     )

@@ -11,6 +11,7 @@ from gpuload._common import checks
 from gpuload._common.options import options_of
 from gpuload._common.wording import counted
 from gpuload.batch import Batch
+from gpuload.batch.layouts import Layout
 from gpuload.batch.pixels import PixelFormat
 from gpuload.batch.targets import TargetFunction
 from gpuload.clips import Clip
@@ -69,7 +70,8 @@ class VideoLoader(Loader[IndexedClips]):
         overlong: A clip longer than that, or than ``frame_budget``, is thinned evenly, cropped
             to a window, or an error.
         temporal: Where a window lies, and which frame of each part is taken.
-        short_side: Scale first, to this many pixels, keeping the aspect ratio.
+        short_side: Scale first, to this many pixels, keeping the aspect ratio. ``(low, high)``
+            draws a number for each row.
         size: ``N`` or ``(height, width)``. ``None`` keeps pictures whole and pads mixed sizes.
         crop: How to reach ``size``. One box serves all the frames of a clip.
         crop_scale: For ``"random_resized"``, the range of the box's share of the area.
@@ -78,6 +80,7 @@ class VideoLoader(Loader[IndexedClips]):
         dtype: A float dtype gives 0 to 1, and then ``(x - mean) / std``. Padding is always 0.
         mean: One number, or one each for R, G and B.
         std: Likewise.
+        layout: The order of ``video``'s axes. Most 3D networks want ``"BCTHW"``.
         views: ``V`` or ``(V, C)``. Each clip becomes ``V x C`` adjacent rows: V windows in time,
             with C crops of each. What is random is drawn for each row, and the rest is spread.
         targets: ``targets(clip, times_s)`` returns an array with a value for each of those frames,
@@ -129,7 +132,7 @@ class VideoLoader(Loader[IndexedClips]):
         max_frames: int | None = None,
         overlong: Overlong = "subsample",
         temporal: Temporal = "center",
-        short_side: int | None = None,
+        short_side: int | tuple[int, int] | None = None,
         size: int | tuple[int, int] | None = None,
         crop: CropMode = "center",
         crop_scale: tuple[float, float] = DEFAULT_CROP_SCALE,
@@ -138,6 +141,7 @@ class VideoLoader(Loader[IndexedClips]):
         dtype: torch.dtype = torch.uint8,
         mean: float | Sequence[float] | None = None,
         std: float | Sequence[float] | None = None,
+        layout: Layout = "BTCHW",
         views: int | tuple[int, int] = 1,
         targets: TargetFunction | None = None,
         batch_size: int | None = None,
@@ -207,7 +211,7 @@ class VideoLoader(Loader[IndexedClips]):
             clips=clips,
             batching=batching,
             planner=RowPlanner(sampling, geometry, seed, batching.views),
-            pixels=PixelFormat(dtype, mean, std),
+            pixels=PixelFormat(dtype, mean, std, layout),
             targets=parse_targets(targets),
             failures=FailurePolicy(on_error, max_error_share),
             backend=parse_backend(backend),

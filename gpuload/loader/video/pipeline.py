@@ -111,7 +111,8 @@ class VideoPipeline(Pipeline[StartedBatch]):
         rows = [row for row in planned if isinstance(row, Row)]
 
         # Decode: turn them into cropped frames, each written straight into its slot.
-        buffer = BatchBuffer(rows, self._settings.batching.pad_to_multiple_of, clips.transfer)
+        multiple, layout = self._settings.batching.pad_to_multiple_of, self._settings.pixels.layout
+        buffer = BatchBuffer(rows, multiple, clips.transfer, layout)
         decoding = Decoding(
             clips.router, clips.store.index_of, rows, buffer, stopping, self._rescues
         )
@@ -132,6 +133,7 @@ class VideoPipeline(Pipeline[StartedBatch]):
         with waiting(self._stats, "batch"):
             batch = self._batch(started.buffer, rows)
             add_targets(batch, rows, self._clips)
+            self._settings.pixels.lay_out(batch)
         batch.errors = errors
         self._stats.clips += sum(row.pick.is_last and not row.pick.view for row in rows)
         self._stats.skipped += len(errors)
