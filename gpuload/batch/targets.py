@@ -44,7 +44,8 @@ class _Kind(NamedTuple):
 class FrameTargets:
     """The first clip's targets settle the heads, shapes and dtypes of all, fillers included."""
 
-    def __init__(self, function: TargetFunction) -> None:
+    def __init__(self, function: TargetFunction | None) -> None:
+        """Without a function, the rows are of untrimmed clips, whose segments give them."""
         self._function = function
         self._first: tuple[Clip, _Kind] | None = None
 
@@ -54,12 +55,7 @@ class FrameTargets:
 
     def of(self, row: Row) -> _Values:
         """Return one row's targets, before they are padded."""
-        try:
-            given = self._function(row.clip, row.times_s.copy())
-        except Exception as error:
-            error.add_note(f"It was raised by the targets= function, for {name_of(row.clip)}.")
-            raise
-        values = _checked(given, row)
+        values = _checked(self._given(row), row)
         kind = _Kind.of(values)
         first_clip, first = self._first = self._first or (row.clip, kind)
         if kind != first:
@@ -81,6 +77,16 @@ class FrameTargets:
         heads = (padded or self._blank(shape)).items()
         targets: Labels = from_heads({head: torch.from_numpy(own) for head, own in heads})
         return targets
+
+    def _given(self, row: Row) -> Any:
+        if self._function is None:
+            assert row.segments is not None
+            return row.segments.labels_of(row.frames)
+        try:
+            return self._function(row.clip, row.times_s.copy())
+        except Exception as error:
+            error.add_note(f"It was raised by the targets= function, for {name_of(row.clip)}.")
+            raise
 
     def _blank(self, shape: tuple[int, int]) -> _Values:
         assert self._first is not None, "A row's targets must be seen first."

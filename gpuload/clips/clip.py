@@ -10,6 +10,7 @@ from typing import Any
 from gpuload._common.checks import is_number, path_length, require
 from gpuload._common.quoting import brief
 from gpuload.clips.packed_meta import PackedMeta
+from gpuload.clips.segments import Segments
 from gpuload.labels.values import kind_of, plain_label
 from gpuload.sources.locations import AnyLocation, Location, Url, Video, as_location
 
@@ -29,6 +30,9 @@ class Clip:
 
     With a ``frame_rate``, the path is a folder or archive of numbered pictures, which are shown at
     that many a second.
+
+    A clip from ``ClipSet.untrimmed`` has no label, but ``segments``: a sequence of
+    ``(start_s, end_s, label)``, in the video's time.
     """
 
     path: Location
@@ -37,6 +41,7 @@ class Clip:
     label: Any = field(hash=False)
     meta: Mapping[str, Any] | None = field(hash=False)
     frame_rate: float | None = field(kw_only=True)
+    segments: Segments | None = field(default=None, kw_only=True, hash=False)
 
     def __init__(
         self,
@@ -47,6 +52,7 @@ class Clip:
         meta: Mapping[str, Any] | None = None,
         *,
         frame_rate: float | None = None,
+        segments: Segments | None = None,
     ) -> None:
         # Annotation files make clips by the hundred thousand, so the usual types are tried first,
         # and no message is built before it is needed.
@@ -63,6 +69,10 @@ class Clip:
             label = plain_label(label)
             if frame_rate is not None:
                 frame_rate = checked_frame_rate(frame_rate)
+            if segments is not None:
+                valid = isinstance(segments, Segments)
+                require(valid, "segments", segments, "those of a clip from ClipSet.untrimmed()")
+                require(label is None, "label", label, "None in a clip that has segments")
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from None
         if name.startswith("~/"):
@@ -73,17 +83,19 @@ class Clip:
         _set(self, "label", label)
         _set(self, "meta", meta)
         _set(self, "frame_rate", frame_rate)
+        _set(self, "segments", segments)
 
     def __repr__(self) -> str:
         rate = "" if self.frame_rate is None else f", frame_rate={self.frame_rate!r}"
+        segments = "" if self.segments is None else f", segments={self.segments!r}"
         return (
             f"{type(self).__qualname__}(path={self.path!r}, start_s={self.start_s!r}, "
-            f"end_s={self.end_s!r}, label={self.label!r}, meta={self.meta!r}{rate})"
+            f"end_s={self.end_s!r}, label={self.label!r}, meta={self.meta!r}{rate}{segments})"
         )
 
 
 _META_SLOT = vars(Clip)["meta"]
-_set_path, _set_start, _set_end, _set_label, _set_meta, _set_frame_rate = (
+_set_path, _set_start, _set_end, _set_label, _set_meta, _set_frame_rate, _set_segments = (
     vars(Clip)[each.name].__set__ for each in fields(Clip)
 )
 
@@ -117,6 +129,7 @@ def quick_clip(
     _set_label(clip, None if label is None else plain_label(label))
     _set_meta(clip, meta)
     _set_frame_rate(clip, rate)
+    _set_segments(clip, None)
     return clip
 
 
@@ -130,13 +143,17 @@ def checked_frame_rate(value: float) -> float:
     return float(value)
 
 
+def kind_of_clip(clip: Clip) -> str:
+    return kind_of(clip.label) if clip.segments is None else clip.segments.kind
+
+
 def require_one_kind(clips: Sequence[Clip]) -> None:
-    first = kind_of(clips[0].label) if clips else None
+    first = kind_of_clip(clips[0]) if clips else None
     for position, clip in enumerate(clips):
-        if kind_of(clip.label) != first:
+        if kind_of_clip(clip) != first:
             raise ValueError(
                 f"Labels must all be of one kind and shape: clip 0 ({clips[0].path}) has {first}, "
-                f"but clip {position} ({clip.path}) has {kind_of(clip.label)}."
+                f"but clip {position} ({clip.path}) has {kind_of_clip(clip)}."
             )
 
 

@@ -8,6 +8,10 @@ may also be a whole URL.
 
 Format 2 adds a clip's ``frame_rate``. It is written only if a clip has one, as a release that reads
 format 1 would drop the rate.
+
+Format 3 is likewise only for untrimmed clips. It adds ``segments``, which is a list of
+``[start_s, end_s, label]``, or the number of an earlier clip that has the same. With a list comes
+``background``, as a label of one number for each head, which is null for a multi-hot head.
 """
 
 import json
@@ -25,13 +29,15 @@ from gpuload._common.wording import counted
 from gpuload.clips.clip import Clip, meta_of
 from gpuload.clips.limits import MAX_BYTES, MAX_DEPTH
 from gpuload.clips.manifest_paths import spelled
+from gpuload.clips.saved_segments import fields_of
+from gpuload.clips.segments import Segments
 from gpuload.clips.suffixes import MEDIA_SUFFIXES
 from gpuload.labels.classes import Classes
 from gpuload.sources.locations import Url, is_url
 from gpuload.sources.queries import without_credentials
 
 FORMAT = "gpuload-clips"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 BEFORE_CLIPS, AFTER_CLIPS = '"clips": [', "]}\n"
 """The end of the first line, and the last line."""
 
@@ -64,14 +70,16 @@ def _pieces(path: Path, clips: Sequence[Clip], classes: Classes) -> Iterator[byt
             f"Save it as {path.with_suffix('.json').name}."
         )
     root, names = spelled(dict.fromkeys(clip.path for clip in clips), path)
-    version = FORMAT_VERSION if any(clip.frame_rate for clip in clips) else 1
+    version = max((3 if c.segments else 2 if c.frame_rate else 1 for c in clips), default=1)
+    written: dict[Segments, int] = {}
     head = {"format": FORMAT, "format_version": version, "root": root, "classes": classes}
     lead, size, unsigned = f"{json.dumps(head)[:-1]}, {BEFORE_CLIPS}\n", 0, 0
     for first in range(0, len(clips) or 1, _CLIPS_A_PIECE):
         lines = []
         for position, clip in enumerate(clips[first : first + _CLIPS_A_PIECE], first):
             try:
-                line = json.dumps(entry := _entry(clip, names[clip.path]))
+                entry = _entry(clip, names[clip.path]) | fields_of(clip, position, written)
+                line = json.dumps(entry)
             except ValueError as error:
                 raise ValueError(
                     f"Clip {position} ({clip.path}) cannot be saved: {error}, which would not come "

@@ -18,12 +18,7 @@ def hold_out(clips: Sequence[Clip], share: float, seed: int) -> list[bool]:
     """Return, for each clip, whether it is held out."""
     checks.require(checks.is_number(share) and 0 < share < 1, "share", share, "between 0 and 1")
     checks.integer("seed", seed, minimum=0)
-    real = cache(real_path)  # A folder may go by several names.
-    identities = {}
-    for path, whole in lasting_names(clip.path for clip in clips).items():
-        folder, name = os.path.split(whole)
-        identities[path] = folder if isinstance(path, Url) else real(folder), name
-    videos = [identities[clip.path] for clip in clips]
+    videos = video_identities(clips)
     sizes = Counter(videos)
     if len(sizes) < 2:
         raise ValueError(
@@ -36,3 +31,13 @@ def hold_out(clips: Sequence[Clip], share: float, seed: int) -> list[bool]:
     misses = [abs(n - share * len(clips)) for n in accumulate(sizes[v] for v in order[:-1])]
     held = set(order[: misses.index(min(misses)) + 1])
     return [video in held for video in videos]
+
+
+def video_identities(clips: Sequence[Clip]) -> list[tuple[str, str]]:
+    """Return what is equal for the clips of one video, however each spells its path."""
+    real = cache(real_path)  # A folder may go by several names.
+    identities = {}
+    for path, whole in lasting_names(clip.path for clip in clips).items():
+        folder, name = os.path.split(whole)
+        identities[path] = folder if isinstance(path, Url) else real(folder), name
+    return [identities[clip.path] for clip in clips]

@@ -5,41 +5,46 @@ It is outside ``clips``, which opens no video, because ``windows`` and ``cache``
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import compress
-from typing import Any, overload
+from typing import Any, Self, overload
 
 from gpuload._common.messages import Message
 from gpuload._common.quoting import brief
-from gpuload._common.wording import counted
-from gpuload.clips.arguments import place_to_read, place_to_write
+from gpuload.clips.arguments import place_to_write
 from gpuload.clips.clip import Clip, require_one_kind
 from gpuload.clips.errors import OnError
-from gpuload.clips.folder import read_folder
 from gpuload.clips.manifest import write_manifest
-from gpuload.clips.readers import Missing, read_file
-from gpuload.clips.shards import Shards
 from gpuload.clips.splitting import hold_out
-from gpuload.clips.webdataset import read_webdataset
+from gpuload.clips.untrimming import Background, untrim
 from gpuload.clips.windows import Tail
+from gpuload.clipset import editing
+from gpuload.clipset.reading import Readers
+from gpuload.clipset.summary import summary
 from gpuload.clipset.windowing import cut_windows
-from gpuload.labels.classes import Classes, GivenClasses, checked, count, merged, of_labels
+from gpuload.labels.classes import Classes, GivenClasses, checked, count, merged
 from gpuload.labels.heads import by_head
-from gpuload.labels.values import kind_of
+from gpuload.labels.values import NO_LABEL
 from gpuload.proxy import Recipe, build_cache
 from gpuload.sources.folders import AnyPath
 from gpuload.sources.locations import AnyLocation, is_location
 
 
-class ClipSet(Sequence[Clip]):
+class ClipSet(Readers, Sequence[Clip]):
     """An immutable sequence of :class:`Clip`. A path stands for its whole file, unlabelled.
 
-    Slices, :meth:`filter`, :meth:`split` and :meth:`windows` keep all the classes. ``a + b``
-    joins two sets, and raises if their classes disagree.
+    ``classes`` are another set's, a mapping of ids to names or a list of names, and every label
+    must be among them. Without them, the classes are the ids that the labels use.
+
+    Slices, lists of positions, masks and every method keep all the classes. ``a + b`` joins two
+    sets, and raises if their classes disagree.
     """
 
-    def __init__(self, clips: Iterable[Clip | AnyLocation]) -> None:
+    def __init__(
+        self, clips: Iterable[Clip | AnyLocation], *, classes: GivenClasses | None = None
+    ) -> None:
         if isinstance(clips, bytes | Clip) or is_location(clips):
             raise TypeError(
                 f"clips must be a sequence of clips or paths, got {brief(clips)}. Put one video "
@@ -47,111 +52,13 @@ class ClipSet(Sequence[Clip]):
             )
         self._clips = tuple(clip if isinstance(clip, Clip) else Clip(clip) for clip in clips)
         require_one_kind(self._clips)
-        if isinstance(clips, ClipSet):
+        if given := checked(classes):
+            self._classes = editing.fitted(self._clips, given)
+        elif isinstance(clips, ClipSet):
             self._classes = clips._classes
 
     @classmethod
-    def from_folder(
-        cls,
-        root: AnyLocation,
-        images: bool = False,
-        *,
-        classes: GivenClasses | None = None,
-        frame_rate: float | None = None,
-    ) -> ClipSet:
-        """Read ``root/class name/video.mp4``, at any depth, one whole-file clip for each video.
-
-        Ids follow the sorted folder names, unless all the names are numbers, which are then the
-        ids, or ``classes`` gives them. Videos that lie directly in ``root`` give unlabelled clips.
-        With ``images``, still pictures count too. With a ``frame_rate``, each folder of numbered
-        pictures is a video, and nothing else is.
-        """
-        return cls._of(
-            *read_folder(place_to_read("root", root), images, checked(classes), frame_rate)
-        )
-
-    @classmethod
-    def from_file(
-        cls,
-        path: AnyLocation,
-        *,
-        root: AnyLocation | None = None,
-        format: str | None = None,
-        subset: str | None = None,
-        columns: Mapping[str, str | Sequence[str] | None] | None = None,
-        classes: GivenClasses | None = None,
-        missing: Missing = "raise",
-        encoding: str | None = None,
-        allow_urls: bool = False,
-        frame_rate: float | None = None,
-    ) -> ClipSet:
-        """Read a dataset's annotation file, a table or list of your own, or what ``save`` wrote.
-
-        Args:
-            root: The folder that holds the videos. By default, the file's own. Either may be a URL,
-                or lie in an archive.
-            format: Overrides the guess: ``"manifest"``, ``"epic100"``, ``"epic55"``,
-                ``"kinetics"``, ``"ucf101"``, ``"hmdb51"``, ``"ssv2"``, ``"charades"``,
-                ``"charades_multilabel"``, ``"activitynet"``, ``"videofolder"``, ``"dali"``,
-                ``"path_label"``, ``"table"``, ``"epic_rgb_frames"``, ``"rawframes"``,
-                ``"rawframes_offset"`` or ``"rawframes_multilabel"``.
-            subset: Such as ``"train"``. Needed if the file mixes several.
-            columns: Which of a table's columns are the ``"path"``, ``"start"``, ``"end"`` or
-                ``"duration"``, ``"label"`` and ``"subset"``. ``None`` means that there is none,
-                and a list of label columns gives one head for each.
-            classes: The training set's ``.classes``, or a list of names, for ids that agree.
-            missing: For videos that are not there: ``"raise"`` one ``FileNotFoundError``,
-                ``"skip"`` their clips with one warning, or ``"keep"`` them.
-            encoding: Overrides the guess, as in ``"cp1250"``. The guess is one of UTF-8, UTF-16,
-                UTF-32, Windows-1252, Windows-1251, Shift-JIS and GBK.
-            allow_urls: Take any URL that the file names. Otherwise a URL must lie under ``root``.
-            frame_rate: Each video is a folder or archive of numbered pictures, at this rate.
-        """
-        options = (root, format, subset, columns, classes, missing, encoding)
-        return cls._of(*read_file(path, *options, allow_urls=allow_urls, frame_rate=frame_rate))
-
-    @classmethod
-    def from_epic(
-        cls,
-        csv: AnyLocation,
-        *,
-        root: AnyLocation | None = None,
-        classes: GivenClasses | None = None,
-        missing: Missing = "raise",
-        rgb_frames: bool = False,
-    ) -> ClipSet:
-        """Read EPIC-Kitchens 100 or 55, with these options as in :meth:`from_file`.
-
-        Labels are ``{"verb": id, "noun": id}``, or ``None`` in a test file. The other columns are
-        in each clip's ``meta``. With ``rgb_frames``, the clips are in the dataset's JPEG frames, as
-        tars or unpacked, and not in its videos.
-        """
-        format = "epic_rgb_frames" if rgb_frames else "epic100"
-        return cls._of(*read_file(csv, root, format, classes=classes, missing=missing))
-
-    @classmethod
-    def from_webdataset(
-        cls,
-        shards: Shards,
-        label: str | None = None,
-        *,
-        video: str | None = None,
-        classes: GivenClasses | None = None,
-    ) -> ClipSet:
-        """Read WebDataset shards, one whole-file clip for each sample. Nothing is unpacked.
-
-        Args:
-            shards: A pattern such as ``"train-{000..146}.tar"``, a folder, or a list of those.
-            label: The field with the class, such as ``"cls"``, or a key in a JSON field, such as
-                ``"json.action"``. The other fields that are small texts go into ``meta``.
-            video: The field to load, such as ``"left.mp4"``. Needed if a sample has several.
-            classes: As in :meth:`from_file`.
-        """
-        return cls._of(*read_webdataset(shards, label, video, classes))
-
-    @classmethod
-    def _of(cls, clips: Iterable[Clip], classes: Classes) -> ClipSet:
-        """Make a set without checks, of clips whose labels are known to be of one kind."""
+    def _of(cls, clips: Iterable[Clip], classes: Classes) -> Self:
         clipset = cls(())
         clipset._clips, clipset._classes = tuple(clips), classes
         return clipset
@@ -169,11 +76,31 @@ class ClipSet(Sequence[Clip]):
 
     @cached_property
     def _classes(self) -> Classes:
-        return of_labels([clip.label for clip in self._clips])
+        return editing.classes_of(self._clips)
 
     def filter(self, predicate: Callable[[Clip], object]) -> ClipSet:
         """Return the clips for which ``predicate(clip)`` is true."""
         return self._of((clip for clip in self if predicate(clip)), self._classes)
+
+    def map(self, fn: Callable[[Clip], Clip], *, classes: GivenClasses | None = None) -> ClipSet:
+        """Return ``fn(clip)`` for each clip, as in ``dataclasses.replace(clip, label=...)``.
+
+        A label, or one head of it, keeps the classes of the one whose ids it has in every clip.
+        For ids that have changed, give ``classes``, or else the old names are dropped.
+        """
+        changed = ClipSet(editing.mapped(self._clips, fn), classes=classes)
+        if classes is None:
+            changed._classes = editing.inherited(self._clips, self._classes, changed._clips)
+        return changed
+
+    def untrimmed(self, background: Background = NO_LABEL) -> ClipSet:
+        """Return one clip for each video, whole, with that video's clips as its ``segments``.
+
+        A loader then gives each frame's label as ``batch.targets``. Where segments overlap, the
+        one that began last wins, or multi-hot labels are joined. A frame in no segment has
+        ``background``, which is a number or one for each head, or else a multi-hot label of zeros.
+        """
+        return self._of(*untrim(self._clips, self._classes, background))
 
     def split(self, share: float, *, seed: int = 0) -> tuple[ClipSet, ClipSet]:
         """Return ``(rest, held_out)``, the second with about ``share`` of the clips.
@@ -264,22 +191,14 @@ class ClipSet(Sequence[Clip]):
     @overload
     def __getitem__(self, item: int) -> Clip: ...
     @overload
-    def __getitem__(self, item: slice) -> ClipSet: ...
-    def __getitem__(self, item: int | slice) -> Clip | ClipSet:
+    def __getitem__(self, item: slice | Iterable[Any]) -> ClipSet: ...
+    def __getitem__(self, item: Any) -> Clip | ClipSet:
         if isinstance(item, slice):
             return self._of(self._clips[item], self._classes)
-        return self._clips[item]
+        if type(item) is int or (hasattr(item, "__index__") and not getattr(item, "ndim", 0)):
+            return self._clips[operator.index(item)]
+        positions = editing.positions_of(item, len(self))
+        return self._of((self._clips[position] for position in positions), self._classes)
 
     def __repr__(self) -> str:
-        parts = [counted(len(self), "clip"), counted(len({clip.path for clip in self}), "file")]
-        if self and all(clip.end_s for clip in self):
-            lengths_s = [(clip.end_s or 0) - clip.start_s for clip in self]
-            extremes = dict.fromkeys(f"{round(x, 3):g}" for x in (min(lengths_s), max(lengths_s)))
-            parts.append(f"{' to '.join(extremes)} s each")
-        if self and (self[0].label is None or not self._classes):
-            parts.append(
-                "unlabelled" if self[0].label is None else f"labels of {kind_of(self[0].label)}"
-            )
-        if self._classes:
-            parts.append(f"num_classes={self.num_classes}")
-        return f"ClipSet({', '.join(parts)})"
+        return f"ClipSet({summary(self._clips, self.num_classes if self._classes else None)})"

@@ -42,12 +42,13 @@ def cut_windows(clips: Sequence[Clip], length_s: float, step_s: float, tail: Tai
     # To the nanosecond, so that the fourth window of 0.1 s starts at 0.3, as one would type it.
     starts_s, ends_s = np.round(offsets_s[positions] + spans_s, 9).tolist()
     metas = [{**(clip.meta or {}), "window_of": n} for n, clip in enumerate(clips)]
-    return [
-        Clip(
-            clips[n].path, start_s, end_s, clips[n].label, metas[n], frame_rate=clips[n].frame_rate
+    windows = []
+    for n, start_s, end_s in zip(positions.tolist(), starts_s, ends_s, strict=True):
+        path, label, rate = clips[n].path, clips[n].label, clips[n].frame_rate
+        windows.append(
+            Clip(path, start_s, end_s, label, metas[n], frame_rate=rate, segments=clips[n].segments)
         )
-        for n, start_s, end_s in zip(positions.tolist(), starts_s, ends_s, strict=True)
-    ]
+    return windows
 
 
 def _ends_s(clips: Sequence[Clip], tolerance_s: float) -> NDArray[np.float64]:

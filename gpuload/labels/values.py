@@ -54,8 +54,14 @@ def kind_of(label: Any) -> str:
     if isinstance(label, dict):
         return "{" + ", ".join(f"{head!r}: {kind_of(label[head])}" for head in sorted(label)) + "}"
     if isinstance(label, list | tuple):
-        return f"{len(label)} {'floats' if any(isinstance(x, float) for x in label) else 'ints'}"
+        return f"{len(label)} {'floats' if holds_floats(label) else 'ints'}"
     return "a float" if isinstance(label, float) else "an int"
+
+
+def holds_floats(value: Any) -> bool:
+    """Whether one head of a label arrives in a batch as floats."""
+    numbers = value if isinstance(value, list | tuple) else [value]
+    return any(isinstance(number, float) for number in numbers)
 
 
 def class_ids(value: Any) -> list[int] | None:

@@ -51,6 +51,8 @@ def identify(options: Mapping[str, Any], clips: Sequence[Clip]) -> Identity:
     }
     if any(clip.frame_rate for clip in clips):  # Other clips' states stay as they were released.
         summary["frame rates"] = digest([repr([clip.frame_rate for clip in clips]).encode()])
+    if any(clip.segments for clip in clips):
+        summary["segments"] = digest(c.segments.digest.encode() for c in clips if c.segments)
     return Identity(plain_options(options), summary)
 
 

@@ -11,6 +11,7 @@ from gpuload.plan.choosing import Pick
 from gpuload.plan.geometry import Crop, Geometry
 from gpuload.plan.randomness import Stream, generator
 from gpuload.plan.sampling import Sampling
+from gpuload.plan.segments import SegmentFrames
 from gpuload.plan.views import Views
 
 
@@ -26,6 +27,7 @@ class Row:
     crop: Crop
     box: tuple[float, float, float, float]
     """The crop as x0, y0, x1, y1, in pixels of the upright source."""
+    segments: SegmentFrames | None = None
 
     @property
     def sorted_frames(self) -> Integers:
@@ -54,7 +56,8 @@ class RowPlanner:
         height, width = index.stream.upright_size
         crop = self.geometry.choose(height, width, crop_rng, place)
         (x0, x1), (y0, y1) = crop.x.in_source(width), crop.y.in_source(height)
-        return Row(pick, clip, frames, index.times_s[frames], crop, (x0, y0, x1, y1))
+        segments = SegmentFrames.near(frames, clip.segments, index) if clip.segments else None
+        return Row(pick, clip, frames, index.times_s[frames], crop, (x0, y0, x1, y1), segments)
 
 
 class ChunkRows:

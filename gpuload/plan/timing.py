@@ -39,6 +39,19 @@ def own_frames(clip: Clip, index: VideoIndex) -> range:
     return range(shown, shown + 1)
 
 
+def own_frames_of_spans(
+    index: VideoIndex, starts_s: NDArray[np.float64], ends_s: NDArray[np.float64]
+) -> tuple[Integers, Integers]:
+    """Return the edges of :func:`own_frames` for many spans. One past the end has no frames."""
+    edges_s = np.stack([starts_s, np.where(ends_s < index.duration_s, ends_s, math.inf)])
+    firsts, stops = index.times_s.searchsorted(edges_s - index.tolerance_s)
+    is_brief = firsts >= stops
+    if is_brief.any():
+        firsts[is_brief] = on_screen(index, starts_s[is_brief])
+        stops[is_brief] = firsts[is_brief] + 1
+    return firsts, np.where(starts_s < index.duration_s - 1e-9, stops, firsts)
+
+
 def first_frames(index: VideoIndex, edges_s: list[float]) -> Integers:
     """Return the first frame from each of these rising times on."""
     return index.times_s.searchsorted(_with_tolerance(index, edges_s))

@@ -74,7 +74,7 @@ def build_cache(
     ready = found.ready
     proxies = {video: directory / ready[n].proxy for video, n in names.items() if n in ready}
     cached = [
-        Clip(proxy, clip.start_s, clip.end_s, clip.label, clip.meta)
+        Clip(proxy, clip.start_s, clip.end_s, clip.label, clip.meta, segments=clip.segments)
         for clip in clips
         if (proxy := proxies.get(video_of(clip)))
     ]

@@ -87,7 +87,7 @@ def test_json_is_not_saved_under_another_formats_name(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format_version": 1', '"format_version": 3', "version 3.*Upgrade gpuload"),
+        ('"format_version": 1', '"format_version": 4', "version 4.*Upgrade gpuload"),
         ('"clips": [', '"slips": [', "is damaged"),
         ('"start_s": 0.5', '"start_s": "x"', "clip 0: start_s must be a number"),
         ('"verb": 3', '"verb": 3.5', "Labels must all be of one kind"),

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from gpuload.clips.readers.places import Place
+from gpuload.clips.segments import Segments
 from gpuload.labels.classes import Classes
 from gpuload.sources.locations import Location
 
@@ -27,6 +28,7 @@ class Annotation(NamedTuple):
     """Why this annotation of an official file gives no clip. One warning counts all of these."""
     frame_rate: float | None = None
     """With a rate of its own, the video is a folder or archive of pictures."""
+    segments: Segments | None = None
 
 
 @dataclass(slots=True)

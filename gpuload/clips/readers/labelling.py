@@ -99,7 +99,8 @@ def _require_same_counts(given: Classes, own: Classes, annotations: Sequence[Ann
     """Finished labels cannot have more classes than those given, nor multi-hot ones fewer."""
     for head, names in by_head(given).items():
         ours, theirs = count(by_head(own).get(head, {})), count(names)
-        is_vector = any(isinstance(cell, list | tuple) for cell in _cells(annotations[:1], head))
+        some = [a._replace(label=a.segments[0].label) if a.segments else a for a in annotations[:1]]
+        is_vector = any(isinstance(cell, list | tuple) for cell in _cells(some, head))
         if ours > theirs or (is_vector and 0 < ours < theirs):
             template = "has {ours} classes, but {classes=} has {theirs}."
             raise ValueError(Message(template, ours=ours, theirs=theirs))

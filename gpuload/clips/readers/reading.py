@@ -4,6 +4,7 @@ import errno
 import os
 import warnings
 from collections import Counter
+from dataclasses import replace
 from typing import Any, get_args
 
 from gpuload._common import checks
@@ -154,7 +155,7 @@ def _clips(
             else:  # A path that a listing gave is a good one.
                 clip = quick_clip(place, start_s, end_s, label, annotation.meta, rate)
             firsts[video] = clip
-        clips.append(clip)
+        clips.append(replace(clip, segments=annotation.segments) if annotation.segments else clip)
     locator.place = None
     return clips
 

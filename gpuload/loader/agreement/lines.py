@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuload._common.wording import counted
 from gpuload.arrays.dataset import Dataset, Inputs
 from gpuload.arrays.labels import named
 from gpuload.clips import Clip
@@ -23,6 +24,8 @@ def given_clips(clips: Sequence[Clip]) -> Iterator[str]:
     for number, clip in enumerate(clips):
         end = "end" if clip.end_s is None else f"{clip.end_s} s"
         label = "" if clip.label is None else f" with label {_brief(clip.label)}"
+        if segments := clip.segments:
+            label = f" with {counted(len(segments), 'segment')} (checksum {segments.digest})"
         rate = f" at {clip.frame_rate} fps" if clip.frame_rate else ""
         yield f"clip {number} is {names[clip.path]}{rate} [{clip.start_s} s to {end}]{label}"
 

@@ -207,12 +207,13 @@ class VideoLoader(Loader[IndexedClips]):
         checks.integer("max_decode_bytes", max_decode_bytes, minimum=1)
         ranks = parse_ranks(rank, world_size)
         schedule = Schedule(batching, seed, ranks)
+        clips = clips if isinstance(clips, ClipSet) else ClipSet(clips)
         self._settings = Settings(
             clips=clips,
             batching=batching,
             planner=RowPlanner(sampling, geometry, seed, batching.views),
             pixels=PixelFormat(dtype, mean, std, layout),
-            targets=parse_targets(targets),
+            targets=parse_targets(targets, clips),
             failures=FailurePolicy(on_error, max_error_share),
             backend=parse_backend(backend),
             runtime=RuntimeOptions(
@@ -266,7 +267,7 @@ class VideoLoader(Loader[IndexedClips]):
         if isinstance(size := options["size"], Sequence) and size[0] == size[1]:
             options["size"] = size[0]
         del options["budget"]  # It follows from frame_budget.
-        if self._settings.targets:
+        if self._settings.targets and not self._settings.clips[0].segments:
             options["targets"] = "a function"
         return options | {"seed": planner.seed}
 

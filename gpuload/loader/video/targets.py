@@ -9,7 +9,7 @@ from gpuload._common import checks
 from gpuload.batch.batch import Batch
 from gpuload.batch.targets import FrameTargets, TargetFunction
 from gpuload.batch.transfer import send
-from gpuload.clips.clip import video_of
+from gpuload.clips.clip import Clip, video_of
 from gpuload.clips.errors import ClipError, as_clip_error, without_traceback
 from gpuload.labels.heads import map_heads
 from gpuload.loader.video.indexing import IndexedClips
@@ -19,10 +19,16 @@ from gpuload.plan.rows import Row
 _MOST_TRIED = 10
 
 
-def parse_targets(targets: TargetFunction | None) -> FrameTargets | None:
+def parse_targets(targets: TargetFunction | None, clips: Sequence[Clip]) -> FrameTargets | None:
     valid = targets is None or callable(targets)
     checks.require(valid, "targets", targets, "a function of a clip and its frames' times, or None")
-    return None if targets is None else FrameTargets(targets)
+    is_untrimmed = bool(clips and clips[0].segments)
+    if is_untrimmed and targets is not None:
+        raise ValueError(
+            "targets= and the segments of untrimmed() both give batch.targets. Leave out targets=, "
+            "or take the segments off with .map(lambda c: dataclasses.replace(c, segments=None))."
+        )
+    return FrameTargets(targets) if is_untrimmed or targets is not None else None
 
 
 def add_targets(batch: Batch, rows: Sequence[Row], clips: IndexedClips) -> None:

@@ -14,6 +14,8 @@ from gpuload.clips.readers.annotations import Annotation, Contents
 from gpuload.clips.readers.document import Document
 from gpuload.clips.readers.json_text import parse_items
 from gpuload.clips.readers.places import Locator
+from gpuload.clips.saved_segments import segments_in
+from gpuload.clips.segments import Segments
 from gpuload.labels.classes import Classes, checked
 from gpuload.sources.folders import plain_folder
 from gpuload.sources.locations import Location, Url, is_url
@@ -81,12 +83,15 @@ def _entries_by_line(document: Document) -> Iterator[Any]:
 def _annotations(document: Document, entries: Iterable[Any]) -> list[Annotation] | None:
     annotations: list[Annotation] = []
     shared: dict[Any, Any] = {}
+    carried: list[Segments | None] = []
     with Locator(document.path) as locator:
         for position, entry in enumerate(entries):
             if entry is _OTHER_LAYOUT:
                 return None
             locator.place = place = f"clip {position}"
-            annotations.append(_annotation(place, entry, shared))
+            annotation = _annotation(place, entry, shared)
+            carried.append(segments := segments_in(entry, carried))
+            annotations.append(annotation._replace(segments=segments) if segments else annotation)
     return annotations
 
 
