@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from gpuload.measure.job import Job
 from gpuload.measure.stages import Costs
 from gpuload.sources.locations import Url
@@ -55,9 +57,11 @@ def _cache_that_helps(job: Job, costs: Costs) -> str | None:
     if decoded < _WORTH_A_CACHE * kept:
         return None
     short_side = max(min(row.crop.y.scaled, row.crop.x.scaled) for row in job.rows)
-    steps_s = sum(float(row.times_s[-1] - row.times_s[0]) for row in job.rows)
-    fps = job.options["fps"] or max(1, round((job.frames - len(job.rows)) / (steps_s or 1)))
+    steps_s = np.concatenate([np.diff(row.times_s) for row in job.rows])
+    steps_s = steps_s[steps_s > 0]  # Frames may repeat, or wrap round.
+    fps = job.options["fps"] or max(1, round(len(steps_s) / (steps_s.sum() or 1)))
+    instead = f" Load it with fps={fps:g} in place of stride." if job.options.get("stride") else ""
     return (
         f"clips.cache(directory, short_side={short_side}, fps={fps:g}), or `gpuload cache`. "
-        f"It leaves about 1/{decoded / kept:.0f} of the pixels to read and decode."
+        f"It leaves about 1/{decoded / kept:.0f} of the pixels to read and decode.{instead}"
     )

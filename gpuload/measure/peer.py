@@ -89,6 +89,7 @@ class PeerLoader:
 
     def __init__(self, read: Read, job: Job) -> None:
         workers, self._batch_size = job.options["num_workers"], job.options["batch_size"]
+        self._slots = job.options.get("num_frames") or 0
         one_frame = replace(job.rows[0], frames=job.rows[0].frames[:1])
         order = [len(job.rows)] * workers
         self._loader = DataLoader(
@@ -105,13 +106,16 @@ class PeerLoader:
         order[:] = range(len(job.rows))
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
-        return padded(_in_order(self._loader), self._batch_size)
+        return padded(_in_order(self._loader), self._batch_size, self._slots)
 
 
-def padded(clips: Iterable[Tensor], batch_size: int) -> Iterator[tuple[Tensor, Tensor]]:
+def padded(
+    clips: Iterable[Tensor], batch_size: int, slots: int = 0
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """``T`` is at least ``slots``."""
     clips = iter(clips)
     while own := [clip for _, clip in zip(range(batch_size), clips, strict=False)]:
-        shape = len(own), *np.max([clip.shape for clip in own], axis=0).tolist()
+        shape = len(own), *np.max([(slots, 0, 0, 0), *(c.shape for c in own)], axis=0).tolist()
         # On the CPU, NumPy's zeros cost nothing until they are touched. gpuload's are the same.
         on_cpu = own[0].is_cpu
         video = torch.from_numpy(np.zeros(shape, np.uint8)) if on_cpu else own[0].new_zeros(shape)

@@ -15,6 +15,8 @@ from gpuload.measure.advice import advise, stage_seconds
 from gpuload.measure.job import Job
 from gpuload.measure.stages import Costs, costs
 
+WRAPPED = {"fps": None, "num_frames": 20, "stride": 5, "fill": "wrap"}
+
 
 def job_of(clips, **options):
     defaults = {"fps": 5, "batch_size": 2, "num_workers": 2, "dtype": torch.uint8, "device": "cpu"}
@@ -67,6 +69,7 @@ def test_threads_share_decoding_but_not_the_disk():
     ("bottleneck", "options", "pyav", "cores", "advice"),
     [
         ("decode", {"size": 32}, 1, 2, "short_side=32, fps=5"),
+        ("decode", {"size": 32, **WRAPPED}, 1, 2, "fps=2 in place of stride"),
         ("disk", {"size": 32}, 1, 2, "cache"),
         ("disk", {}, 2, 8, "a faster disk"),
         ("decode", {}, 1.4, 2, "backend='pyav', which is 1.4 times"),
@@ -88,6 +91,14 @@ def test_a_proxy_is_not_advised_to_be_cached(barcodes, tmp_path):
     assert "cache" not in advise(
         "decode", job, Costs(1, 1, 1, 1, 999, True), {"auto": 1}, "auto", 2
     )
+
+
+@pytest.mark.needs("decord")
+@pytest.mark.parametrize("fill", ["mask", "wrap"])
+def test_the_peer_fills_a_window_as_we_do(barcodes, fill):
+    job = job_of([barcodes()], **WRAPPED | {"fill": fill, "num_workers": 0})
+    loader = peer.PeerLoader(peer.DecordReader(keep_open=False), job)
+    assert peer.mismatch(loader, job.loader(backend="decord"), 0) is None
 
 
 def test_a_peer_one_frame_late_is_caught(barcodes):

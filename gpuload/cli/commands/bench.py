@@ -46,7 +46,7 @@ _MOST_BAD_FILES = 10
 @source_options()
 @loading_options(
     *_FLAGS,
-    *("layout", "batch_size", "device", "num_workers", "timeout_s", "seed"),
+    *("stride", "fill", "layout", "batch_size", "device", "num_workers", "timeout_s", "seed"),
     fps=8.0,
     size=224,
     batch_size=8,
