@@ -138,8 +138,8 @@ def test_what_a_seed_draws_stays_and_is_resumed(barcodes, options, expected):
 
 def test_a_state_knows_how_the_frames_were_chosen(barcodes):
     state = on_cpu([barcodes()], num_frames=3, stride=4).state_dict()
-    with pytest.raises(ValueError, match=r"stride was 4 and is 2\b"):
-        on_cpu([barcodes()], num_frames=3, stride=2).load_state_dict(state)
+    with pytest.raises(ValueError, match=r": num_frames was 3 and is 5; stride was 4 and is 2\."):
+        on_cpu([barcodes()], num_frames=5, stride=2).load_state_dict(state)
     with pytest.raises(ValueError, match="choose_frames was None and is 'a function'"):
         on_cpu([barcodes()], num_frames=3, choose_frames=backwards).load_state_dict(state)
 

@@ -191,6 +191,7 @@ class VideoLoader(Loader[IndexedClips]):
             *(fps, num_frames, max_frames, overlong, temporal, batching.longest),
             *(stride, fill, fps_jitter, choose_frames),
         )
+        self._given_multiple = pad_to_multiple_of
         if (slots := sampling.slots) and not chunk_frames:
             # No row is longer, so this makes T the same in every batch.
             batching = replace(batching, pad_to_multiple_of=slots + -slots % pad_to_multiple_of)
@@ -266,6 +267,7 @@ class VideoLoader(Loader[IndexedClips]):
         options = options_of(*parts)
         if isinstance(size := options["size"], Sequence) and size[0] == size[1]:
             options["size"] = size[0]
+        options["pad_to_multiple_of"] = self._given_multiple
         del options["budget"]  # It follows from frame_budget.
         if self._settings.targets and not self._settings.clips[0].segments:
             options["targets"] = "a function"
