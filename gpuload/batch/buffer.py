@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -15,6 +16,14 @@ from gpuload.batch.writing import as_stored, write_frames, write_slots
 from gpuload.decode.base import DeviceFrames, Frames, HostFrames, StreamedFrames
 from gpuload.fetch.types import RowPart
 from gpuload.plan.rows import Row
+
+
+class Buffer(Protocol):
+    """Where decoders write their frames."""
+
+    def add(self, frames: Frames) -> None: ...
+
+    def finish(self, rows: Sequence[Row]) -> Tensor: ...
 
 
 class BatchBuffer:

@@ -54,7 +54,7 @@ class Pipeline(ABC, Generic[Started]):
         self._require_open()
         try:
             with waiting(self._stats, "plan"):
-                started = self._watched(next(self._started))
+                started = self._next_started()
             return self._finish(started)
         except CancelledError:
             raise RuntimeError(_CLOSED) from None
@@ -68,6 +68,9 @@ class Pipeline(ABC, Generic[Started]):
         self._workers.stop()
         self._started = iter(())
         self._release()
+
+    def _next_started(self) -> Started:
+        return self._watched(next(self._started))
 
     def _wait_for(self, waits: list[Callable[[], Result]]) -> list[Result]:
         results = self._watched(partial(_results_of, waits))

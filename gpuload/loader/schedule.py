@@ -1,6 +1,6 @@
 """Which batches this rank takes in each epoch, and how far it has got."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from gpuload.index.types import Integers
 from gpuload.loader import state
 from gpuload.loader.ranks import Ranks, current_ranks
 from gpuload.plan.choosing import Pick
-from gpuload.plan.chunks import ChunkPlanner
+from gpuload.plan.chunks import ChunkPlan, ChunkPlanner
 from gpuload.plan.epochs import EpochPlan, EpochPlanner
 from gpuload.plan.packing import Batching
 
@@ -34,6 +34,8 @@ class RankEpoch(NamedTuple):
     number: int
     world_size: int
     steps: Iterator[list[Pick]]
+    played: Iterable[list[Pick]] = ()
+    """If it resumes inside clips, their earlier chunks."""
 
 
 class Schedule:
@@ -113,7 +115,10 @@ class Schedule:
         position.layout = layout
         self._reached, self._next = position, Position(position.epoch + 1)
         steps = (plan.picks(n, rank) for n in range(position.delivered, self.steps))
-        return position, RankEpoch(position.epoch, self.ranks.world_size, steps)
+        played: Iterable[list[Pick]] = ()
+        if position.part_way and isinstance(plan, ChunkPlan):
+            played = plan.played(position.delivered, rank)
+        return position, RankEpoch(position.epoch, self.ranks.world_size, steps, played)
 
     def advance(self, position: Position) -> None:
         position.delivered += 1

@@ -10,6 +10,7 @@ from gpuload.index.types import Integers
 class Chunk(NamedTuple):
     """The places ``[start, stop)`` among the ``length`` frames that a clip would have whole."""
 
+    step: int
     row: int
     start: int
     stop: int

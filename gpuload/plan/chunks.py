@@ -5,7 +5,7 @@ A lane is one row of one rank, through a whole epoch. Lane ``n`` is row ``n // w
 """
 
 import heapq
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -75,10 +75,17 @@ class ChunkPlan(EpochPlan):
         firsts = (now - self.starts[places]) * frames
         playing = np.column_stack([self.batches.order[places], firsts, self.lengths[places]])
         return [
-            Pick(clip, clip, chunk=Chunk(row, first, min(first + frames, length), length))
+            Pick(clip, clip, chunk=Chunk(step, row, first, min(first + frames, length), length))
             for row, (clip, first, length) in enumerate(playing.tolist())
             if 0 <= first < max(length, 1)
         ]
+
+    def played(self, step: int, rank: int) -> Iterator[list[Pick]]:
+        """Yield, step by step, the earlier chunks of the clips that go on at this step."""
+        going_on = {pick.clip_number: pick.chunk for pick in self.picks(step, rank)}
+        most = max((chunk.start for chunk in going_on.values() if chunk), default=0)
+        for earlier in range(step - most // int(self.shapes[0, 1]), step):
+            yield [pick for pick in self.picks(earlier, rank) if pick.clip_number in going_on]
 
     def frames(self, lengths: Integers) -> tuple[int, float]:
         real = int(lengths.sum(dtype=np.int64))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuload._common.turns import Turns
 from gpuload.clips import Clip
 from gpuload.index.types import Integers, VideoIndex
 from gpuload.plan.choosing import Pick
@@ -13,6 +14,8 @@ from gpuload.plan.randomness import Stream, generator
 from gpuload.plan.sampling import Sampling
 from gpuload.plan.segments import SegmentFrames
 from gpuload.plan.views import Views
+
+_turns = Turns()
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -70,10 +73,11 @@ class ChunkRows:
 
     def row(self, pick: Pick, clip: Clip, index: VideoIndex) -> Row:
         assert pick.chunk is not None
-        if (whole := self._wholes.get(pick.clip_number)) is None:
-            whole = self._planner.row(pick, clip, index, self._epoch)
-            whole = replace(whole, frames=whole.frames.astype(np.int32), times_s=np.empty(0))
-            self._wholes[pick.clip_number] = whole
+        with _turns.at(clip.path):
+            if (whole := self._wholes.get(pick.clip_number)) is None:
+                whole = self._planner.row(pick, clip, index, self._epoch)
+                whole = replace(whole, frames=whole.frames.astype(np.int32), times_s=np.empty(0))
+                self._wholes[pick.clip_number] = whole
         frames = whole.frames[pick.chunk.start : pick.chunk.stop].astype(np.int64)
         return replace(whole, pick=pick, frames=frames, times_s=index.times_s[frames])
 

@@ -24,7 +24,7 @@ Overlong = Literal["subsample", "crop", "error"]
 Temporal = Literal["center", "random"]
 Fill = Literal["mask", "repeat_last", "wrap"]
 
-_MOST_FRAMES = 1_000_000
+_MOST_FRAMES, _MOST_IN_CHUNKS = 1_000_000, 50_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +40,7 @@ class Sampling:
     fill: Fill = later_option("mask")  # noqa: RUF009
     fps_jitter: bool = later_option(False)
     choose_frames: ChooseFrames | None = later_option(None)  # noqa: RUF009
+    chunk_frames: int | None = later_option(None)
 
     def __post_init__(self) -> None:
         if self.fps is not None:
@@ -128,12 +129,13 @@ class Sampling:
                 "Raise that, or use {overlong='subsample'} or 'crop'."
             )
             raise BadVideoError(Message(template, count=count, limit=self.limit))
-        if count > _MOST_FRAMES and not self.most:
+        most = _MOST_IN_CHUNKS if self.chunk_frames else _MOST_FRAMES
+        if count > most and not self.most:
             template = (
                 "has {count:,} frames, and more than {most:,} is taken for a mistake. "
                 "Lower {@fps} or {@num_frames}, or set {@max_frames}."
             )
-            raise BadVideoError(Message(template, count=count, most=_MOST_FRAMES))
+            raise BadVideoError(Message(template, count=count, most=most))
         return count
 
     @staticmethod

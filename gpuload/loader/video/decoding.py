@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gpuload._common.watch import Step
-from gpuload.batch.buffer import BatchBuffer
+from gpuload.batch.buffer import Buffer
 from gpuload.clips.errors import ClipError, UnreadClipError, as_clip_error, without_traceback
 from gpuload.decode.base import Backend
 from gpuload.decode.routing import Router
@@ -39,7 +39,7 @@ class Decoding(NamedTuple):
     router: Router
     index_of: Callable[[VideoFile], VideoIndex]
     rows: Sequence[Row]
-    buffer: BatchBuffer
+    buffer: Buffer
     stopping: threading.Event
     rescues: Rescues
 

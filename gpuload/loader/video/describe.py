@@ -3,6 +3,7 @@
 from gpuload._common.messages import Message
 from gpuload.batch.layouts import shape_in
 from gpuload.loader.reports import Description
+from gpuload.loader.video.chunks import steps_in_a_pass
 from gpuload.loader.video.indexing import IndexedClips
 from gpuload.plan.epochs import EpochPlan
 
@@ -12,7 +13,8 @@ def describe(clips: IndexedClips, plan: EpochPlan) -> Description:
     slots = int((plan.shapes[:, 0] * plan.shapes[:, 1]).max(initial=0))
     rows, _, height, width = plan.shapes.max(axis=0, initial=0).tolist()
     largest = largest_batch_bytes(clips, plan)
-    decode_bytes = clips.router.peak_bytes(rows, slots, height * width)
+    together = steps_in_a_pass(clips)
+    decode_bytes = clips.router.peak_bytes(together * rows, together * slots, height * width)
     return Description(
         clips=plan.clips(len(clips.extents)),
         batches=len(plan.steps),
@@ -32,6 +34,8 @@ def describe(clips: IndexedClips, plan: EpochPlan) -> Description:
 def held_bytes(clips: IndexedClips, batch_bytes: int) -> int:
     """The loop still holds a batch while it waits for the next, which is converted from uint8."""
     itemsize, prefetch = clips.settings.pixels.dtype.itemsize, clips.settings.runtime.prefetch
+    if (together := steps_in_a_pass(clips)) > 1:  # The rest of one pass, and all of the next.
+        prefetch = 2 * together - 1
     uint8_batches = prefetch + 1 if itemsize > 1 else prefetch
     return uint8_batches * (batch_bytes // itemsize) + 2 * batch_bytes
 
@@ -44,13 +48,16 @@ def largest_batch_bytes(clips: IndexedClips, plan: EpochPlan) -> int:
         return int(sizes.max(initial=0))
     worst = int(sizes.argmax())
     rows, slots, height, width = plan.shapes[worst].tolist()
-    members = plan.batches[worst]
-    longest = int(members[clips.extents[members, 0].argmax()])
     shape = shape_in(settings.pixels.layout, [rows, slots, 3, height, width])
     cause = (
         f"A batch of shape {shape} takes {sizes[worst]:,.0f} bytes, "
-        f"more than max_batch_bytes={settings.max_batch_bytes:,}. Its longest clip is number "
-        f"{longest}, in {settings.clips[longest].path}."
+        f"more than max_batch_bytes={settings.max_batch_bytes:,}."
     )
+    if settings.batching.chunk_frames:
+        template = "{cause} Set or lower {@size}, {@batch_size} or {@chunk_frames}."
+        raise ValueError(Message(template, cause=cause))
+    members = plan.batches[worst]
+    longest = int(members[clips.extents[members, 0].argmax()])
+    cause += f" Its longest clip is number {longest}, in {settings.clips[longest].path}."
     template = "{cause} Set or lower {@frame_budget} or {@size}, or raise max_batch_bytes."
     raise ValueError(Message(template, cause=cause))

@@ -43,7 +43,7 @@ class FailurePolicy:
             checks.require(valid, "max_error_share", max_error_share, "from 0 to 1, or None")
             if on_error != "skip":
                 raise ValueError(Message("{@max_error_share} applies only to {on_error='skip'}."))
-        self._skip = on_error == "skip"
+        self.skips = on_error == "skip"
         self._share = max_error_share
         self._warned: set[Location] = set()
         self._clips = self._known = 0
@@ -65,7 +65,7 @@ class FailurePolicy:
         self._handle(errors, self._known + failed, self._known + own_share)
 
     def _handle(self, errors: Sequence[ClipError], failed: int, allowed: int) -> None:
-        if not self._skip:
+        if not self.skips:
             raise_together(errors)
         if errors and failed > allowed:
             template = (

@@ -189,7 +189,7 @@ class VideoLoader(Loader[IndexedClips]):
         check_chunking(batching)
         sampling = Sampling(
             *(fps, num_frames, max_frames, overlong, temporal, batching.longest),
-            *(stride, fill, fps_jitter, choose_frames),
+            *(stride, fill, fps_jitter, choose_frames, chunk_frames),
         )
         self._given_multiple = pad_to_multiple_of
         if (slots := sampling.slots) and not chunk_frames:

@@ -14,7 +14,7 @@ from gpuload._common.buffers import packet_buffers
 from gpuload._common.watch import Watch
 from gpuload.batch.assemble import RowFacts, assemble
 from gpuload.batch.batch import Batch
-from gpuload.batch.buffer import BatchBuffer
+from gpuload.batch.buffer import BatchBuffer, Buffer
 from gpuload.batch.padded import first_and_last
 from gpuload.clips.errors import ClipError, UnreadClipError
 from gpuload.decode.base import Backend
@@ -24,6 +24,7 @@ from gpuload.fetch.types import Cut
 from gpuload.labels.tensors import stack_labels
 from gpuload.loader.pipeline import Pipeline
 from gpuload.loader.reports import Stats, share_wait, waiting
+from gpuload.loader.runtime import RuntimeOptions
 from gpuload.loader.schedule import RankEpoch
 from gpuload.loader.video.decoding import Decoding, Report, Rescues
 from gpuload.loader.video.failures import fail_together
@@ -51,7 +52,7 @@ class StartedBatch(NamedTuple):
     picks: list[Pick]
     planned: list[Row | ClipError]
     """For each pick, its row, or why it can have none."""
-    buffer: BatchBuffer
+    buffer: Buffer
     decodes: list[Callable[[], Report]]
     """Each waits for one of the workers' tasks."""
 
@@ -60,9 +61,14 @@ class VideoPipeline(Pipeline[StartedBatch]):
     """Some threads plan, some fetch and others decode. The loop's own thread ends each batch."""
 
     def __init__(
-        self, clips: IndexedClips, epoch: RankEpoch, stats: Stats, plan_row: PlanRow | None = None
+        self,
+        clips: IndexedClips,
+        epoch: RankEpoch,
+        stats: Stats,
+        plan_row: PlanRow | None = None,
+        runtime: RuntimeOptions | None = None,
     ) -> None:
-        runtime = clips.settings.runtime
+        runtime = runtime or clips.settings.runtime
         is_remote = runtime.threads > 0 and any(isinstance(own.path, Url) for own in clips.files)
         # A request takes far longer than a decode, so for URLs the fetching runs further ahead.
         self._rows_ahead = 2 * requests_in_flight(runtime.threads) if is_remote else 0
@@ -111,8 +117,7 @@ class VideoPipeline(Pipeline[StartedBatch]):
         rows = [row for row in planned if isinstance(row, Row)]
 
         # Decode: turn them into cropped frames, each written straight into its slot.
-        multiple, layout = self._settings.batching.pad_to_multiple_of, self._settings.pixels.layout
-        buffer = BatchBuffer(rows, multiple, clips.transfer, layout)
+        buffer = self._new_buffer(rows)
         decoding = Decoding(
             clips.router, clips.store.index_of, rows, buffer, stopping, self._rescues
         )
@@ -122,6 +127,10 @@ class VideoPipeline(Pipeline[StartedBatch]):
             for group in backend.group(cuts[backend])
         ]
         return StartedBatch(picks, planned, buffer, decodes)
+
+    def _new_buffer(self, rows: list[Row]) -> Buffer:
+        multiple, layout = self._settings.batching.pad_to_multiple_of, self._settings.pixels.layout
+        return BatchBuffer(rows, multiple, self._clips.transfer, layout)
 
     def _finish(self, started: StartedBatch) -> Batch:
         start = time.perf_counter()
@@ -170,7 +179,7 @@ class VideoPipeline(Pipeline[StartedBatch]):
         self._settings.failures.during_epoch(new_errors, self._failures, self._epoch.world_size)
         return rows, errors
 
-    def _batch(self, buffer: BatchBuffer, rows: list[Row]) -> Batch:
+    def _batch(self, buffer: Buffer, rows: list[Row]) -> Batch:
         """With no rows, it has one clip's rows with no real frame, in the longest clip's size."""
         if rows:
             return self._assemble(buffer.finish(rows), rows)
