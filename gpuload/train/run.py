@@ -180,6 +180,7 @@ class TrainingRun:
             "model_options": self._model_options,
             "model": self._model.state_dict(),
             "classes": self._task.classes,
+            "multi_label": self._task.multi_label,
             "loader_options": self._task.validation_options,
             "history": self.history,
             "resume": resume,

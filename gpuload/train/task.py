@@ -6,7 +6,7 @@ from typing import Any
 from gpuload._common.wording import counted
 from gpuload.clipset import ClipSet
 from gpuload.labels.classes import class_counts, count, merged
-from gpuload.labels.heads import by_head, from_heads, head_name
+from gpuload.labels.heads import by_head, from_heads, head_name, map_heads
 from gpuload.labels.values import NO_LABEL, class_ids, kind_of
 from gpuload.loader import VideoLoader
 from gpuload.plan.geometry import least_short_side
@@ -41,6 +41,7 @@ class Task:
             for head, value in by_head(clips[0].label).items()
         }
         self.num_classes = from_heads(sizes)
+        self.multi_label = map_heads(lambda value: not isinstance(value, int), clips[0].label)
 
         runtime = {name: loading[name] for name in _RUNTIME_OPTIONS}
         self.options = {name: value for name, value in loading.items() if name not in runtime}

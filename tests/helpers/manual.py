@@ -26,6 +26,8 @@ _KINETICS = "label,youtube_id,time_start,time_end,split\nhop,{0}0,0,10,{1}\nspin
 _TABLES = {
     "EPIC_100_train.csv": _EPIC.format("P01_01"),
     "EPIC_100_validation.csv": _EPIC.format("P01_11"),
+    "EPIC_100_test_timestamps.csv": "narration_id,participant_id,video_id,start_timestamp,"
+    "stop_timestamp\nP01_11_2,P01,P01_11,00:00:02.00,00:00:03.00\n",
     "kinetics-400_train.csv": _KINETICS.format("aaaaaaaaaa", "train"),
     "kinetics-400_val.csv": _KINETICS.format("bbbbbbbbbb", "val"),
     "mine.csv": "path,start,end,label,camera\n"

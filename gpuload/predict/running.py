@@ -1,0 +1,100 @@
+"""Running a model on every clip once, however the clips are shared among ranks."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gpuload.batch import Batch
+from gpuload.clips import Clip
+from gpuload.clips.errors import ClipError, without_traceback
+from gpuload.clipset import ClipSet
+from gpuload.labels.heads import by_head
+from gpuload.loader import VideoLoader
+from gpuload.nn import RecurrentAttention
+from gpuload.plan.views import Views
+from gpuload.predict.heads import AnyHead, ClassHead, Ranking, action_of
+from gpuload.train import processes
+
+
+@dataclass(frozen=True, slots=True)
+class Predictions:
+    clips: ClipSet
+    """All the source's clips."""
+    numbers: list[int]
+    """Which of them each row of the rankings is for."""
+    rankings: dict[AnyHead, Ranking]
+    errors: dict[int, str]
+    """Why each of the others has no prediction."""
+
+
+@torch.no_grad()
+def predict(
+    model: RecurrentAttention,
+    heads: list[ClassHead],
+    clips: ClipSet,
+    absent: set[int],
+    options: Mapping[str, Any],
+    most: int,
+) -> Predictions:
+    """Give every rank the ``most`` likeliest classes of all the clips that are not ``absent``."""
+    present = [number for number in range(len(clips)) if number not in absent]
+    loader = VideoLoader([clips[number] for number in present], group_by_length=True, **options)
+    model.to(loader.describe().device)
+    views, action = Views.parse(options.get("views", 1)).rows, action_of(heads)
+    every: list[AnyHead] = [*heads, action] if action else [*heads]
+    reasons: dict[tuple[Any, ...], str] = {}
+    parts = []
+    state = None
+    for batch in processes.progress_bar(_in_step(loader), "Predicting", len(loader)):
+        reasons |= {_span(error.clip): error.reason for error in batch.errors}
+        if options.get("chunk_frames"):
+            output = model(batch.video, batch.mask, batch.sizes, state=state, first=batch.first)
+            state, ended = output.state, batch.last.cpu()
+        else:
+            output, ended = model(batch.video, batch.mask, batch.sizes), batch.indices >= 0
+        logits = by_head(output.logits)
+        ranked = {
+            head: head.rank(logits[head.key].cpu()[ended].unflatten(0, (-1, views)), most)
+            for head in heads
+        }
+        rankings = list(ranked.values())
+        if action:
+            rankings.append(action.rank(ranked[action.verb], ranked[action.noun], most))
+        parts.append((batch.indices[ended][::views], rankings))
+
+    everyones = processes.gather((_joined(parts), reasons))
+    indices, rankings = _joined([own for own, _ in everyones])
+    reasons = {span: reason for _, own in everyones for span, reason in own.items()}
+    numbers = [present[index] for index in indices.tolist()]
+    errors = dict.fromkeys(absent, "its video cannot be found.")
+    errors |= {number: reasons[_span(clips[number])] for number in set(present) - set(numbers)}
+    return Predictions(clips, numbers, dict(zip(every, rankings, strict=True)), errors)
+
+
+def _span(clip: Clip) -> tuple[Any, ...]:
+    return clip.path, clip.frame_rate, clip.start_s, clip.end_s
+
+
+def _joined(parts: Iterable[tuple[Tensor, list[Ranking]]]) -> tuple[Tensor, list[Ranking]]:
+    """Each part has the indices of some clips, and their ranking in each head."""
+    indices, rankings = zip(*parts, strict=True)
+    by_heads = zip(*rankings, strict=True)
+    return torch.cat(indices), [Ranking(*map(torch.cat, zip(*x, strict=True))) for x in by_heads]
+
+
+def _in_step(loader: VideoLoader) -> Iterator[Batch]:
+    """Yield an epoch's batches. If a clip fails on one rank, all of them raise its error."""
+    with loader:
+        batches = iter(loader)
+        for _ in range(len(loader)):
+            failure = None
+            try:
+                batch = next(batches)
+            except ClipError as error:
+                failure = without_traceback(error)
+            if any(processes.on_any_rank(failure is not None)):
+                raise next(each for each in processes.gather(failure) if each is not None)
+            yield batch
