@@ -90,7 +90,7 @@ def _wait_s(headers: Mapping[str, str]) -> float:
     if found := re.fullmatch(r"(\d+\.?\d*)", stated) or re.search(
         r"\bt=(\d+)", headers.get("ratelimit", "")
     ):
-        return float(found[1]) * random.uniform(1, 1.1)
+        return float(found[1]) * random.Random().uniform(1, 1.1)
     with suppress(ValueError):
         return max(parsedate_to_datetime(stated).timestamp() - time.time(), 0)
     return 0
