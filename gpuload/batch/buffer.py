@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from gpuload._common.streams import Mark
-from gpuload.batch.layouts import Layout, shape_in, swapped
+from gpuload.batch.layouts import Layout, zeros_in
 from gpuload.batch.transfer import DeviceTransfer, send
 from gpuload.batch.writing import as_stored, write_frames, write_slots
 from gpuload.decode.base import DeviceFrames, Frames, HostFrames, StreamedFrames
@@ -65,8 +65,9 @@ class BatchBuffer:
                 _put_in_order(video[number, : len(row.frames)], row)
         if len(rows) == len(self._rows):
             return video
-        _, slots, _, height, width = _padded_shape(rows, self._multiple)
-        return torch.stack([video[self._rows.index(r), :slots, :, :height, :width] for r in rows])
+        _, slots, _, height, width = shape = _padded_shape(rows, self._multiple)
+        kept = [video[self._rows.index(row), :slots, :, :height, :width] for row in rows]
+        return torch.stack(kept, out=zeros_in(self._layout, shape, video.device))
 
     def _add_from_host(self, frames: HostFrames) -> None:
         part, uploads = frames.part, self._transfer.uploads
@@ -114,9 +115,7 @@ class BatchBuffer:
         transfer, layout = self._transfer, self._layout
         with self._lock, transfer.aside():
             if self._video is None and transfer.uploads:
-                shape = shape_in(layout, self._shape)
-                zeros = torch.zeros(shape, dtype=torch.uint8, device=transfer.device)
-                self._video = swapped(zeros, layout)
+                self._video = zeros_in(layout, self._shape, transfer.device)
             elif self._video is None:
                 extents = [row.extent for row in self._rows]
                 memory = transfer.host_memory.padded(self._shape, extents, layout)

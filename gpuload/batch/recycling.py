@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpuload._common.buffers import Bytes, lent
-from gpuload.batch.layouts import Layout, shape_in, swapped
+from gpuload.batch.layouts import Layout, shape_in, swapped, zero_padding
 
 _MOST_WASTE = 4
 """Memory is used again only for a batch whose real frames fill this fraction of it, or more."""
@@ -34,10 +34,7 @@ class Recycler:
             # Padding takes no pages here until it is touched.
             return swapped(lent(np.zeros(size, np.uint8), shape, self._spare), layout)
         video = swapped(lent(memory, shape, self._spare), layout)
-        for row, (length, height, width) in zip(video, extents, strict=True):
-            row[length:] = 0
-            row[:length, :, height:] = 0
-            row[:length, :, :height, width:] = 0
+        zero_padding(video, extents)
         return video
 
     def release(self) -> None:

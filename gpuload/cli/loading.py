@@ -15,8 +15,8 @@ from gpuload.plan.geometry import CropMode
 from gpuload.plan.sampling import Fill, Overlong, Temporal
 
 
-def _one_or_two(text: object, examples: str) -> int | tuple[int, int]:
-    if not (match := re.fullmatch(r"([1-9]\d*)(?:[xX]([1-9]\d*))?", str(text))):
+def _one_or_two(text: object, examples: str, between: str = "[xX]") -> int | tuple[int, int]:
+    if not (match := re.fullmatch(rf"([1-9]\d*)(?:{between}([1-9]\d*))?", str(text))):
         raise ValueError(f"{text!r} is not like {examples}.")
     return (int(match[1]), int(match[2])) if match[2] else int(match[1])
 
@@ -32,9 +32,7 @@ def _views(text: object) -> int | tuple[int, int]:
 
 
 def _short_side(text: object) -> int | tuple[int, int]:
-    if not (match := re.fullmatch(r"([1-9]\d*)(?:-([1-9]\d*))?", str(text))):
-        raise ValueError(f"{text!r} is not like 256 or 256-320 (a range to draw from).")
-    return (int(match[1]), int(match[2])) if match[2] else int(match[1])
+    return _one_or_two(text, "256 or 256-320 (a range to draw from)", between="-")
 
 
 def _device(text: str) -> str:

@@ -11,6 +11,7 @@ from gpuload._common import checks
 from gpuload._common.options import options_of
 from gpuload._common.wording import counted
 from gpuload.batch import Batch
+from gpuload.batch.augment import Augment
 from gpuload.batch.layouts import Layout
 from gpuload.batch.pixels import PixelFormat
 from gpuload.batch.targets import TargetFunction
@@ -77,6 +78,8 @@ class VideoLoader(Loader[IndexedClips]):
         crop_scale: For ``"random_resized"``, the range of the box's share of the area.
         crop_ratio: For ``"random_resized"``, the range of the box's width over its height.
         flip: The probability of a horizontal flip.
+        augment: Called on each row's real frames, uint8 ``[T, 3, H, W]`` on the device, to return
+            the like. Its random draws are seeded. A torchvision or Kornia transform will do.
         dtype: A float dtype gives 0 to 1, and then ``(x - mean) / std``. Padding is always 0.
         mean: One number, or one each for R, G and B.
         std: Likewise.
@@ -138,6 +141,7 @@ class VideoLoader(Loader[IndexedClips]):
         crop_scale: tuple[float, float] = DEFAULT_CROP_SCALE,
         crop_ratio: tuple[float, float] = DEFAULT_CROP_RATIO,
         flip: float = 0.0,
+        augment: Augment | None = None,
         dtype: torch.dtype = torch.uint8,
         mean: float | Sequence[float] | None = None,
         std: float | Sequence[float] | None = None,
@@ -213,7 +217,7 @@ class VideoLoader(Loader[IndexedClips]):
             clips=clips,
             batching=batching,
             planner=RowPlanner(sampling, geometry, seed, batching.views),
-            pixels=PixelFormat(dtype, mean, std, layout),
+            pixels=PixelFormat(dtype, mean, std, layout, augment),
             targets=parse_targets(targets, clips),
             failures=FailurePolicy(on_error, max_error_share),
             backend=parse_backend(backend),

@@ -7,14 +7,15 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from gpuload._common.buffers import packet_buffers
 from gpuload._common.watch import Watch
 from gpuload.batch.assemble import RowFacts, assemble
+from gpuload.batch.augment import augment_rows
 from gpuload.batch.batch import Batch
 from gpuload.batch.buffer import BatchBuffer, Buffer
+from gpuload.batch.layouts import zeros_in
 from gpuload.batch.padded import first_and_last
 from gpuload.clips.errors import ClipError, UnreadClipError
 from gpuload.decode.base import Backend
@@ -190,8 +191,8 @@ class VideoPipeline(Pipeline[StartedBatch]):
         return self._assemble(self._blank(views, slots, *size), [None] * views)
 
     def _blank(self, rows: int, slots: int, height: int, width: int) -> Tensor:
-        shape = rows, slots, 3, height, width
-        return torch.zeros(shape, dtype=torch.uint8, device=self._clips.transfer.device)
+        layout, device = self._settings.pixels.layout, self._clips.transfer.device
+        return zeros_in(layout, (rows, slots, 3, height, width), device)
 
     def _assemble(self, video: Tensor, rows: Sequence[Row | None]) -> Batch:
         """``video`` is uint8, and ``None`` stands for a filler row."""
@@ -200,6 +201,8 @@ class VideoPipeline(Pipeline[StartedBatch]):
             RowFacts.of(row) if row else RowFacts(video.shape[3:], view=place % views)
             for place, row in enumerate(rows)
         ]
+        if (augment := settings.pixels.augment) is not None:
+            augment_rows(augment, video, rows, settings.planner.seed, self._epoch.number)
         video = settings.pixels.convert(video, [row.extent if row else (0, 0, 0) for row in rows])
         labels = stack_labels([(row.clip if row else settings.clips[0]).label for row in rows])
         picks = [row.pick if row else None for row in rows]
