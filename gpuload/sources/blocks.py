@@ -1,6 +1,6 @@
 """Going through any file in large reads, however small those of its reader are."""
 
-from gpuload._common.errors import BadVideoError
+from gpuload._common.errors import ChangedFileError
 from gpuload.sources.files import SourceFile
 from gpuload.sources.locations import Location
 from gpuload.sources.ranged_files import RangedFile
@@ -28,5 +28,5 @@ class _Lent(RangedFile):
 
     def _read_range(self, position: int, target: memoryview) -> int:
         if self._file.read_into(position, target) < len(target):
-            raise BadVideoError("the file shrank while it was read. Make a new loader.")
+            raise ChangedFileError("the file shrank while it was read. Make a new loader.")
         return len(target)

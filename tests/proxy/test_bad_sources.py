@@ -5,6 +5,7 @@ import os
 import shutil
 import time
 import warnings
+from contextlib import contextmanager
 from pathlib import Path
 
 import av
@@ -14,7 +15,7 @@ from helpers.videos import remux, ruin
 from PIL import Image
 
 from gpuload import ClipError, ClipSet
-from gpuload.index import storage
+from gpuload.index import build, storage
 from gpuload.proxy import building
 from gpuload.proxy import cache as caching
 from gpuload.sources.local_files import LocalFile
@@ -139,6 +140,22 @@ def test_a_fault_of_the_storage_is_not_remembered(barcodes, monkeypatch, read):
         with pytest.raises((ClipError, OSError)):
             ClipSet(["a.mp4"]).cache("cache", on_error="skip")
     assert skipping("a.mp4") is None
+
+
+def test_a_source_that_shrinks_while_it_is_scanned_is_not_blamed(barcodes, monkeypatch):
+    shutil.copy(barcodes(suffix=".mkv", frames=20), "a.mkv")
+    in_blocks = build.in_blocks
+
+    @contextmanager
+    def shrunken(file, path):
+        with in_blocks(file, path) as blocks, monkeypatch.context() as patch:
+            patch.setattr(file, "read_into", lambda *_: 0)
+            yield blocks
+
+    with monkeypatch.context() as patch:
+        patch.setattr(build, "in_blocks", shrunken)
+        assert "shrank while it was read" in skipping("a.mkv")
+    assert skipping("a.mkv") is None
 
 
 def test_a_missing_source_is_cached_once_it_is_there():
