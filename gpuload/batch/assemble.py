@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 
 from gpuload.batch.batch import Batch
+from gpuload.batch.origins import FindSize, Origin, RowClips
 from gpuload.batch.padded import FILLER_INDEX, shared_fields
 from gpuload.batch.transfer import send
 from gpuload.clips.clip import Clip
@@ -25,16 +26,27 @@ class RowFacts(NamedTuple):
     flipped: bool = False
     view: int = 0
     clip: Clip | None = None
+    origin: Origin | None = None
 
     @classmethod
     def of(cls, row: Row) -> "RowFacts":
         pick, flipped = row.pick, row.crop.flipped
         facts = cls(row.extent[1:], pick.clip_number, row.times_s, row.box, flipped, pick.view)
-        return facts._replace(clip=row.clip)
+        return facts._replace(clip=row.clip, origin=Origin(row.crop, row.original))
 
 
-def assemble(video: torch.Tensor, labels: Labels, rows: Sequence[RowFacts], **more: Any) -> Batch:
-    """Make the batch of a padded video, and send what a model needs to that video's device."""
+def assemble(
+    video: torch.Tensor,
+    labels: Labels,
+    rows: Sequence[RowFacts],
+    find_size: FindSize | None = None,
+    **more: Any,
+) -> Batch:
+    """Make the batch of a padded video, and send what a model needs to that video's device.
+
+    ``find_size`` comes with a loader's rows, which know their origins.
+    """
+    origins = [row.origin for row in rows] if find_size else None
     slots, lengths = video.shape[1], [len(row.times_s) for row in rows]
     times_s = np.full((len(rows), slots), np.nan)
     for padded, row in zip(times_s, rows, strict=True):
@@ -46,7 +58,7 @@ def assemble(video: torch.Tensor, labels: Labels, rows: Sequence[RowFacts], **mo
         boxes=torch.from_numpy(np.array([row.box for row in rows], np.float32)),
         flipped=torch.from_numpy(np.array([row.flipped for row in rows])),
         views=torch.from_numpy(np.array([row.view for row in rows], np.int64)),
-        clips=[row.clip for row in rows],
+        clips=RowClips((row.clip for row in rows), origins, find_size),
         **shared_fields(labels, [row.clip_number for row in rows], lengths, slots),
         **more,
     )

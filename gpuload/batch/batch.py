@@ -4,6 +4,7 @@ from dataclasses import InitVar, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from gpuload.batch.layouts import Layout
@@ -57,7 +58,8 @@ class Batch(PaddedBatch):
 
     def __post_init__(self, *values: Any) -> None:
         self.times_s, self.boxes, clips = values
-        self.clips = RowClips([None] * len(self.mask) if clips is None else clips)
+        clips = [None] * len(self.mask) if clips is None else clips
+        self.clips = clips if isinstance(clips, RowClips) else RowClips(clips)
         self._mark_whole_rows()
         if self.views is None:
             self.views = torch.zeros(len(self.mask), dtype=torch.int64)
@@ -85,6 +87,15 @@ class Batch(PaddedBatch):
         rows = zip(self.video, self.lengths.tolist(), self.sizes.tolist(), strict=True)
         time = self.layout.index("T") - 1
         return [row.narrow(time, 0, length)[..., :h, :w] for row, length, (h, w) in rows]
+
+    def map_boxes(self, row: int, xyxy: ArrayLike | Tensor) -> Tensor:
+        """Take boxes ``[..., 4]`` from the original video's upright pixels to those of one row.
+
+        They go through the proxy cache, the scaling, the crop and the flip, and are not clipped.
+        The result is float32 x0, y0, x1, y1, on the device that the boxes were on.
+        """
+        clips = self.clips if isinstance(self.clips, RowClips) else RowClips(self.clips)
+        return clips.map_boxes(row, xyxy)
 
     def __repr__(self) -> str:
         parts = self._summary(labels=self.labels, targets=self.targets)

@@ -11,16 +11,24 @@ from numpy.typing import NDArray
 from gpuload._common.errors import BadVideoError
 from gpuload._common.messages import Message
 from gpuload.index.summary import Summary
-from gpuload.index.types import TOLERANCE_S, VideoIndex
+from gpuload.index.types import TOLERANCE_S, Size, VideoIndex
 
 FORMAT_VERSION = 1
 
 _TAG = re.compile(r"gpuload proxy, format (\d{1,9})\b(?:, (\d+(?:\.\d+)?(?:e[-+]\d+)?) fps)?")
+_SIZE = re.compile(r", from ([1-9]\d{0,8})x([1-9]\d{0,8})\b")
 
 
-def write_tag(fps: float) -> str:
+def write_tag(fps: float, source_size: Size | None) -> str:
     """Return the text for the container's comment."""
-    return f"gpuload proxy, format {FORMAT_VERSION}, {float(fps)!r} fps"
+    size = f", from {source_size[1]}x{source_size[0]}" if source_size else ""
+    return f"gpuload proxy, format {FORMAT_VERSION}, {float(fps)!r} fps{size}"
+
+
+def read_source_size(comment: str) -> Size | None:
+    """Return the upright size of the video that a proxy was made from, if its tag has that."""
+    size = (tag := _TAG.match(comment)) and _SIZE.match(comment, tag.end())
+    return (int(size[2]), int(size[1])) if size else None
 
 
 def read_tag(comment: str) -> float | None:

@@ -4,6 +4,7 @@ It has the 8 bytes of ``_MAGIC``; the format version, the CRC-32 of all that fol
 prefix, and the header's length, each a little-endian uint32; a JSON header, padded with spaces
 to end on a multiple of 8 bytes; and then the arrays of ``_ARRAYS``, in that order.
 A folder of pictures has ``pictures`` in its header, and no arrays, as they follow from that.
+A proxy's header may have ``source_size``, which a release that does not know it passes over.
 
 Format 1 had this layout and fewer fields. It gave wrong answers for some files, so an index in it
 is never used, and is built again from its video.
@@ -77,6 +78,8 @@ def to_bytes(index: VideoIndex, changed_ns: int) -> bytes:
     fields["lengths"] = {name: len(getattr(index, name)) for name in kinds}
     if index.pictures:
         fields["pictures"] = [*index.pictures, index.frame_rate]
+    if index.source_size:
+        fields["source_size"] = index.source_size
     header = json.dumps(fields).encode()
     header += b" " * (-(_PREFIX.size + len(header)) % 8)
     arrays = (np.ascontiguousarray(getattr(index, name), kind) for name, kind in kinds.items())
@@ -121,6 +124,7 @@ def from_header(data: bytes, path: Location, make_array: ArrayMaker) -> tuple[Vi
     values: dict[str, Any] = {name: fields[name] for name in _SCALARS}
     values["preambles"] = tuple(Preamble(n, bytes.fromhex(own)) for n, own in fields["preambles"])
     values["damaged_packets"] = tuple(fields["damaged_packets"])
+    values["source_size"] = tuple(fields.get("source_size", ())) or None
     for name, kind in _ARRAYS.items():
         values[name] = make_array(name, kind, fields["lengths"][name], offset)
         offset += len(values[name]) * values[name].dtype.itemsize

@@ -12,6 +12,8 @@ from gpuload._common.errors import BadVideoError
 from gpuload.sources.locations import Location, Video
 
 Integers = NDArray[np.signedinteger]
+Size = tuple[int, int]
+"""Height and width."""
 
 MISSING = np.iinfo(np.int64).min
 """Stands for a timestamp or position that the container does not give."""
@@ -237,6 +239,13 @@ class VideoIndex:
     """With a rate, the path is a folder of numbered pictures."""
     pictures: Pictures | None = None
     """It comes with a rate. The arrays follow from the two, as ``index_of_pictures`` makes them."""
+    source_size: Size | None = None
+    """In a proxy, the upright size of the original video, if its tag has that."""
+
+    @property
+    def original_size(self) -> Size | None:
+        """The upright size that annotations are in. An early proxy does not know it."""
+        return self.source_size if self.stream.proxy_fps else self.stream.upright_size
 
     @property
     def video(self) -> Video:

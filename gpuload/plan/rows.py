@@ -7,13 +7,14 @@ from numpy.typing import NDArray
 
 from gpuload._common.turns import Turns
 from gpuload.clips import Clip
-from gpuload.index.types import Integers, VideoIndex
+from gpuload.index.types import Integers, Size, VideoIndex
 from gpuload.plan.choosing import Pick
 from gpuload.plan.geometry import Crop, Geometry
 from gpuload.plan.randomness import Stream, generator
 from gpuload.plan.sampling import Sampling
 from gpuload.plan.segments import SegmentFrames
 from gpuload.plan.views import Views
+from gpuload.sources.locations import Location
 
 _turns = Turns()
 
@@ -30,7 +31,9 @@ class Row:
     crop: Crop
     box: tuple[float, float, float, float]
     """The crop as x0, y0, x1, y1, in pixels of the upright source."""
-    segments: SegmentFrames | None = None
+    original: Size | Location
+    """The upright size of the original video, or else the path of a proxy that does not tell it."""
+    segments: SegmentFrames | None
 
     @property
     def sorted_frames(self) -> Integers:
@@ -60,7 +63,8 @@ class RowPlanner:
         crop = self.geometry.choose(height, width, crop_rng, place)
         (x0, x1), (y0, y1) = crop.x.in_source(width), crop.y.in_source(height)
         segments = SegmentFrames.near(frames, clip.segments, index) if clip.segments else None
-        return Row(pick, clip, frames, index.times_s[frames], crop, (x0, y0, x1, y1), segments)
+        box, original = (x0, y0, x1, y1), index.original_size or index.path
+        return Row(pick, clip, frames, index.times_s[frames], crop, box, original, segments)
 
 
 class ChunkRows:

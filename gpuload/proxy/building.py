@@ -52,7 +52,7 @@ class Builder(NamedTuple):
                 with as_clip_error(task.clip):
                     stamp = Stamp.of(video_of(task.clip), wanted.stamp.version)
                 wanted = wanted._replace(stamp=stamp)
-            record = wanted._replace(proxy_bytes=self._write(task, wanted))
+            record = self._write(task, wanted)
         except ClipError as error:
             failure = Failure.of(wanted, error.reason)
             # A folder's stamp would not show that one picture in it has been mended.
@@ -65,8 +65,8 @@ class Builder(NamedTuple):
         self.catalogue.note(record)
         return record
 
-    def _write(self, task: Task, wanted: Record) -> int:
-        """Put the proxy in its place, and return its size."""
+    def _write(self, task: Task, wanted: Record) -> Record:
+        """Put the proxy in its place, and return its record."""
         clip, directory = task.clip, self.catalogue.directory
         is_copied = is_worth_copying(clip, wanted.stamp.version)
         with (
@@ -83,7 +83,8 @@ class Builder(NamedTuple):
                 _require_unchanged(clip, wanted.stamp)
             if task.old.settings != wanted.settings:
                 _avoid_size(unfinished, task.old.proxy_bytes)
-            return unfinished.stat().st_size
+            size = index.original_size or ()
+            return wanted._replace(proxy_bytes=unfinished.stat().st_size, source_size=size)
 
     @contextmanager
     def _indexed(self, clip: Clip, stamp: Stamp, *, is_copied: bool) -> Iterator[VideoIndex]:

@@ -30,6 +30,7 @@ from gpuload.proxy.names import absolute, source_names
 from gpuload.proxy.preparing import TURN, prepare
 from gpuload.proxy.review import review
 from gpuload.proxy.sharing import Sharing
+from gpuload.proxy.sizes import record_sizes
 from gpuload.proxy.survey import Survey
 from gpuload.proxy.transcode import Recipe
 from gpuload.proxy.verdicts import has_fellow_ranks
@@ -84,7 +85,7 @@ def build_cache(
 
 def _bring_up_to_date(found: Survey, num_workers: int | None, say: Callable[[str], None]) -> None:
     catalogue, directory = found.catalogue, found.catalogue.directory
-    claims = Claims(directory / WORK / "claims")
+    claims = Claims(claims_folder := directory / WORK / "claims")
     if found.needed or found.moved or found.unreviewed or (found.unreached and has_fellow_ranks()):
         _require_apart(found.sources, directory)
         directory.mkdir(parents=True, exist_ok=True)
@@ -102,6 +103,7 @@ def _bring_up_to_date(found: Survey, num_workers: int | None, say: Callable[[str
         with claims, suppress(OSError):
             if claims.take(TURN):
                 catalogue.write()
+    record_sizes(found, Claims(claims_folder), num_workers, say)
     clear_scratch(directory / SCRATCH, claims.is_any_held)
 
 

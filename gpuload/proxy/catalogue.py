@@ -15,7 +15,9 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
+from gpuload._common.checks import is_integer
 from gpuload._common.messages import Message
+from gpuload.index.types import Size
 from gpuload.proxy.faults import reader_version
 from gpuload.proxy.journals import Journals
 from gpuload.proxy.names import common_folder, may_exist, mirrored
@@ -36,6 +38,8 @@ class Record(NamedTuple):
     """``None`` while the name is only claimed."""
     index_format: int = 1
     """That of the index which the proxy was made from, or was last found to agree with."""
+    source_size: Size | tuple[()] | None = None
+    """That of the upright original. It is ``None`` until looked for, and empty if unknown."""
 
     @property
     def settings(self) -> tuple[int, float]:
@@ -76,6 +80,10 @@ def _from_line(line: bytes) -> Record | Failure:
     fields["stamp"] = Stamp._make([*(stamp[name] for name in Stamp._fields[:-1]), pictures])
     if _LEADS_OUT.search(fields.get("proxy", "")):
         raise ValueError("A cache may have come from anyone.")
+    size = fields.pop("source_size", None)
+    is_size = isinstance(size, list) and len(size) in (0, 2)
+    if is_size and all(is_integer(side) and side > 0 for side in size):
+        fields["source_size"] = tuple(size)
     kind = Record if "proxy" in fields else Failure
     return kind(**{name: fields[name] for name in kind._fields if name in fields})
 

@@ -45,6 +45,19 @@ class Survey:
         some = {*self.needed, *self.moved, *self.unreviewed, *self.unreached}
         return [source for source in self.sources if source in some] if some else []
 
+    @property
+    def unmeasured(self) -> list[str]:
+        """Those of ``ready`` whose sources are there, and have no size in the catalogue."""
+        early = (source for source, record in self.ready.items() if record.source_size is None)
+        return [
+            source
+            for source in early
+            if isinstance(self._looks[source], Stamp)
+            and (record := self.catalogue.by_source.get(source))
+            and record.source_size is None
+            and record.proxy_bytes == self.ready[source].proxy_bytes
+        ]
+
     def judge(self, sources: Iterable[str]) -> None:
         """Sort these sources by the catalogue as it is now, without asking their storage again."""
         taken: set[str] = set()

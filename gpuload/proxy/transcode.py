@@ -118,7 +118,7 @@ def transcode(
         colorspace=_BT601,
         transfer=index.stream.transfer if index.stream.hdr else 2,
         edges_s=[0, *index.times_s[frames[1:]], index.duration_s],
-        mp4_comment=write_tag(recipe.fps),
+        mp4_comment=write_tag(recipe.fps, index.original_size),
     )
 
 

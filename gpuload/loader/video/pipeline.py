@@ -34,6 +34,7 @@ from gpuload.loader.video.planning import Planning, PlanRow, shown_early
 from gpuload.loader.video.targets import add_targets
 from gpuload.plan.choosing import Pick
 from gpuload.plan.rows import Row
+from gpuload.proxy.sizes import recorded_size
 from gpuload.sources.locations import Location, Url
 from gpuload.sources.remote import requests_in_flight
 
@@ -206,7 +207,7 @@ class VideoPipeline(Pipeline[StartedBatch]):
         video = settings.pixels.convert(video, [row.extent if row else (0, 0, 0) for row in rows])
         labels = stack_labels([(row.clip if row else settings.clips[0]).label for row in rows])
         picks = [row.pick if row else None for row in rows]
-        return assemble(video, labels, facts, **first_and_last(picks))
+        return assemble(video, labels, facts, recorded_size, **first_and_last(picks))
 
     def _release(self) -> None:
         self._planning.stop()
