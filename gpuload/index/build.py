@@ -17,7 +17,7 @@ from gpuload.index.mp4_tables import read_tables
 from gpuload.index.opening import Opening, read_opening
 from gpuload.index.pictures import index_pictures
 from gpuload.index.preambles import preamble_at
-from gpuload.index.proxies import read_source_size
+from gpuload.index.proxies import read_source_size, says_every_frame
 from gpuload.index.scan import scan_packets
 from gpuload.index.stills import index_still
 from gpuload.index.survey import Survey
@@ -58,7 +58,7 @@ def build_index(
         with open_video(path, beside=file) as (container, stream):
             opening = read_opening(container, stream, max_frame_pixels)
             is_first = is_first_video(stream)
-            source_size = read_source_size(container.metadata.get("comment", ""))
+            comment = container.metadata.get("comment", "")
             frame_s = 1 / _frame_rate(stream)
             clock = Clock(container.format.name, float(stream.time_base or 0), frame_s)
             is_mp4 = clock.format.startswith("mov")
@@ -102,7 +102,8 @@ def build_index(
         assumes_no_b_pictures=is_in_order and saw_no_b_picture and survey.may_reorder,
         assumes_own_headers=listed is not None and survey.headers.come_in_every_keyframe,
         misread_by_format_1=has_false_flags or not is_first or was_misread(evidence, timeline),
-        source_size=source_size,
+        source_size=read_source_size(comment),
+        is_complete_proxy=says_every_frame(comment),
     )
 
 

@@ -10,19 +10,26 @@ from numpy.typing import NDArray
 
 from gpuload._common.errors import BadVideoError
 from gpuload._common.messages import Message
-from gpuload.index.summary import Summary
+from gpuload.index.summary import Summary, UnevenTimesError
 from gpuload.index.types import TOLERANCE_S, Size, VideoIndex
 
 FORMAT_VERSION = 1
 
 _TAG = re.compile(r"gpuload proxy, format (\d{1,9})\b(?:, (\d+(?:\.\d+)?(?:e[-+]\d+)?) fps)?")
 _SIZE = re.compile(r", from ([1-9]\d{0,8})x([1-9]\d{0,8})\b")
+_EVERY_FRAME = ", every frame"
 
 
-def write_tag(fps: float, source_size: Size | None) -> str:
+def write_tag(fps: float, source_size: Size | None, has_every_frame: bool) -> str:
     """Return the text for the container's comment."""
     size = f", from {source_size[1]}x{source_size[0]}" if source_size else ""
-    return f"gpuload proxy, format {FORMAT_VERSION}, {float(fps)!r} fps{size}"
+    frames = _EVERY_FRAME if has_every_frame else ""
+    return f"gpuload proxy, format {FORMAT_VERSION}, {float(fps)!r} fps{size}{frames}"
+
+
+def says_every_frame(comment: str) -> bool:
+    """Whether it is the tag of a proxy that has dropped none of its source's frames."""
+    return bool(_TAG.match(comment)) and _EVERY_FRAME in comment
 
 
 def read_source_size(comment: str) -> Size | None:
@@ -58,10 +65,15 @@ def require_rate(index: VideoIndex | Summary, fps: float) -> None:
 
 def require_every_frame(index: VideoIndex | Summary, stride: int) -> None:
     """Raise if the file is a proxy whose frames may not be all of its source's."""
-    if held := index.stream.proxy_fps:
+    if (held := index.stream.proxy_fps) is None:
+        return
+    if isinstance(index, Summary):
+        raise UnevenTimesError  # Only the whole index can tell.
+    if not index.has_every_frame:
         template = (
-            "is a proxy that keeps {held:g} frames a second, and {stride=} counts every frame of "
-            "the source. Give {@fps} in its place: the source's rate divided by {stride}."
+            "is a proxy that keeps at most {held:g} frames a second, and {stride=} counts every "
+            "frame of the source. Give {@fps} in its place, as the source's rate divided by "
+            "{stride}. Or cache the sources in a new folder, at their own rate or more."
         )
         raise BadVideoError(Message(template, held=held, stride=stride))
 

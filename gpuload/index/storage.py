@@ -4,7 +4,8 @@ It has the 8 bytes of ``_MAGIC``; the format version, the CRC-32 of all that fol
 prefix, and the header's length, each a little-endian uint32; a JSON header, padded with spaces
 to end on a multiple of 8 bytes; and then the arrays of ``_ARRAYS``, in that order.
 A folder of pictures has ``pictures`` in its header, and no arrays, as they follow from that.
-A proxy's header may have ``source_size``, which a release that does not know it passes over.
+A proxy's header may have ``source_size`` and ``is_complete_proxy``, which a release that does not
+know them passes over.
 
 Format 1 had this layout and fewer fields. It gave wrong answers for some files, so an index in it
 is never used, and is built again from its video.
@@ -80,6 +81,8 @@ def to_bytes(index: VideoIndex, changed_ns: int) -> bytes:
         fields["pictures"] = [*index.pictures, index.frame_rate]
     if index.source_size:
         fields["source_size"] = index.source_size
+    if index.is_complete_proxy:
+        fields["is_complete_proxy"] = True
     header = json.dumps(fields).encode()
     header += b" " * (-(_PREFIX.size + len(header)) % 8)
     arrays = (np.ascontiguousarray(getattr(index, name), kind) for name, kind in kinds.items())
@@ -125,6 +128,7 @@ def from_header(data: bytes, path: Location, make_array: ArrayMaker) -> tuple[Vi
     values["preambles"] = tuple(Preamble(n, bytes.fromhex(own)) for n, own in fields["preambles"])
     values["damaged_packets"] = tuple(fields["damaged_packets"])
     values["source_size"] = tuple(fields.get("source_size", ())) or None
+    values["is_complete_proxy"] = fields.get("is_complete_proxy", False)
     for name, kind in _ARRAYS.items():
         values[name] = make_array(name, kind, fields["lengths"][name], offset)
         offset += len(values[name]) * values[name].dtype.itemsize

@@ -241,6 +241,13 @@ class VideoIndex:
     """It comes with a rate. The arrays follow from the two, as ``index_of_pictures`` makes them."""
     source_size: Size | None = None
     """In a proxy, the upright size of the original video, if its tag has that."""
+    is_complete_proxy: bool = False
+    """Its tag says that it has dropped none of the original's frames."""
+
+    @property
+    def has_every_frame(self) -> bool:
+        """Whether its frames are known to be all those of the original video."""
+        return self.is_complete_proxy or self.stream.proxy_fps is None
 
     @property
     def original_size(self) -> Size | None:

@@ -110,6 +110,7 @@ def transcode(
                 yield picture
                 advance(1)
 
+    has_every_frame = index.has_every_frame and len(frames) == len(index.times_s)
     write_video(
         target,
         pictures(),
@@ -118,7 +119,7 @@ def transcode(
         colorspace=_BT601,
         transfer=index.stream.transfer if index.stream.hdr else 2,
         edges_s=[0, *index.times_s[frames[1:]], index.duration_s],
-        mp4_comment=write_tag(recipe.fps, index.original_size),
+        mp4_comment=write_tag(recipe.fps, index.original_size, has_every_frame),
     )
 
 

@@ -11,10 +11,11 @@ import pytest
 import torch
 from helpers.cli import refuse, succeed
 from helpers.indexes import loader_of
+from helpers.paths import ROOT
 from helpers.pictures import pictures, write_folder
 from helpers.videos import FPS, numbers, remux, ruin
 
-from gpuload import Clip, ClipError, VideoLoader
+from gpuload import Clip, ClipError, ClipSet, VideoLoader
 from gpuload.loader.video import pipeline
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -99,6 +100,27 @@ def test_a_start_reads_no_index_for_a_window(barcodes, tmp_path, record_reads):
     for step in ({"stride": 3}, {"fps": FPS / 3}):
         assert loader_of(clips, tmp_path, num_frames=5, **step).describe().frames == 3 + 5
     assert not record_reads
+
+
+def test_a_stride_needs_a_proxy_that_has_dropped_no_frame(barcodes, tmp_path):
+    clips, window = ClipSet([Clip(barcodes(frames=24), 0.4, 2.2)]), {"num_frames": 4, "stride": 4}
+    whole = clips.cache(tmp_path / "whole", short_side=64, fps=FPS)
+    for _ in range(2):  # The second time, its index comes from the disk.
+        assert [numbers(batch) for batch in on_cpu(whole, **window)] == [[[6, 10, 14, 18]]]
+    thinned = clips.cache(tmp_path / "thinned", short_side=64, fps=FPS / 2)
+    released = ClipSet([ROOT / "tests/stored/format-1.cache/a.mp4"])
+    for proxies in (thinned, thinned.cache(tmp_path / "again", fps=FPS / 2), released):
+        with pytest.raises(
+            ClipError, match=r"stride=4 counts every frame .* Give fps in its place"
+        ):
+            len(on_cpu(proxies, **window))
+
+    (batch,) = on_cpu(thinned, num_frames=4, fps=FPS / 4, views=3)
+    assert numbers(batch) == [list(range(start, start + 13, 4)) for start in (4, 6, 8)]
+    with pytest.raises(ClipError, match="holds 5 frames a second, and fps=10 asks for more"):
+        len(on_cpu(thinned, num_frames=4, fps=FPS, fill="wrap"))
+    (batch,) = on_cpu(thinned, num_frames=2, choose_frames=lambda own, *_: [len(own) - 1, 1])
+    assert numbers(batch) == [[20, 6]]
 
 
 def backwards(times_s, view, rng):
