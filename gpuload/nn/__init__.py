@@ -4,9 +4,11 @@ from gpuload.nn.attention import RecurrentAttention
 from gpuload.nn.frames import map_frames, scan
 from gpuload.nn.masks import key_padding_mask, last_valid, masked_loss, masked_mean
 from gpuload.nn.packing import map_packed, pack
+from gpuload.nn.sensor import glimpse
 
 __all__ = [
     "RecurrentAttention",
+    "glimpse",
     "key_padding_mask",
     "last_valid",
     "map_frames",

@@ -2,27 +2,22 @@
 
 import os
 from collections.abc import Mapping
-from types import MethodType
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from gpuload._common import checks
-from gpuload._common.messages import Message
+from gpuload.labels.heads import map_heads
 from gpuload.nn.checkpoints import read_checkpoint
-from gpuload.nn.frames import scan
-from gpuload.nn.glimpse import GlimpseEncoder, GlimpseSensor
-from gpuload.nn.masks import check_mask, exact_dtype, send
+from gpuload.nn.encoder import GlimpseEncoder
+from gpuload.nn.inputs import check_first, check_shape, check_video, read_sizes
+from gpuload.nn.masks import exact_dtype, send, zero_padding
 from gpuload.nn.output import AttentionOutput
-
-_MOVE_SCALE = 0.1
-"""Adam steps as far on REINFORCE's noise as on a signal. At full scale, the gaze wanders off."""
-_WRONG_ENCODER = "the encoder's result must be [N, {@hidden_size}], here {shape}, got {found}."
-
-_State = tuple[Tensor, Tensor]
-"""It holds a frame's glimpses as (x, y, log-probability, baseline), and the hidden state."""
+from gpuload.nn.small_batches import learning_batch_norms
+from gpuload.nn.steps import Steps
+from gpuload.nn.watching import Watcher
 
 
 class RecurrentAttention(nn.Module):
@@ -70,10 +65,9 @@ class RecurrentAttention(nn.Module):
         checks.integer("truncate_frames", truncate_frames, minimum=1, optional=True)
 
         self._head_names = list(heads)
+        self._glimpse_size, self._scales, self._glimpses = glimpse_size, scales, glimpses
         self._location_std = location_std
-        self._glimpses = glimpses
         self._truncate_frames = truncate_frames
-        self._sensor = GlimpseSensor(glimpse_size, scales)
         # The layers' names are the keys of users' checkpoints, and so must never change.
         self._encoder = (
             GlimpseEncoder(glimpse_size, scales, hidden_size) if encoder is None else encoder
@@ -110,6 +104,7 @@ class RecurrentAttention(nn.Module):
         noise: Tensor | None = None,
         state: Tensor | None = None,
         first: Tensor | None = None,
+        per_frame: bool = False,
     ) -> AttentionOutput:
         """Run over a padded batch. A clip's result does not depend on the other rows or padding.
 
@@ -121,116 +116,69 @@ class RecurrentAttention(nn.Module):
                 draws it from a standard normal in training mode, and uses none in evaluation.
             state: The ``state`` of the output for the chunk before. ``None`` starts afresh.
             first: Bool ``[B]``, True on the rows that start afresh whatever ``state`` holds.
+            per_frame: Also give ``frame_logits``, which ``frame_loss()`` needs.
         """
-        _check_shapes(video, mask, sizes, noise, self._glimpses)
-        rows, length = mask.shape
-        device, weight = video.device, self._locator.weight
-        exact = exact_dtype(weight.dtype)
-        mask = mask.cpu()  # This is the one wait for a GPU: the host must know where clips end.
-        sizes = send(_read_sizes(sizes, video), device)
+        check_video(video, mask)
+        (rows, length), device = mask.shape, video.device
+        fresh = self.initial_state(rows)
+        check_shape("sizes", sizes, [rows, 2])
+        check_shape("noise", noise, [rows, length, self._glimpses, 2])
+        check_shape("state", state, list(fresh.shape), "this video and model")
+        check_first(first, rows)
+
+        # A graph cannot leave out the padding, and BatchNorm must not learn from it.
+        in_one_graph = (
+            torch.compiler.is_compiling()
+            and (state is not None or first is not None)
+            and not learning_batch_norms(self._encoder)
+        )
+        plan = Steps.with_padding if in_one_graph else Steps.without_padding
+        if not in_one_graph:
+            mask = mask.cpu()  # This is the one wait for a GPU: the host must know where clips end.
         if noise is None:
             draw = torch.randn if self.training else torch.zeros
-            noise = draw(rows, length, self._glimpses, 2, dtype=exact, device=device)
-        offsets = self._location_std * send(noise, device).to(exact)
-        if not mask.any():  # A blank frame may stand in, and must not be padding that holds NaN.
-            video, offsets = video.new_zeros(()).expand_as(video), torch.zeros_like(offsets)
-
-        def watch(model: RecurrentAttention, numbers: Tensor, state: _State) -> _State:
-            row, time = numbers // length, numbers % length
-            return model._watch(video, (row, time), sizes[row], offsets[row, time], state)
-
-        # The cell is a method, so that scan() finds any BatchNorm in the encoder.
-        cell = MethodType(watch, self)
-        numbers = torch.arange(rows * length, device=device).view(rows, length)
-        start = self.initial_state(rows) if state is None else send(state, device)
+            noise = draw(rows, length, self._glimpses, 2, dtype=fresh.dtype, device=device)
+        real = send(mask, device)
+        offsets = zero_padding(self._location_std * send(noise, device).to(fresh.dtype), real)
+        watch = partial(self._watcher().watch, video, read_sizes(sizes, video), offsets)
+        state = fresh if state is None else send(state.detach(), device).to(fresh.dtype)
         if first is not None:
-            start = start.masked_fill(send(first, device)[:, None], 0)
-        carried = (
-            functional.pad(start[:, None, :2], (0, 2)).expand(-1, self._glimpses, -1),
-            start[:, 2:].to(weight.dtype),
-        )
-        records = offsets.new_zeros(())
-        # Truncation counts back from each clip's own end, so that the other rows change nothing.
-        frames_left = mask.flip(1).cumsum(1).flip(1)
-        early = mask & (frames_left > (self._truncate_frames or length))
-        if early.any():
+            state = fresh.where(send(first, device)[:, None], state)
+
+        late, early = mask, None
+        if length > (kept := self._truncate_frames or length):
+            # This counts back from each clip's own end, so that the other rows change nothing.
+            late = mask & (mask.flip(1).cumsum(1).flip(1) <= kept)
             with torch.no_grad():
-                records, carried = scan(cell, numbers, early, carried)
-            torch.clear_autocast_cache()  # Older torch would reuse weights cast with no gradient.
-        late = mask & ~early
-        late_records, (record, hidden) = scan(cell, numbers, late, carried)
-        records = records + late_records
+                early = watch(plan(self._by_glimpse(mask & ~late), device), state)
+            state = early.state
+        seen = watch(plan(self._by_glimpse(late), device), state)
+        trained = send(late, device)
 
-        logits = [head(hidden) for head in self._heads]
+        frame_logits = None
+        if per_frame:
+            hiddens = seen.after_frames()
+            if early is not None:
+                hiddens = hiddens.where(trained[..., None], early.after_frames())
+            frame_logits = map_heads(lambda x: zero_padding(x, real), self._classify(hiddens))
+        locations = seen.locations if early is None else seen.locations + early.locations
         return AttentionOutput(
-            dict(zip(self._head_names, logits, strict=True)) if self._head_names else logits[0],
-            records[..., :2].detach(),
-            torch.cat([record[:, -1, :2], hidden], 1).detach(),
-            send(late, device),
-            records[..., 2],
-            records[..., 3],
+            self._classify(seen.hidden),
+            frame_logits,
+            locations,
+            seen.state,
+            trained,
+            seen.log_probs,
+            seen.baselines,
         )
 
-    def _watch(
-        self,
-        video: Tensor,
-        frame: tuple[Tensor, Tensor],
-        sizes: Tensor,
-        offsets: Tensor,
-        state: _State,
-    ) -> _State:
-        """Take all the glimpses of one frame, in each clip that still has one."""
-        record, hidden = state
-        location, records = record[:, -1, :2].detach(), []
-        for offset in offsets.unbind(1):
-            mean = location + _MOVE_SCALE * self._locator(hidden)
-            # REINFORCE needs the sample as a constant, and its probability before it is clamped.
-            sample = (mean + offset).detach()
-            log_prob = (sample - mean).square().sum(1, keepdim=True) / (-2 * self._location_std**2)
-            location = sample.clamp(-1, 1)
-            baseline = self._baseline(hidden.detach()).to(location.dtype)
-            records.append(torch.cat([location, log_prob, baseline], 1))
+    def _watcher(self) -> Watcher:
+        layers = self._encoder, self._where, self._core, self._locator, self._baseline
+        return Watcher(*layers, self._glimpse_size, self._scales, self._location_std)
 
-            dtype = self._where.weight.dtype
-            what = self._encoder(self._sensor(video, *frame, location, sizes).to(dtype))
-            found = list(what.shape) if isinstance(what, Tensor) else type(what)
-            if found != list(hidden.shape):
-                raise ValueError(Message(_WRONG_ENCODER, shape=list(hidden.shape), found=found))
-            glimpse = functional.relu(what + self._where(location.to(dtype)))
-            hidden = self._remember(glimpse, hidden)
-        return torch.stack(records, 1), hidden
+    def _by_glimpse(self, mask: Tensor) -> Tensor:
+        return mask.repeat_interleave(self._glimpses, 1)
 
-    def _remember(self, glimpse: Tensor, hidden: Tensor) -> Tensor:
-        """CUDA's autocast would round the state to 16 bits at every step. The CPU's does not."""
-        with torch.autocast("cuda", enabled=False):
-            new: Tensor = self._core(glimpse.to(hidden.dtype), hidden)
-        return new
-
-
-def _check_shapes(
-    video: Tensor, mask: Tensor, sizes: Tensor | None, noise: Tensor | None, glimpses: int
-) -> None:
-    valid = video.ndim == 5 and video.shape[2] == 3 and video.numel() > 0
-    checks.require(valid, "video's shape", list(video.shape), "[B, T, 3, H, W], and not empty")
-    valid = video.dtype == torch.uint8 or video.is_floating_point()
-    checks.require(valid, "video's dtype", video.dtype, "torch.uint8 or a float")
-    check_mask(mask)
-    rows, length = video.shape[:2]
-    for name, tensor, shape in (
-        ("mask", mask, [rows, length]),
-        ("sizes", sizes, [rows, 2]),
-        ("noise", noise, [rows, length, glimpses, 2]),
-    ):
-        if tensor is not None:
-            found = list(tensor.shape)
-            checks.require(found == shape, f"{name}'s shape", found, f"{shape} for this video")
-
-
-def _read_sizes(sizes: Tensor | None, video: Tensor) -> Tensor:
-    whole = torch.tensor(video.shape[3:], device="cpu")
-    if sizes is None:
-        return whole.repeat(len(video), 1)
-    sizes = sizes.cpu()
-    expected = f"(height, width) pairs within the video's {whole.tolist()}"
-    checks.require(bool(((sizes >= 0) & (sizes <= whole)).all()), "sizes", sizes, expected)
-    return sizes
+    def _classify(self, hidden: Tensor) -> Tensor | dict[str, Tensor]:
+        logits = [head(hidden) for head in self._heads]
+        return dict(zip(self._head_names, logits, strict=True)) if self._head_names else logits[0]

@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gpuload.nn.masks import check_mask, send
+from gpuload.nn.inputs import check_first
+from gpuload.nn.masks import check_mask, send, zero_padding
 from gpuload.nn.packing import lay_out
 from gpuload.nn.small_batches import call_on_frames, check_rows, map_tensors
 
@@ -24,7 +25,12 @@ def map_frames(module: Callable[[Tensor], Any], x: Tensor, mask: Tensor) -> Any:
 
 
 def scan(
-    cell: Callable[[Tensor, Any], Any], x: Tensor, mask: Tensor, state: Any = None
+    cell: Callable[[Tensor, Any], Any],
+    x: Tensor,
+    mask: Tensor,
+    state: Any = None,
+    *,
+    first: Tensor | None = None,
 ) -> tuple[Tensor, Any]:
     """Run ``state = cell(frame, state)`` over each row's real frames, in order.
 
@@ -34,6 +40,7 @@ def scan(
         x: ``[B, T, ...]``.
         mask: Bool ``[B, T]``, True on real frames.
         state: ``[B, ...]``, or a tuple of such tensors. ``None`` is passed to the first call.
+        first: Bool ``[B]``, True on the rows that start afresh, as if ``state`` were ``None``.
 
     Returns:
         The state after each frame, or its first item if it is a tuple, as ``[B, T, ...]`` and zero
@@ -41,14 +48,24 @@ def scan(
     """
     check_mask(mask, x)
     check_rows("state", state, len(x))
+    check_first(first, len(x))
+    if state is None:
+        first = None
+    elif first is not None:
+        kept = ~send(first, x.device)
+        state = map_tensors(lambda tensor: zero_padding(tensor, kept), state)
     rows, times, counts, order = lay_out(mask, x.device)
     start = map_tensors(lambda tensor: tensor[order], state)
 
     sizes = counts.tolist() or [0]
-    state, outputs, finished = _rows(start, 0, sizes[0]), [], []
+    state, finished = _rows(start, 0, sizes[0]), []
+    outputs: list[Tensor] = []
     # The last count is -1, and not 0, so that even a call on no rows leaves a finished state.
     for frames, going_on in zip(x[rows, times].split(sizes), [*sizes[1:], -1], strict=True):
-        state = call_on_frames(cell, frames, state)
+        if first is None or outputs:
+            state = call_on_frames(cell, frames, state)
+        else:
+            state = _restart(cell, frames, state, send(first, x.device)[order[: len(frames)]])
         outputs.append(_first_tensor(state).clone())  # A cell may change its state in place.
         if going_on < len(frames):
             finished.append(_rows(state, max(going_on, 0), None))
@@ -61,6 +78,15 @@ def scan(
     places = order.argsort()
     final = map_tensors(lambda *parts: torch.cat(parts)[places], *finished[::-1], idle)
     return _spread(torch.cat(outputs), rows, times, mask), final
+
+
+def _restart(cell: Callable[[Tensor, Any], Any], frames: Tensor, state: Any, first: Tensor) -> Any:
+    """Call the cell once for each kind of row, as only it knows what to make of ``None``."""
+    new, old = first.nonzero()[:, 0], (~first).nonzero()[:, 0]
+    begun = call_on_frames(cell, frames[new], None)
+    continued = call_on_frames(cell, frames[old], map_tensors(lambda tensor: tensor[old], state))
+    places = torch.cat([new, old]).argsort()
+    return map_tensors(lambda *parts: torch.cat(parts)[places], begun, continued)
 
 
 def _rows(state: Any, start: int, stop: int | None) -> Any:

@@ -79,11 +79,15 @@ def _running_statistics(module: object, needed: Callable[[Tensor], bool]) -> Ite
     def choose(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
         layer.training = not needed(inputs[0])
 
+    with ExitStack() as stack:
+        for layer in learning_batch_norms(module):
+            stack.enter_context(layer.register_forward_pre_hook(choose))
+            stack.callback(layer.train)
+        yield
+
+
+def learning_batch_norms(module: object) -> list[nn.Module]:
     owner = getattr(module, "__self__", module)  # A module's method will do.
     layers = owner.modules() if isinstance(owner, nn.Module) else ()
-    with ExitStack() as stack:
-        for layer in layers:
-            if isinstance(layer, _BATCH_NORMS + _LAZY_BATCH_NORMS) and layer.training:
-                stack.enter_context(layer.register_forward_pre_hook(choose))
-                stack.callback(layer.train)
-        yield
+    kinds = _BATCH_NORMS + _LAZY_BATCH_NORMS
+    return [layer for layer in layers if isinstance(layer, kinds) and layer.training]

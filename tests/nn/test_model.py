@@ -8,7 +8,8 @@ from torch import nn
 from torch.nn.functional import avg_pool2d, cross_entropy, pad
 from torch.profiler import ProfilerActivity, profile
 
-from gpuload.nn import RecurrentAttention, glimpse
+from gpuload.nn import RecurrentAttention, sensor
+from gpuload.nn.patches import PixelReader
 
 LENGTHS, SIZES = [5, 1, 3], [[20, 30], [24, 12], [9, 17]]
 LABELS = torch.tensor([2, 0, 1])
@@ -179,7 +180,7 @@ def test_truncation_bounds_what_is_kept_for_the_backward_pass():
             model(video, mask)
         return sum(sizes)
 
-    assert kept_bytes(40, 4) == kept_bytes(5, 4) < kept_bytes(40, None) / 8
+    assert kept_bytes(80, 4) == kept_bytes(5, 4) < kept_bytes(80, None) / 8
 
 
 def test_policy_and_baseline_gradients_are_those_of_reinforce():
@@ -235,27 +236,14 @@ def test_every_parameter_gets_a_finite_gradient(dtype, autocast, options):
     assert all(p.grad.isfinite().all() and p.grad.any() for p in model.parameters())
 
 
-def test_the_recurrent_cell_is_kept_from_cudas_autocast():
-    model, seen = make_model().float(), set()
-    model._core.register_forward_hook(lambda *_: seen.add(torch.is_autocast_enabled("cuda")))
-    video, mask, sizes, _ = make_batch(0.0)
-    torch.set_autocast_enabled("cuda", True)  # With no GPU, torch.autocast() would do nothing.
-    try:
-        model(video.float(), mask, sizes)
-        assert torch.is_autocast_enabled("cuda")
-    finally:
-        torch.set_autocast_enabled("cuda", False)
-    assert seen == {False}
-
-
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.needs("cuda"))])
 def test_the_state_stays_float32_under_autocast(device):
-    model, seen = make_model().float().to(device), set()
-    model._core.register_forward_hook(lambda _, inputs, state: seen.add(state.dtype))
+    model = make_model().float().to(device)
     video, mask, sizes, _ = make_batch(0.0)
     with torch.autocast(device, torch.bfloat16):
-        model(video.float().to(device), mask.to(device), sizes)
-    assert seen == {torch.float32}
+        state = model(video.float().to(device), mask.to(device), sizes).state
+    assert state.dtype == torch.float32
+    assert (state != state.bfloat16()).float().mean() > 0.8
 
 
 def test_a_checkpoint_fits_heads_given_in_another_order():
@@ -317,7 +305,7 @@ def test_the_way_a_gpu_reads_pixels_gives_the_same_result(monkeypatch):
     model, (_, mask, sizes, noise) = make_model(), make_batch()
     inputs = (torch.randint(256, (3, 5, 3, 24, 30), dtype=torch.uint8), mask, sizes)
     expected = model(*inputs, noise=noise).logits
-    monkeypatch.setattr(glimpse, "_read_strips", glimpse._read_pixels)
+    monkeypatch.setattr(sensor, "reader_of", lambda video, _: PixelReader(video))
     assert model(*inputs, noise=noise).logits.equal(expected)
 
 
