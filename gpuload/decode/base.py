@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from gpuload._common.streams import Mark
+from gpuload._common.streams import Mark, mark, on_stream
 from gpuload.decode.reasons import Refusal
+from gpuload.decode.scaling_once import ScaledTogether
 from gpuload.fetch.types import Cut, CutRules, DecodeTask, RowPart
 from gpuload.index.summary import Traits
 from gpuload.index.types import StreamInfo
@@ -111,14 +112,46 @@ class HostBackend(Backend, Generic[Picture]):
 
     def decode(self, tasks: Sequence[DecodeTask]) -> Generator[HostFrames]:
         (task,) = tasks
-        showing: dict[int, list[RowPart]] = {}
-        for part in task.cut.parts:
-            for frame in part.frames.tolist():
-                showing.setdefault(frame, []).append(part)
-        croppers = {part: self.cropper(part, task.cut.file.stream) for part in task.cut.parts}
-        done = dict.fromkeys(task.cut.parts, 0)
+        groups, stream = ScaledTogether.among(task.cut.parts), task.cut.file.stream
+        showing: dict[int, list[ScaledTogether]] = {}
+        for group in groups:
+            for frame in group.whole.frames.tolist():
+                showing.setdefault(frame, []).append(group)
+        croppers = {group: self.cropper(group.whole, stream) for group in groups}
+        done = dict.fromkeys(groups, 0)
         for frame, picture in zip(task.cut.frames.tolist(), self.pictures(task), strict=True):
-            for part in showing[frame]:
-                for bands in croppers[part](picture):
-                    yield HostFrames(part, done[part], bands)
-                    done[part] += len(bands[0])
+            for group in showing[frame]:
+                for bands in croppers[group](picture):
+                    if group.is_lone:
+                        yield HostFrames(group.whole, done[group], bands)
+                    else:
+                        yield from _shared_out(group, done[group], bands)
+                    done[group] += len(bands[0])
+
+
+def _shared_out(group: ScaledTogether, first: int, bands: Bands) -> Iterator[HostFrames]:
+    shares = list(group.shares(first, len(bands[0])))
+    if len(shares) > 1 and bands[0].strides[3] > 1:
+        # Parting R, G and B takes many times as long as a plain copy, so it is done once.
+        bands = [np.ascontiguousarray(band) for band in bands]
+    for part, start, pictures, rows, columns in shares:
+        yield HostFrames(part, start, [band[pictures, :, rows, columns] for band in bands])
+
+
+def streamed_shares(
+    group: ScaledTogether, first: int, pixels: torch.Tensor, stream: torch.cuda.Stream | None
+) -> Iterator[StreamedFrames]:
+    """Cut each part's frames out of the whole's, from number ``first`` on, on this stream."""
+    if group.is_lone:
+        yield StreamedFrames(group.whole, first, pixels, mark(stream))
+        return
+    for part, start, pictures, rows, columns in group.shares(first, len(pixels)):
+        own = pixels[:, :, rows, columns]
+        with on_stream(stream):
+            # A list as an index would be sent to the device, and the host would wait for that.
+            if isinstance(pictures, slice):
+                own = own[pictures]
+            else:
+                own = torch.stack([own[n] for n in pictures])
+            own = own.flip(part.crop.flipped_axes) if part.crop.flipped_axes else own
+        yield StreamedFrames(part, start, own, mark(stream))

@@ -46,13 +46,15 @@ def make_backends(
     fetch_trial: FetchTrial,
     max_decode_bytes: int,
     threads: int,
+    *,
+    views_differ_in_scale: bool = False,
 ) -> list[Backend | Refusal]:
     """Return each backend, or why it cannot run. Raise if none can."""
     on_gpu = device, fetch_trial, max_decode_bytes, threads
     makers: dict[str, Callable[[], Backend]] = {
         DaliBackend.name: partial(DaliBackend, *on_gpu),
         NvdecBackend.name: partial(NvdecBackend, *on_gpu),
-        DecordBackend.name: DecordBackend,
+        DecordBackend.name: partial(DecordBackend, views_differ_in_scale=views_differ_in_scale),
         PyAVBackend.name: PyAVBackend,
     }
     names = BACKENDS if option == "auto" else (option,) if isinstance(option, str) else option

@@ -29,7 +29,7 @@ _PIXEL_FORMATS = ("yuv420p", "yuv422p", "yuv444p", "yuv420p10le")
 class DecordBackend(HostBackend[NDArray[np.uint8]]):
     name = "decord"
 
-    def __init__(self) -> None:
+    def __init__(self, *, views_differ_in_scale: bool = False) -> None:
         try:
             import decord
         except (ImportError, OSError, RuntimeError) as error:
@@ -38,6 +38,7 @@ class DecordBackend(HostBackend[NDArray[np.uint8]]):
                 "for x86-64 Linux and Windows only)"
             ) from error
         self._decord = decord
+        self._views_differ_in_scale = views_differ_in_scale
         self._watcher = watcher_for(decord.__version__)
 
     def refusal(self, traits: Traits, scaled_pixels: int) -> str | None:
@@ -48,6 +49,8 @@ class DecordBackend(HostBackend[NDArray[np.uint8]]):
         return None
 
     def drawback(self, traits: Traits) -> str | None:
+        if self._views_differ_in_scale:
+            return "its views differ in scale, and each would be decoded by itself"
         return mp4.drawback(traits)
 
     def cut_rules(self, stream: StreamInfo, scaled_pixels: int) -> CutRules:

@@ -23,17 +23,20 @@ _CUT_PICTURE_BYTES = 8 << 20
 def sharing_groups(
     rows: Sequence[RowPart], index: VideoIndex, rules: CutRules
 ) -> list[list[RowPart]]:
-    """Group the rows that can share a decode, and whose packets overlap."""
-    if rules.sharing == "never" or len(rows) == 1:
-        return [[row] for row in rows]
-    by_scale: dict[object, list[RowPart]] = {}
+    """Divide rows that overlap into the groups that can each share a decode."""
+    if rules.sharing == "always" or len(rows) == 1:
+        return [list(rows)]
+    alike: dict[object, list[RowPart]] = {}
     for row in rows:
-        scale = (row.crop.y.scaled, row.crop.x.scaled) if rules.sharing == "at one scale" else None
-        by_scale.setdefault(scale, []).append(row)
-    return [group for alike in by_scale.values() for group in _overlapping(alike, index)]
+        key = row.crop.scale if rules.sharing == "at one scale" else row.cover or row
+        alike.setdefault(key, []).append(row)
+    return [group for own in alike.values() for group in overlapping(own, index)]
 
 
-def _overlapping(rows: Sequence[RowPart], index: VideoIndex) -> list[list[RowPart]]:
+def overlapping(rows: Sequence[RowPart], index: VideoIndex) -> list[list[RowPart]]:
+    """Group the rows whose packets overlap."""
+    if len(rows) == 1:
+        return [list(rows)]
     firsts = starting_keyframes(index, index.frame_packets[[row.slots[0] for row in rows]])
     groups: list[list[RowPart]] = []
     reached = -1
@@ -53,7 +56,9 @@ def whole_cut(parts: list[RowPart], file: VideoFile, index: VideoIndex) -> Cut:
 
 def divide(whole: Cut, index: VideoIndex, rules: CutRules) -> Iterator[Cut]:
     """Divide a cut of whole rows into those that are small enough, in the order of the file."""
-    slots = np.sort(np.concatenate([row.slots for row in whole.parts]))
+    # Rows that are decoded together hold each frame once, however many slots show it.
+    is_lone = len(whole.parts) == 1 and whole.parts[0].cover is None
+    slots = whole.parts[0].slots if is_lone else whole.frames
     pixels = index.stream.height * index.stream.width
     most_packets = max(1, min(_CUT_PIXELS // pixels, _CUT_PACKETS))
     if index.pictures:  # They take many times the bytes of a video's packets.
@@ -65,7 +70,7 @@ def divide(whole: Cut, index: VideoIndex, rules: CutRules) -> Iterator[Cut]:
     for first, stop in pairwise([*firsts, len(slots)]):
         parts = []
         for row in whole.parts:
-            if len(whole.parts) == 1:  # Only a lone row can be divided between repeats of a frame.
+            if is_lone:  # Only a lone row can be divided between repeats of a frame.
                 a, b = first, stop
             else:
                 a, b = row.slots.searchsorted([slots[first], slots[stop - 1] + 1]).tolist()

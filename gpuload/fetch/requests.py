@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from gpuload.fetch.cuts import divide, sharing_groups, whole_cut
+from gpuload.fetch.cuts import divide, overlapping, sharing_groups, whole_cut
 from gpuload.fetch.spans import MOST_HELD_BYTES, has_long_gop, pieces_of
 from gpuload.fetch.types import Cut, CutRules, Request, RowPart, Span
 from gpuload.index.bitstream import Entry
@@ -18,9 +18,14 @@ _SPARE_SHARE = 0.18
 def plan_requests(
     rows: Sequence[RowPart], file: VideoFile, index: VideoIndex, rules: CutRules
 ) -> Iterator[Request]:
-    """Plan the fetching of whole rows of one file."""
-    for group in sharing_groups(rows, index, rules):
-        cuts = list(divide(whole_cut(group, file, index), index, rules))
+    """Plan the fetching of whole rows of one file.
+
+    Rows that overlap share their reads, even if the backend must decode each by itself.
+    """
+    for together in overlapping(rows, index):
+        wholes = [whole_cut(own, file, index) for own in sharing_groups(together, index, rules)]
+        cuts = [cut for whole in wholes for cut in divide(whole, index, rules)]
+        cuts.sort(key=lambda cut: cut.spans[0].first)
         yield from requests_for(cuts, index, rules.entry)
 
 
@@ -36,7 +41,7 @@ def requests_for(cuts: Sequence[Cut], index: VideoIndex, entry: Entry) -> list[R
     next_firsts = [bundle[0].spans[0].first for bundle in bundles[1:]]
     requests = []
     for bundle, next_first in zip(bundles, [*next_firsts, 0], strict=True):
-        reads = _reads_for([span for cut in bundle for span in cut.spans], next_first, index)
+        reads = _reads_for(_spans(bundle), next_first, index)
         size = sum(_size(index, read.start, read.stop) for read in reads)
         if index.pictures:
             size = sum(int(index.sizes[cut.frames].sum()) for cut in bundle)
@@ -46,13 +51,20 @@ def requests_for(cuts: Sequence[Cut], index: VideoIndex, entry: Entry) -> list[R
 
 def _held_bytes(cuts: Sequence[Cut], index: VideoIndex) -> int:
     if not isinstance(index.path, Url):
-        return _size(index, cuts[0].spans[0].first, cuts[-1].spans[-1].stop)
-    return _needed_bytes([span for cut in cuts for span in cut.spans], index)
+        return _size(index, cuts[0].spans[0].first, max(c.spans[-1].stop for c in cuts))
+    return _needed_bytes(_spans(cuts), index)
+
+
+def _spans(cuts: Sequence[Cut]) -> list[Span]:
+    return sorted((span for cut in cuts for span in cut.spans), key=lambda span: span[:2])
 
 
 def _needed_bytes(spans: Sequence[Span], index: VideoIndex) -> int:
-    stops = {span.first: span.stop for span in spans}  # Two cuts may start in one GOP.
-    return sum(_size(index, first, stop) for first, stop in stops.items())
+    needed = reached = 0
+    for span in spans:  # Those of different cuts may overlap.
+        needed += _size(index, max(span.first, reached), span.stop)
+        reached = max(reached, span.stop)
+    return needed
 
 
 def _reads_for(spans: Sequence[Span], next_first: int, index: VideoIndex) -> list[range]:

@@ -11,13 +11,15 @@ from gpuload.index.bitstream import Entry
 from gpuload.index.types import Integers, PictureNames, VideoFile
 from gpuload.plan.geometry import StoredCrop
 
+Sharing = Literal["under one cover", "at one scale", "always"]
+
 
 class CutRules(NamedTuple):
     """How a backend needs its packets to be cut."""
 
     entry: Entry
     """The least kind of keyframe that it can start from."""
-    sharing: Literal["never", "at one scale", "always"]
+    sharing: Sharing
     """When rows that overlap in a file can be served by one decode."""
     preferred_slots: int = sys.maxsize
     """A cut with more slots is divided at a keyframe."""
@@ -34,11 +36,18 @@ class RowPart:
     slots: Integers
     """The number of the frame in each slot. It may repeat, but never goes back."""
     crop: StoredCrop
+    cover: StoredCrop | None = None
+    """A crop that holds this one and those of other views, and is scaled once for them all."""
     frames: Integers = field(init=False)
     """The frames of the slots, each once."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "frames", np.unique(self.slots))
+
+    @property
+    def scaled(self) -> StoredCrop:
+        """The pixels that are scaled for this part, before any flip."""
+        return self.cover or self.crop._replace(flip_y=False, flip_x=False)
 
 
 class Span(NamedTuple):

@@ -28,6 +28,9 @@ class Pick(NamedTuple):
     """Which of the clip's adjacent rows it is, as ``batch.views`` shows."""
     chunk: Chunk | None = None
 
+    def is_other_view_of(self, other: "Pick") -> bool:
+        return self.view != other.view and self._replace(view=other.view) == other
+
     @property
     def is_first(self) -> bool:
         return self.chunk is None or self.chunk.start == 0

@@ -60,6 +60,16 @@ class StoredCrop(NamedTuple):
     def pixels(self) -> int:
         return self.y.length * self.x.length
 
+    @property
+    def scale(self) -> tuple[int, int]:
+        """The height and width that the whole picture is scaled to."""
+        return self.y.scaled, self.x.scaled
+
+    @property
+    def flipped_axes(self) -> list[int]:
+        """Those of ``[frames, 3, H, W]``."""
+        return [axis for axis, is_flipped in ((2, self.flip_y), (3, self.flip_x)) if is_flipped]
+
 
 class Crop(NamedTuple):
     """A crop of the upright picture, and whether the result is then flipped left to right."""
@@ -116,6 +126,12 @@ class Geometry:
             raise ValueError(
                 self._too_small("{size=} does not fit in a picture with {short_side=}.")
             )
+
+    @property
+    def draws_scale(self) -> bool:
+        """Whether the rows of one clip may each be at another scale."""
+        is_jittered = isinstance(self.short_side, Sequence) and len(set(self.short_side)) > 1
+        return is_jittered or self.crop in ("random_resized", "multi_scale")
 
     def output_size(self, height: int, width: int) -> tuple[int, int]:
         """Return the size that an upright picture has in a batch. Raise if it cannot have it."""

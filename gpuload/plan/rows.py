@@ -53,6 +53,10 @@ class RowPlanner:
     seed: int
     views: Views = Views()  # noqa: RUF009
 
+    @property
+    def views_differ_in_scale(self) -> bool:
+        return self.views.rows > 1 and self.geometry.draws_scale
+
     def row(self, pick: Pick, clip: Clip, index: VideoIndex, epoch: int) -> Row:
         window, place = self.views.split(pick.view)
         # The crops of one window share its frames, so they must draw them alike.

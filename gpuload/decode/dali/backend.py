@@ -1,6 +1,7 @@
 """Running the DALI graph on groups of cuts."""
 
 from collections.abc import Collection, Generator, Sequence
+from functools import cached_property
 from typing import Any
 
 import av
@@ -11,12 +12,13 @@ from gpuload._common import pattern
 from gpuload._common.errors import BadVideoError, raise_if_out_of_memory
 from gpuload._common.messages import Message
 from gpuload.decode import mp4, trial
-from gpuload.decode.base import Backend, DeviceFrames
+from gpuload.decode.base import Backend, DeviceFrames, Frames, streamed_shares
 from gpuload.decode.dali import graph, memory, workarounds
 from gpuload.decode.dali.color import Correction, corrections
 from gpuload.decode.dali.diagnosis import require_dali, summary, trial_summary
 from gpuload.decode.pictures import picture_refusal
 from gpuload.decode.reasons import Refusal
+from gpuload.decode.scaling_once import ScaledTogether
 from gpuload.fetch.types import Cut, CutRules, DecodeTask
 from gpuload.index.bitstream import Entry
 from gpuload.index.summary import Traits
@@ -101,7 +103,8 @@ class DaliBackend(Backend):
 
     def cut_rules(self, stream: StreamInfo, scaled_pixels: int) -> CutRules:
         preferred, most = memory.slot_limits(self.max_bytes, stream, scaled_pixels)
-        return CutRules(Entry.CLEAN, "never", preferred, max(most, 1))
+        # The graph scales one region of each sample that it decodes.
+        return CutRules(Entry.CLEAN, "under one cover", preferred, max(most, 1))
 
     def peak_bytes(
         self, streams: Collection[StreamInfo], rows: int, slots: int, scaled_pixels: int
@@ -116,7 +119,7 @@ class DaliBackend(Backend):
         in_order = sorted(cuts, key=lambda cut: cut.parts[0].row)
         return memory.group(in_order, self.max_bytes, _MAX_SAMPLES)
 
-    def decode(self, tasks: Sequence[DecodeTask]) -> Generator[DeviceFrames]:
+    def decode(self, tasks: Sequence[DecodeTask]) -> Generator[Frames]:
         colors = [self._colors[trial.Kind.of(task.cut.file.stream)] for task in tasks]
         inputs = list(map(graph.sample_inputs, tasks, colors))
         try:
@@ -124,7 +127,20 @@ class DaliBackend(Backend):
         except RuntimeError as error:
             raise_if_out_of_memory(error)
             raise BadVideoError(f"DALI could not decode it ({summary(error)}).") from error
-        yield DeviceFrames([task.cut.parts[0] for task in tasks], video)
+        if not any(task.cut.parts[0].cover for task in tasks):
+            yield DeviceFrames([task.cut.parts[0] for task in tasks], video)
+            return
+        for task, padded in zip(tasks, video, strict=True):
+            (group,) = ScaledTogether.among(task.cut.parts)
+            if group.is_lone:
+                yield DeviceFrames([group.whole], padded[None])
+            else:
+                yield from streamed_shares(group, 0, padded, self._stream)
+
+    @cached_property
+    def _stream(self) -> torch.cuda.Stream | None:
+        """On the default stream, the cutting out of views would wait behind the training."""
+        return torch.cuda.Stream(self._device) if self.uses_gpu else None
 
     def _run(self, tasks: Sequence[DecodeTask], inputs: list[graph.Inputs]) -> torch.Tensor:
         with self._lock:

@@ -10,6 +10,7 @@ from gpuload._common.errors import BadVideoError
 from gpuload.decode import mp4
 from gpuload.decode.dali.color import Correction
 from gpuload.decode.dali.workarounds import uncropped, uncropped_run
+from gpuload.decode.scaling_once import ScaledTogether
 from gpuload.fetch.types import DecodeTask
 from gpuload.index.settings import changes_settings
 
@@ -72,7 +73,8 @@ def release_unused_memory() -> None:
 
 def sample_inputs(task: DecodeTask, color: Correction) -> Inputs:
     """Return one task's value for each of the graph's sources."""
-    (part,), stream = task.cut.parts, task.cut.file.stream
+    (group,), stream = ScaledTogether.among(task.cut.parts), task.cut.file.stream
+    part = group.whole
     runs = [run.whole() for run in task.runs]
     if any(changes_settings(stream, run.packets[n]) for run in runs for n in run.set_ups):
         # The GPU's decoder is set up once for a sample, and would give wrong pixels.

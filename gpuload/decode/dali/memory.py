@@ -57,8 +57,9 @@ def _bytes_for(cuts: Sequence[Cut]) -> int:
     """The last scaled copy is padded to the run's longest and largest sample."""
     total, extents = 0, []
     for cut in cuts:
-        (part,), stream = cut.parts, cut.file.stream
-        slots, height, width = len(part.slots), part.crop.y.length, part.crop.x.length
+        part, stream = cut.parts[0], cut.file.stream
+        slots = len(cut.frames if part.cover else part.slots)
+        height, width = part.scaled.y.length, part.scaled.x.length
         total += run_bytes(1, slots, decoded_pixels(stream), height * width)
         extents.append((slots, height, width))
     largest: int = math.prod(map(max, zip(*extents, strict=True)))

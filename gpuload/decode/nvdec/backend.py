@@ -9,7 +9,7 @@ from torch import Tensor
 
 from gpuload._common.errors import BackendError, BadVideoError, raise_if_out_of_memory
 from gpuload.decode import trial
-from gpuload.decode.base import Backend, StreamedFrames
+from gpuload.decode.base import Backend, StreamedFrames, streamed_shares
 from gpuload.decode.nvdec import formats, memory
 from gpuload.decode.nvdec.card import card
 from gpuload.decode.nvdec.decoder import Decoder, require_library
@@ -17,6 +17,7 @@ from gpuload.decode.nvdec.formats import Format
 from gpuload.decode.nvdec.pixels import crop_to_rgb
 from gpuload.decode.nvdec.pool import MOST_DECODERS, DecoderPool
 from gpuload.decode.reasons import Refusal
+from gpuload.decode.scaling_once import ScaledTogether
 from gpuload.fetch.types import CutRules, DecodeTask
 from gpuload.index.bitstream import Entry
 from gpuload.index.summary import Traits
@@ -86,7 +87,8 @@ class NvdecBackend(Backend):
 
     def decode(self, tasks: Sequence[DecodeTask]) -> Generator[StreamedFrames]:
         (task,) = tasks
-        format, scaled_pixels = Format.of(task.cut.file.stream), task.cut.parts[0].crop.pixels
+        format = Format.of(task.cut.file.stream)
+        scaled_pixels = max(part.scaled.pixels for part in task.cut.parts)
         size = memory.decoder_bytes(format, scaled_pixels)
         try:
             with self._pool.lend(format, size, self.max_bytes) as decoder:
@@ -100,7 +102,7 @@ class NvdecBackend(Backend):
 
 
 def _crops(decoder: Decoder, task: DecodeTask, stack_frames: int) -> Iterator[StreamedFrames]:
-    stream = task.cut.file.stream
+    stream, groups = task.cut.file.stream, ScaledTogether.among(task.cut.parts)
     pictures = chain.from_iterable(decoder.wanted_pictures(stream, run) for run in task.runs)
     numbered = zip(task.cut.frames.tolist(), pictures, strict=True)
     while True:
@@ -108,13 +110,14 @@ def _crops(decoder: Decoder, task: DecodeTask, stack_frames: int) -> Iterator[St
             stack = dict(islice(numbered, stack_frames))
         if not stack:
             return
-        for part in task.cut.parts:
-            first, stop = part.frames.searchsorted([min(stack), max(stack) + 1]).tolist()
+        for group in groups:
+            whole = group.whole
+            first, stop = whole.frames.searchsorted([min(stack), max(stack) + 1]).tolist()
             if first < stop:
-                own = part.frames[first:stop].tolist()
+                own = whole.frames[first:stop].tolist()
                 with decoder.on_stream():
-                    pixels = crop_to_rgb([stack[frame] for frame in own], stream, part.crop)
-                yield StreamedFrames(part, first, pixels, decoder.mark())
+                    pixels = crop_to_rgb([stack[frame] for frame in own], stream, whole.crop)
+                yield from streamed_shares(group, first, pixels, decoder.stream)
         stack.clear()  # Its pictures are freed before the next are decoded.
 
 

@@ -48,9 +48,9 @@ class Decoder:
         self._native: Any = None
         self._next_timestamp = 1
         self._stream_handle = card.take_stream()
-        self._stream = None
+        self.stream = None
         if device.type == "cuda":
-            self._stream = torch.cuda.ExternalStream(self._stream_handle, device)
+            self.stream = torch.cuda.ExternalStream(self._stream_handle, device)
 
     def wanted_pictures(self, stream: StreamInfo, run: PacketRun) -> Iterator[Tensor]:
         """Decode a run. No picture that is not wanted is mapped or copied.
@@ -71,10 +71,7 @@ class Decoder:
 
     def on_stream(self) -> AbstractContextManager[None]:
         """Within this, the calling thread's torch operations follow the decoder's own copies."""
-        return streams.on_stream(self._stream)
-
-    def mark(self) -> streams.Mark:
-        return streams.mark(self._stream)
+        return streams.on_stream(self.stream)
 
     def close(self) -> None:
         self._card.wait_for(self._stream_handle)

@@ -36,8 +36,7 @@ def crop_to_rgb(pictures: Sequence[Tensor], stream: StreamInfo, crop: StoredCrop
     rgb = torch.addcmul(weights[3], luma, weights[0])
     rgb.addcmul_(chroma[:, :1], weights[1]).addcmul_(chroma[:, 1:], weights[2])
     pixels = rgb.round_().clamp_(0, 255).to(torch.uint8)
-    flipped = [axis for axis, is_flipped in ((2, crop.flip_y), (3, crop.flip_x)) if is_flipped]
-    return pixels.flip(flipped) if flipped else pixels
+    return pixels.flip(crop.flipped_axes) if crop.flipped_axes else pixels
 
 
 def _resized(planes: Tensor, height: int, width: int) -> Tensor:

@@ -65,6 +65,8 @@ class Decoding(NamedTuple):
     ) -> None:
         """Try each of the file's backends that has not failed yet, on this part's own packets."""
         row, backends = self.rows[part.row], self.router.routes[file].backends
+        if any(row.pick.is_other_view_of(failed.pick) for failed in report.errors):
+            return  # The row is lost with another view of its clip, and a retry may take long.
         for backend in backends:
             if _unread(failures):  # Another backend would read from the same storage.
                 break

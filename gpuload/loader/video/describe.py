@@ -1,5 +1,7 @@
 """What an epoch of video will hold, and how much memory it will take."""
 
+import numpy as np
+
 from gpuload._common.messages import Message
 from gpuload.batch.layouts import shape_in
 from gpuload.loader.reports import Description
@@ -14,7 +16,8 @@ def describe(clips: IndexedClips, plan: EpochPlan) -> Description:
     rows, _, height, width = plan.shapes.max(axis=0, initial=0).tolist()
     largest = largest_batch_bytes(clips, plan)
     together = steps_in_a_pass(clips)
-    decode_bytes = clips.router.peak_bytes(together * rows, together * slots, height * width)
+    scaled_pixels = max(height * width, _largest_cover(clips))
+    decode_bytes = clips.router.peak_bytes(together * rows, together * slots, scaled_pixels)
     return Description(
         clips=plan.clips(len(clips.extents)),
         batches=len(plan.steps),
@@ -29,6 +32,16 @@ def describe(clips: IndexedClips, plan: EpochPlan) -> Description:
         clamped=clips.clamped,
         unreadable=len(clips.errors),
     )
+
+
+def _largest_cover(clips: IndexedClips) -> int:
+    """Views that have one scale may be cut out of the whole picture. Return its pixels."""
+    planner = clips.settings.planner
+    if planner.views.rows == 1 or planner.views_differ_in_scale:
+        return 0
+    sizes = {file.stream.upright_size for file in clips.files.values()}
+    crops = (planner.geometry.choose(*size, np.random.default_rng(0)) for size in sizes)
+    return max((crop.y.scaled * crop.x.scaled for crop in crops), default=0)
 
 
 def held_bytes(clips: IndexedClips, batch_bytes: int) -> int:

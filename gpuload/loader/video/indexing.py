@@ -43,7 +43,8 @@ class IndexedClips:
             settings.index_dir, settings.max_frame_pixels, settings.runtime.timeout_s
         )
         backends = make_backends(
-            settings.backend, device, fetch_trial, settings.max_decode_bytes, threads
+            *(settings.backend, device, fetch_trial, settings.max_decode_bytes, threads),
+            views_differ_in_scale=settings.planner.views_differ_in_scale,
         )
         self.router = Router(settings.backend, backends)
         self.transfer = DeviceTransfer(device)

@@ -10,6 +10,7 @@ from gpuload._common.workers import Workers
 from gpuload.clips.clip import Clip, video_of
 from gpuload.clips.errors import ClipError, as_clip_error, for_another_clip
 from gpuload.decode.base import Backend
+from gpuload.fetch.covers import with_covers
 from gpuload.fetch.requests import plan_requests
 from gpuload.fetch.types import Request, RowPart
 from gpuload.index.types import VideoFile, VideoIndex
@@ -121,7 +122,9 @@ def _plan_file(
                 crop = row.crop.as_stored(file.stream.orientation)
                 parts.append(RowPart(number, 0, row.sorted_frames, crop))
             backend = clips.router.routes[file].backends[0]
-            rules = backend.cut_rules(file.stream, parts[0].crop.pixels)
+            sharing = backend.cut_rules(file.stream, parts[0].crop.pixels).sharing
+            parts = with_covers(parts, settings.batching.views.rows, sharing)
+            rules = backend.cut_rules(file.stream, max(part.scaled.pixels for part in parts))
             requests = list(plan_requests(parts, file, index, rules))
     except ClipError as error:
         return _FilePlan({n: for_another_clip(error, clip) for n, clip in own_clips.items()}, [])
