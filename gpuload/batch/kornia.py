@@ -38,7 +38,7 @@ class KorniaTransform:
         self.draws_for_each_frame = bool(parts(augmentation.auto.PolicySequential))
         """RandAugment and its kin ignore ``same_on_batch``, so they must get a frame at a time."""
         self._module = module
-        self._varying = [own for own in module.modules() if vars(own).get("same_on_batch") is False]
+        self._varying = [p for p in parts(nn.Module) if vars(p).get("same_on_batch") is False]
         self._axes = "BCTHW" if parts(augmentation.AugmentationBase3D) else "TCHW"
         for part in parts(augmentation.VideoSequential):
             self._axes = part.data_format

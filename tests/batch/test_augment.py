@@ -63,6 +63,12 @@ def test_every_row_seed_and_epoch_has_its_own_draws(clips):
     assert len({draws for row in rows for draws in row[2:]}) == 3 * len(rows) == 108
 
 
+def test_a_clip_that_is_drawn_again_has_other_draws(clips):
+    rows = stamps(load(clips[:2], weights=[1, 0], epoch_size=6, shuffle=True))
+    assert {row[0] for row in rows} == {0}
+    assert len(set(rows)) == 6
+
+
 def test_nothing_else_changes_the_draws(clips):
     expected = stamps(load(clips))
     for options in ({"batch_size": 1, "num_workers": 0}, {"shuffle": True}, {"flip": 0.5}):

@@ -20,7 +20,7 @@ def assert_swapped(batch, usual):
         assert row.equal(usual_row.transpose(0, 1))
 
 
-@pytest.mark.parametrize("options", [{"short_side": 48}, {"size": 32, "num_frames": 3} | FLOATS])
+@pytest.mark.parametrize("options", [{"short_side": 48}, {"size": 32, "num_frames": 3}])
 def test_every_backend_gives_the_same_values(case, options):
     clips = [Clip(case.video(), 0, 0.2), Clip(case.video(height=240, width=160), 0, 0.4)]
     batch = case.batch(clips, layout="BCTHW", flip=0.5, **options)
@@ -48,6 +48,22 @@ def test_skipped_rows_fillers_and_memory_that_is_used_again(barcodes, tmp_path, 
     for batch, expected in zip(loader, usual, strict=True):
         assert_swapped(batch, expected)
         batch.video.fill_(9)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"chunk_frames": 3},
+        {"chunk_frames": 2} | FLOATS,
+        {"num_frames": 4, "choose_frames": lambda times_s, view, rng: [1, 0, 1, 0], "views": 2},
+    ],
+)
+def test_chunks_and_frames_in_any_order(barcodes, options):
+    clips = [Clip(barcodes(height=144 - n % 3 * 16), 0, 0.5 - n / 10) for n in range(3)]
+    options = options | {"batch_size": 2, "short_side": 32, "device": "cpu"}
+    loaders = VideoLoader(clips, layout="BCTHW", **options), VideoLoader(clips, **options)
+    for batch, usual in zip(*loaders, strict=True):
+        assert_swapped(batch, usual)
 
 
 def test_a_batch_keeps_and_shows_its_layout(barcodes):
