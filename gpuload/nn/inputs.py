@@ -4,14 +4,15 @@ import torch
 from torch import Tensor
 
 from gpuload._common import checks
-from gpuload.nn.masks import check_mask, send
+from gpuload.nn.masks import check_mask, refuse_channels_first, send
 
 
 def check_video(video: Tensor, mask: Tensor) -> None:
+    check_mask(mask)
+    refuse_channels_first("video", video, mask.shape[1])
     valid = video.ndim == 5 and video.shape[2] == 3 and video.numel() > 0
     checks.require(valid, "video's shape", list(video.shape), "[B, T, 3, H, W], and not empty")
     check_pixels("video's dtype", video)
-    check_mask(mask)
     check_shape("mask", mask, list(video.shape[:2]))
 
 

@@ -57,8 +57,19 @@ def check_mask(mask: Tensor, x: Tensor | None = None, name: str = "x", hint: str
     checks.require(len(shape) == 2 and all(shape), "mask's shape", shape, "[B, T], and not empty")
     if x is not None:
         checks.require(isinstance(x, Tensor), name, type(x), "a tensor")
+        refuse_channels_first(name, x, shape[1])
         expected = f"[{shape[0]}, {shape[1]}, ...] for this mask{hint}"
         checks.require(x.shape[:2] == mask.shape, f"{name}'s shape", list(x.shape), expected)
+
+
+def refuse_channels_first(name: str, x: Tensor, length: int) -> None:
+    """With 3 frames the two layouts have one shape, and cannot be told apart."""
+    if x.ndim == 5 and x.shape[1] == 3 and x.shape[2] == length != 3:
+        raise ValueError(
+            f"{name} is {list(x.shape)}, which has its channels before its frames, but must be "
+            "[B, T, 3, H, W]. Leave the loader's layout='BCTHW' out, or give "
+            f"{name}.transpose(1, 2)."
+        )
 
 
 def zero_padding(x: Tensor, mask: Tensor) -> Tensor:

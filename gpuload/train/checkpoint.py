@@ -43,7 +43,8 @@ def require_same_run(path: Path, saved: Mapping[str, Any], now: Mapping[str, Any
         current = now["options"].get(name)
         if before != current:
             template = "{@" + name + "} was {before} and is {current}"
-            differences.append(Message(template, before=_shown(before), current=_shown(current)))
+            before, current = _shown(name, before), _shown(name, current)
+            differences.append(Message(template, before=before, current=current))
     if saved["processes"] != now["processes"]:
         differences.append(f"the processes were {saved['processes']} and are {now['processes']}")
     for part, words in _DATA_IN_WORDS.items():
@@ -58,9 +59,9 @@ def require_same_run(path: Path, saved: Mapping[str, Any], now: Mapping[str, Any
         raise ValueError(Message(template, path=path, why=Message.joined("; ", differences)))
 
 
-def _shown(value: Any) -> str:
+def _shown(name: str, value: Any) -> str:
     if isinstance(value, tuple):
-        return "x".join(map(str, value))
+        return ("-" if name == "short_side" else "x").join(map(str, value))
     if value is None or isinstance(value, bool):
         return "set" if value else "not set"
     return str(value)

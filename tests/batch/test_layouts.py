@@ -1,10 +1,12 @@
 """`layout="BCTHW"` holds the same values, and everything that reads a batch knows it."""
 
+from functools import partial
+
 import pytest
 import torch
 from helpers.videos import remux, ruin
 
-from gpuload import Clip, VideoLoader
+from gpuload import Clip, VideoLoader, nn
 from gpuload.batch.buffer import BatchBuffer
 
 FLOATS = {"dtype": torch.float16, "mean": (0.4, 0.5, 0.6), "std": 0.25}
@@ -70,6 +72,14 @@ def test_a_batch_keeps_and_shows_its_layout(barcodes):
     (batch,) = VideoLoader([barcodes()], num_frames=2, size=8, layout="BCTHW", device="cpu")
     assert batch.to("cpu").layout == "BCTHW"
     assert repr(batch).startswith("Batch(video=uint8[1, 3, 2, 8, 8] on cpu, layout=BCTHW, ")
+
+
+def test_our_models_refuse_it(barcodes):
+    (batch,) = VideoLoader([barcodes()], num_frames=2, size=8, layout="BCTHW", device="cpu")
+    model = nn.RecurrentAttention(2, hidden_size=8)
+    for function in (model, nn.masked_mean, partial(nn.map_frames, torch.nn.Identity())):
+        with pytest.raises(ValueError, match=r"is \[1, 3, 2, 8, 8\].*layout='BCTHW'"):
+            function(batch.video, batch.mask)
 
 
 def test_an_unknown_layout_is_refused():

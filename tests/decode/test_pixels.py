@@ -63,6 +63,15 @@ def test_pixels_are_those_of_the_reported_box(case, bikes, options):
         assert difference(batch.video[row], reference(source, batch, row)) < tolerance(case)
 
 
+@pytest.mark.parametrize("backend", ["pyav", "auto"])
+@pytest.mark.parametrize("options", [{"short_side": (96, 300)}, {"crop": "multi_scale"}], ids=str)
+def test_views_at_scales_of_their_own_have_their_boxes_pixels(bikes, backend, options):
+    path = bikes["h264"]
+    (batch,) = VideoLoader([path], size=96, views=(1, 3), backend=backend, device="cpu", **options)
+    for row in range(3):
+        assert difference(batch.video[row], reference(decode_all(path), batch, row)) < TOLERANCE
+
+
 def test_the_tolerance_would_catch_a_shift_of_one_pixel(bikes):
     (batch,) = VideoLoader([bikes["h264"]], short_side=128, backend="pyav", device="cpu")
     assert difference(batch.video[..., 1:], batch.video[..., :-1]) > TOLERANCE

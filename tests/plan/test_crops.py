@@ -1,9 +1,11 @@
 """Scale jitter, the multi-scale crop, and where the crops of several views lie."""
 
+import shutil
 from collections import Counter
 
 import numpy as np
 import pytest
+import torch
 from helpers.cli import run, succeed
 from helpers.videos import HEIGHT, WIDTH
 
@@ -118,3 +120,15 @@ def test_a_range_is_a_flag_too(barcodes, tmp_path):
     succeed(*command, "72-144", "--size", "64", "--num-frames", "1")
     assert "--short-side 72-144 gives each row its own scale" in run(*command, "72-144").output
     assert "is not like 256 or 256-320" in run(*command, "72x144").output
+
+
+@pytest.mark.slow
+def test_validation_takes_the_low_end_of_a_range(barcodes, tmp_path):
+    for name in ("hop", "spin"):
+        (tmp_path / "videos" / name).mkdir(parents=True)
+        shutil.copy(barcodes(), tmp_path / "videos" / name)
+    flags = "--epochs 1 --num-frames 1 --size 16 --hidden-size 8 --validation-share 0 --short-side"
+    command = ("train", tmp_path / "videos", "-o", tmp_path / "run", *flags.split())
+    succeed(*command, "20-30")
+    assert torch.load(tmp_path / "run/checkpoint.pt")["loader_options"]["short_side"] == 20
+    assert "--short-side was 20-30 and is 20-40" in run(*command, "20-40", "--resume").output
