@@ -29,9 +29,9 @@ _LONG_GOP = replace(
 
 def epic_lengths_s(count: int) -> list[float]:
     clips = segments([(Path("any.mp4"), 1e9)] * count)
-    return (
-        np.random.default_rng(0).permutation([(c.end_s or 0) - c.start_s for c in clips]).tolist()
-    )
+    lengths_s = [(clip.end_s or 0) - clip.start_s for clip in clips]
+    np.random.default_rng(0).shuffle(lengths_s)
+    return lengths_s
 
 
 def padding_rows(lengths_s: list[float]) -> Iterator[str]:
@@ -48,7 +48,7 @@ def padding_rows(lengths_s: list[float]) -> Iterator[str]:
 
 def count_packets(clips: list[Clip], **options: Any) -> int:
     """Run a loader, but count the packets that reach a decoder in place of decoding them."""
-    counts = []
+    counts: list[int] = []
 
     def count(_: Decoding, backend: object, fetches: Mapping[Cut, Wait]) -> Report:
         for cut, wait in fetches.items():

@@ -23,17 +23,27 @@ paths = {clip.path: STORE / f"{clip.path.relative_to(root)}.npy" for clip in cli
 # An 8 x 8 thumbnail stands in for your own frozen network, from [N, 3, H, W] to [N, features].
 encoder = nn.Sequential(nn.AdaptiveAvgPool2d(8), nn.Flatten()).eval()
 if new := [video for video, path in paths.items() if not path.exists()]:
-    # No frame_budget, which would thin a long video.
-    videos = gpuload.VideoLoader(new, fps=8, size=64, dtype=torch.float32, mean=0.45, std=0.25)
+    # In chunks, a video of any length takes the same memory, and none of it is left out.
+    pixels = {"size": 64, "dtype": torch.float32, "mean": 0.45, "std": 0.25}
+    videos = gpuload.VideoLoader(new, fps=8, chunk_frames=32, batch_size=4, **pixels)
     encoder.to(videos.describe().device)
+    STORE.mkdir(exist_ok=True)
     for batch in videos:
         with torch.no_grad():
-            encoded = gpuload.nn.map_frames(encoder, batch.video, batch.mask)
-        for index, row, mask in zip(batch.indices, encoded, batch.mask, strict=True):
-            path = paths[new[index]]
-            path.parent.mkdir(parents=True, exist_ok=True)
-            np.save(STORE / "partial.npy", row[mask].half().cpu().numpy())
-            (STORE / "partial.npy").replace(path)
+            encoded = gpuload.nn.map_frames(encoder, batch.video, batch.mask).half().cpu().numpy()
+        for row, clip in enumerate(batch.clips):
+            if clip is None:  # The row has no video left to play.
+                continue
+            # A row's chunks gather in a file, which becomes the video's array at the last of them.
+            so_far = STORE / f"row-{row}.partial"
+            with so_far.open("wb" if batch.first[row] else "ab") as file:
+                encoded[row, : batch.lengths[row]].tofile(file)
+            if batch.last[row]:
+                whole = np.memmap(so_far, np.float16, "r").reshape(-1, encoded.shape[2])
+                np.save(STORE / "partial.npy", whole)
+                paths[clip.path].parent.mkdir(parents=True, exist_ok=True)
+                (STORE / "partial.npy").replace(paths[clip.path])
+                so_far.unlink()
 print(f"Encoded {len(new)} of {len(paths)} videos.")
 
 loader = gpuload.ArrayLoader(

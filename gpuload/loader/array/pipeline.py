@@ -58,7 +58,9 @@ class ArrayPipeline(Pipeline[StartedBatch]):
 
     def _start(self, picks: list[Pick]) -> StartedBatch:
         data, batching = self._arrays.data, self._arrays.batching
-        placed = in_rows(picks, batching.rows) if batching.chunk_frames else [*picks] or [None]
+        placed: list[Pick | None] = [*picks] if picks else [None]
+        if batching.chunk_frames:
+            placed = in_rows(picks, batching.rows)
         numbers, starts, lengths = self._locate(placed)
         slots = batching.chunk_frames or (int(batching.padded(lengths).max()) if picks else 1)
         shape = len(placed), slots
