@@ -1,7 +1,6 @@
 """Clips in chunks: padding, the packets that are decoded, and memory as clips grow longer."""
 
 import multiprocessing
-import resource
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
@@ -11,6 +10,7 @@ from unittest.mock import patch
 
 import click
 import numpy as np
+import psutil
 from workloads import DATA, FPS, SIZE, SMALL, WORKLOADS, Workload, segments
 
 from gpuload import ArrayLoader, Clip, VideoLoader
@@ -83,19 +83,18 @@ def packet_rows(workload: Workload, folder: Path) -> Iterator[str]:
 
 
 def peak_memory(clips: list[Clip], options: dict[str, Any]) -> str:
-    """Return how far the process's peak rises during an epoch, in MB."""
-    loader = VideoLoader(clips, fps=FPS, size=SIZE, batch_size=len(clips), device="cpu", **options)
+    """Return the most that the process has grown by at any batch of an epoch, in MB."""
+    loader = VideoLoader(clips, fps=FPS, size=SIZE, batch_size=2, device="cpu", **options)
     len(loader)
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    for _ in loader:
-        pass
-    return f"{(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * 1024 / 1e6:,.0f}"
+    process = psutil.Process()
+    idle = process.memory_info().rss
+    return f"{max(process.memory_info().rss - idle for _ in loader) / 1e6:,.0f}"
 
 
 def memory_rows(video: Path, shortest_s: float) -> Iterator[str]:
     for times in (1, 10, 100):
         length_s, peaks = shortest_s * times, []
-        clips = [Clip(video, start_s, start_s + length_s) for start_s in (0, length_s)]
+        clips = [Clip(video, n * length_s, (n + 1) * length_s) for n in range(max(40 // times, 2))]
         for options in ({"chunk_frames": 8}, {}):
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
                 peaks.append(child.submit(peak_memory, clips, options).result())
@@ -124,7 +123,7 @@ def main(durations: str | None, tiny: bool) -> None:
         (row for workload in workloads for row in packet_rows(workload, DATA)),
     )
     _table(
-        "Two clips of | Peak in chunks of 8, MB | Whole, MB",
+        "Clips of | Peak in chunks of 8, MB | Whole, MB",
         memory_rows(workloads[0].video(DATA), 0.02 if tiny else 3),
     )
 

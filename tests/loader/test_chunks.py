@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from helpers.cli import run
 from helpers.videos import numbers, remux, ruin
 
 from gpuload import Clip, ClipError, VideoLoader
@@ -54,7 +55,7 @@ def test_each_row_plays_a_clip_and_then_takes_the_next(barcodes):
     "options",
     [
         {"size": 32, "crop": "random_resized", "flip": 0.5, "dtype": torch.float32, "mean": 0.5},
-        {"short_side": 24, "fps": 13},
+        {"short_side": 24, "fps": 13, "augment": lambda x: x // torch.randint(1, 9, ()).item()},
         {"size": 16, "max_frames": 11, "temporal": "random"},
         {"size": 16, "num_frames": 9, "temporal": "random"},
         {"size": 16, "fps": 3, "fps_jitter": True, "layout": "BCTHW"},
@@ -217,3 +218,10 @@ def test_contradictions_raise(option):
         ValueError, match=f"{next(iter(option))} cannot be used with chunk_frames=8"
     ):
         VideoLoader(["a.mp4"], chunk_frames=8, batch_size=2, shuffle=True, **option)
+
+
+def test_the_flag_drops_a_commands_max_frames(barcodes, tmp_path):
+    flags = "--fps", "20", "--chunk-frames", "100", "--batch-size", "2", "--size", "16"
+    result = run("preview", barcodes(), *flags, "-o", tmp_path / "sheet.png")
+    assert "Drew 1 clip" in result.output
+    assert "video [2, 100, 3, 16, 16], 50% of its frames padding" in result.output

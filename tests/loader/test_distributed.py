@@ -126,6 +126,7 @@ def test_the_features_example_encodes_what_is_new_and_learns(folder, tmp_path, m
     printed = capsys.readouterr().out
     assert "Encoded 6 of 7 videos" in printed
     assert np.load(stored.with_name("2.mp4.npy")).shape == (48, 192)
+    assert not list(tmp_path.glob("features/*partial*"))
     first, *_, last = map(float, re.findall(r"error (\S+)", printed))
     assert last < first / 2
 

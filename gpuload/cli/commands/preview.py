@@ -23,6 +23,7 @@ Examples:
   gpuload preview my_videos -o sheet.png
   gpuload preview train.csv --root videos --fps 8 --size 224 --crop random
 """
+_IDLE = "idle", "This row has no clip to play."
 
 
 @click.command("preview", epilog=_EXAMPLES)
@@ -39,7 +40,8 @@ Examples:
 @loading_options(
     *("fps", "num_frames", "stride", "fill", "fps_jitter"),
     *("max_frames", "overlong", "temporal", "short_side", "size", "crop"),
-    *("flip", "batch_size", "frame_budget", "seed", "backend", "device", "on_error", "timeout_s"),
+    *("flip", "batch_size", "frame_budget", "chunk_frames"),
+    *("seed", "backend", "device", "on_error", "timeout_s"),
     fps=4,
     max_frames=64,
     short_side=128,
@@ -65,15 +67,15 @@ def command(source: Source, loading: dict[str, Any], output: Path, shuffle: bool
     if batch is None:
         raise ValueError("No clip of the batch can be loaded. gpuload inspect lists the bad files.")
 
-    shown = [clips[n] for n in batch.indices[: sheet.MOST_ROWS].tolist()]
+    shown = batch.clips[: sheet.MOST_ROWS]
     captions = [
-        (in_words(clip.label, everything.classes), _detail(clip, batch, row))
+        (in_words(clip.label, everything.classes), _detail(clip, batch, row)) if clip else _IDLE
         for row, clip in enumerate(shown)
     ]
     padding = 1 - batch.mask.float().mean().item()
     title = f"video {list(batch.video.shape)}, {padding:.0%} of its frames padding"
     sheet.draw_sheet(batch, title, captions).save(output)
-    echo(f"Drew {counted(len(shown), 'clip')} in {output}: {title}.")
+    echo(f"Drew {counted(len(shown) - shown.count(None), 'clip')} in {output}: {title}.")
 
 
 def _detail(clip: Clip, batch: Batch, row: int) -> str:
