@@ -191,7 +191,7 @@ class Sampling:
         if not (self.fps and self.fps_jitter):
             return timing.on_grid(index, times_s)
         frames = timing.on_grid(index, times_s + rng.random() / float(self.fps))
-        return np.minimum(frames, timing.own_frames(clip, index)[-1])
+        return frames.clip(max=timing.own_frames(clip, index)[-1])
 
 
 def whole_video_at_rate(index: VideoIndex, fps: float) -> Integers:

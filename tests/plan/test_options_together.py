@@ -34,6 +34,10 @@ def anywhere(times_s, view, rng):
     return rng.integers(len(times_s), size=4)
 
 
+def a_little_brighter(frames):
+    return frames + torch.randint(3, (), dtype=torch.uint8)
+
+
 def some(required=None, **optional):
     """Options, each of which is drawn from a list of its values."""
     strategies = [
@@ -53,6 +57,7 @@ OPTIONS = st.tuples(
     some({"size": [16]}, short_side=[20, (16, 30)], crop=["random"], flip=[0.5])
     | some({"size": [(12, 16)], "crop": ["multi_scale", "random_resized"]})
     | some(short_side=[16], group_by_aspect=[True]),
+    some(augment=[a_little_brighter], targets=[lambda clip, times_s: times_s * FPS]),
     some(layout=["BCTHW"], pad_to_multiple_of=[3], seed=[1, 2], world_size=[2, 3]),
     some({"batch_size": [1, 2]}, group_by_length=[True]) | some({"frame_budget": [40, 64]}),
     some(shuffle=[True])
@@ -94,6 +99,7 @@ def check_rows(batch, clips, options):
             continue
         frames = (batch.times_s[row, :length] * FPS).round()
         assert ((real / GREY_A_FRAME).round() == frames[:, None, None, None] + 1).all()
+        assert "targets" not in options or (batch.targets[row, :length].round() == frames).all()
         assert SPANS[number][0] <= frames.min() <= frames.max() < SPANS[number][1]
         assert (
             options.get("fill") == "wrap"
