@@ -9,6 +9,7 @@ from gpuload.clips import Clip
 from gpuload.clips.errors import ClipError
 from gpuload.clipset import ClipSet
 from gpuload.loader import ArrayLoader, VideoLoader
+from gpuload.reader import VideoReader
 
 __all__ = [
     "ArrayBatch",
@@ -18,6 +19,7 @@ __all__ = [
     "ClipError",
     "ClipSet",
     "VideoLoader",
+    "VideoReader",
     "collate",
     "nn",
 ]

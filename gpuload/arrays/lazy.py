@@ -37,12 +37,13 @@ def as_numpy(name: str, values: Any) -> NDArray[Any]:
     """NumPy lacks bfloat16, which becomes int16. Values on the CPU are not copied."""
     if isinstance(values, Tensor):
         is_bfloat16 = values.dtype == torch.bfloat16
-        return (values.detach().view(torch.int16) if is_bfloat16 else values).numpy(force=True)
+        values = (values.detach().view(torch.int16) if is_bfloat16 else values).numpy(force=True)
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         raise ValueError(
             f"{name} has masked values, which would pass for real ones. Replace them with filled()."
         )
-    return np.asanyarray(values)
+    array: NDArray[Any] = np.asanyarray(values)
+    return array
 
 
 class LazyArray:

@@ -98,6 +98,11 @@ def for_another_clip(error: ClipError, clip: Clip) -> ClipError:
     return _copy(error, clip, reason_of(error))
 
 
+def with_reason(error: ClipError, reason: str) -> ClipError:
+    """Return such a copy with another reason."""
+    return _copy(error, error.clip, reason)
+
+
 def raise_together(errors: Sequence[ClipError]) -> None:
     """Raise the first of ``errors``, if any, and list the other files and causes in its reason."""
     distinct: dict[tuple[Location, str], ClipError] = {}

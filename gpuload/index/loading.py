@@ -54,11 +54,12 @@ class Loading:
             making.warn_of_lost_damage(video)
         return self._replace(entry, *making.build(video, self._max_frame_pixels), version)
 
-    def save(self, made: Made) -> bool:
-        if not making.save(self.library, [made]):
+    def save(self, *made: Made) -> bool:
+        if not making.save(self.library, made):
             return False
         shelf = self.library.shelf
-        has_forerunner = made.item and len(shelf.tables.entries(made.item.row.key)) > 1
+        keys = (own.item.row.key for own in made if own.item)
+        has_forerunner = any(len(shelf.tables.entries(key)) > 1 for key in keys)
         if has_forerunner or shelf.spoilt or tidying.is_crowded(shelf):
             with self.library.claims() as claims:
                 self.library.tidy(claims)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from gpuload._common.watch import Step
+from gpuload._common.workers import call_watched
 from gpuload.index.build import build_index
 from gpuload.index.container import check_frame_size
 from gpuload.index.library import Library
@@ -15,6 +16,7 @@ from gpuload.index.packs.rows import Item, key_of
 from gpuload.index.summary import Summary
 from gpuload.index.types import VideoIndex
 from gpuload.sources.folders import real_path
+from gpuload.sources.in_memory import InMemory
 from gpuload.sources.locations import Video
 from gpuload.sources.versions import Fingerprint, Version
 
@@ -38,12 +40,17 @@ class Made:
 
 
 def may_be_stored(video: Video) -> bool:
+    if isinstance(video.path, InMemory):
+        return False
     return video.frame_rate is not None or not video.path.name.lower().endswith(_NEVER_STORED)
 
 
 def build(video: Video, max_frame_pixels: int) -> tuple[VideoIndex, Summary]:
-    with Step("indexing", video.path, _DECODING_S):
-        index = build_index(video.path, max_frame_pixels, video.frame_rate)
+    def watched() -> VideoIndex:
+        with Step("indexing", video.path, _DECODING_S):
+            return build_index(video.path, max_frame_pixels, video.frame_rate)
+
+    index = call_watched(watched)  # In the main thread, Ctrl-C could leave a short index.
     return index, Summary.of(index)
 
 

@@ -6,11 +6,13 @@ from contextlib import closing, contextmanager
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import Literal
 from weakref import WeakValueDictionary
 
 import numpy as np
 from cachetools import LRUCache
 
+from gpuload._common import checks
 from gpuload._common.directories import index_directory, named_index_directory
 from gpuload._common.errors import BadVideoError, ChangedFileError, StorageError
 from gpuload._common.progress import progress
@@ -25,7 +27,7 @@ from gpuload.index.roll_call import Found, Outcome, RollCall, threads_for
 from gpuload.index.summary import Summary
 from gpuload.index.types import MAX_FRAME_PIXELS, VideoFile, VideoIndex
 from gpuload.sources.files import version_of
-from gpuload.sources.locations import Location, Video, as_location
+from gpuload.sources.locations import AnyLocation, Location, Video, as_location, is_location
 from gpuload.sources.versions import CHANGED, Version
 
 _MEMORY_BYTES = 32 << 20
@@ -42,6 +44,16 @@ def default_directory() -> Location:
     return as_location(named_index_directory() or index_directory())
 
 
+def parse_index_directory(option: AnyLocation | Literal[False] | None) -> Location | None:
+    valid = option is None or option is False or is_location(option)
+    checks.require(valid, "index_dir", option, "a path, None or False")
+    return None if option is False else as_location(option or default_directory())
+
+
+def whole_directory(directory: Location | None) -> Location | None:
+    return directory.expanduser().absolute() if isinstance(directory, Path) else directory
+
+
 class IndexStore:
     """Threads may share a store, and processes a directory. With none, indexes stay in memory."""
 
@@ -51,9 +63,7 @@ class IndexStore:
         max_frame_pixels: int = MAX_FRAME_PIXELS,
         timeout_s: float | None = None,
     ) -> None:
-        if isinstance(directory, Path):
-            directory = directory.expanduser().absolute()
-        self._directory = directory
+        self._directory = whole_directory(directory)
         self._max_frame_pixels = max_frame_pixels
         self._timeout_s = timeout_s
         self._lock = threading.Lock()
@@ -127,7 +137,7 @@ class IndexStore:
 
     def update(self, index: VideoIndex) -> None:
         """Keep an index that has learnt more about its file, in place of the one before."""
-        version, is_saved = _current_version(index.video), False
+        version, is_saved = current_version(index.video), False
         if version.fingerprint != index.fingerprint:
             raise ChangedFileError(CHANGED)
         summary = Summary.of(index)
@@ -159,14 +169,14 @@ class IndexStore:
     def _held(self, video: Video, whole: bool) -> _Held | None:
         with self._lock:
             held = self._unsaved.get(video) or self._recent.get(video)
-        return None if held and whole and _is_paged(held[0]) else held
+        return None if held and whole and is_paged(held[0]) else held
 
     def _load(self, video: Video, version: Version | None, whole: bool) -> _Held:
         with self._turn(video):
             if held := self._held(video, whole):
                 return held
             if self._is_stored(video) and (loading := self._open()):
-                version = version or _current_version(video)
+                version = version or current_version(video)
                 index, summary, is_saved = loading.load(video, version, whole=whole)
                 check_frame_size(index.stream.height, index.stream.width, self._max_frame_pixels)
             else:
@@ -199,7 +209,7 @@ def _forget(lock: threading.Lock, recent: LRUCache[Video, _Held], video: Video) 
         recent.pop(video, None)
 
 
-def _current_version(video: Video) -> Version:
+def current_version(video: Video) -> Version:
     return version_of_pictures(video.path) if video.frame_rate else version_of(video.path)
 
 
@@ -207,11 +217,11 @@ def _version_of(file: VideoFile) -> Version | None:
     return None if file.changed_ns is None else Version(*file.fingerprint, file.changed_ns)
 
 
-def _is_paged(index: VideoIndex) -> bool:
+def is_paged(index: VideoIndex) -> bool:
     return not isinstance(index.sizes, np.ndarray)
 
 
 def _charge(held: _Held) -> int:
     """Return an index's share of the memory. A small one takes a file's, and a huge one all."""
-    size = 0 if _is_paged(held[0]) else storage.BYTES_A_PACKET * len(held[0].sizes)
+    size = 0 if is_paged(held[0]) else storage.BYTES_A_PACKET * len(held[0].sizes)
     return min(max(size, _MEMORY_BYTES // _MEMORY_FILES), _MEMORY_BYTES)

@@ -29,12 +29,16 @@ class RuntimeOptions:
         checks.integer("prefetch", self.prefetch, minimum=0)
         valid = self.transform is None or callable(self.transform)
         checks.require(valid, "transform", self.transform, "a function of a Batch, or None")
-        valid = self.timeout_s is None or (checks.is_number(self.timeout_s) and self.timeout_s > 0)
-        checks.require(valid, "timeout_s", self.timeout_s, "a number above 0, or None")
+        check_timeout(self.timeout_s)
 
     @property
     def threads(self) -> int:
         return default_threads() if self.num_workers is None else self.num_workers
+
+
+def check_timeout(timeout_s: float | None) -> None:
+    valid = timeout_s is None or (checks.is_number(timeout_s) and timeout_s > 0)
+    checks.require(valid, "timeout_s", timeout_s, "a number above 0, or None")
 
 
 def parse_device(device: torch.device | str | int | None) -> torch.device | None:

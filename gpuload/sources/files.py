@@ -1,6 +1,7 @@
 """The version and the bytes of one file, wherever it is."""
 
 from gpuload.sources.archives import finding
+from gpuload.sources.in_memory import InMemory, MemoryFile, is_remote
 from gpuload.sources.local_files import LocalFile, local_version, open_local
 from gpuload.sources.locations import Location, Url
 from gpuload.sources.ranged_files import RangedFile
@@ -14,6 +15,8 @@ SourceFile = LocalFile | RangedFile
 
 def version_of(path: Location | str) -> Version:
     """A text is a local path."""
+    if isinstance(path, InMemory):
+        return path.version()
     if member := finding.find(path, "version"):
         return member.version()
     return remote_version(path) if isinstance(path, Url) else local_version(path)
@@ -31,10 +34,12 @@ def open_source(path: Location, fingerprint: Fingerprint | None = None) -> Sourc
 def open_buffered(path: Location, fingerprint: Fingerprint | None = None) -> SourceFile:
     """Open a file for many small reads. The system buffers a local one by itself."""
     file = _open(path, fingerprint)
-    return BufferedFile(file) if isinstance(file, RangedFile) and isinstance(path, Url) else file
+    return BufferedFile(file) if isinstance(file, RangedFile) and is_remote(path) else file
 
 
 def _open(path: Location, fingerprint: Fingerprint | None) -> SourceFile:
+    if isinstance(path, InMemory):
+        return MemoryFile(path)
     if member := finding.find(path, "bytes", fingerprint):
         return member.open(fingerprint)
     return RemoteFile(path, fingerprint) if isinstance(path, Url) else open_local(path, fingerprint)

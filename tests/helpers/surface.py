@@ -57,7 +57,8 @@ def _examples():
     model = gpuload.nn.RecurrentAttention(2)
     (batch,), (array_batch,) = videos, arrays
     error = gpuload.ClipError(clips[0], "a reason")
-    objects = (clips, clips[0], videos, arrays, model, batch, array_batch, error)
+    reader = gpuload.VideoReader(clips[0].path, index_dir=False)
+    objects = (clips, clips[0], videos, arrays, model, batch, array_batch, error, reader)
     return {type(value): value for value in objects}, {
         "gpuload.ArrayLoader.describe()": arrays.describe(),
         "gpuload.ArrayLoader.stats()": arrays.stats(),

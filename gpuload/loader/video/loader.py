@@ -19,7 +19,7 @@ from gpuload.clips import Clip
 from gpuload.clips.errors import OnError
 from gpuload.clipset import ClipSet
 from gpuload.decode.choices import BackendName, parse_backend
-from gpuload.index.store import default_directory
+from gpuload.index.store import parse_index_directory
 from gpuload.index.types import MAX_FRAME_PIXELS
 from gpuload.loader import state
 from gpuload.loader.agreement import lines
@@ -48,7 +48,7 @@ from gpuload.plan.rows import RowPlanner
 from gpuload.plan.sampling import Fill, Overlong, Sampling, Temporal
 from gpuload.plan.views import Views
 from gpuload.plan.weights import WeightsOption, parse_weights
-from gpuload.sources.locations import AnyLocation, as_location, is_location
+from gpuload.sources.locations import AnyLocation
 
 
 class VideoLoader(Loader[IndexedClips]):
@@ -205,8 +205,6 @@ class VideoLoader(Loader[IndexedClips]):
                 f"group_by_aspect=True has no use with size={size}, which makes all pictures "
                 "alike. Give short_side in place of size, or leave group_by_aspect out."
             )
-        valid = index_dir is None or index_dir is False or is_location(index_dir)
-        checks.require(valid, "index_dir", index_dir, "a path, None or False")
         checks.integer("max_frame_pixels", max_frame_pixels, minimum=1)
         checks.integer("max_batch_bytes", max_batch_bytes, minimum=1)
         checks.integer("max_decode_bytes", max_decode_bytes, minimum=1)
@@ -224,7 +222,7 @@ class VideoLoader(Loader[IndexedClips]):
             runtime=RuntimeOptions(
                 parse_device(device), num_workers, prefetch, transform, timeout_s
             ),
-            index_dir=None if index_dir is False else as_location(index_dir or default_directory()),
+            index_dir=parse_index_directory(index_dir),
             max_frame_pixels=max_frame_pixels,
             max_batch_bytes=max_batch_bytes,
             max_decode_bytes=max_decode_bytes,
