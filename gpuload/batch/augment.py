@@ -11,6 +11,7 @@ from torch import Tensor
 
 from gpuload._common import checks
 from gpuload.batch.kornia import KorniaTransform, is_kornia
+from gpuload.batch.padded import described
 from gpuload.clips.errors import name_of
 from gpuload.plan.randomness import Stream, generator
 from gpuload.plan.rows import Row
@@ -59,7 +60,7 @@ def _augmented(augment: Augment, frames: Tensor, row: Row) -> Tensor:
     except Exception as error:
         error.add_note(
             f"It was raised by the augment= function, for {name_of(row.clip)}, which it was given "
-            f"as {_described(frames)}."
+            f"as {described(frames)}."
         )
         raise
     if not isinstance(result, Tensor):
@@ -71,15 +72,9 @@ def _augmented(augment: Augment, frames: Tensor, row: Row) -> Tensor:
     else:
         return result
     raise ValueError(
-        f"augment= returned {_described(result)} for {name_of(row.clip)}. It must return a tensor "
-        f"like the one that it is given: {_described(frames)}, from 0 to 255. {advice}"
+        f"augment= returned {described(result)} for {name_of(row.clip)}. It must return a tensor "
+        f"like the one that it is given: {described(frames)}, from 0 to 255. {advice}"
     )
-
-
-def _described(value: object) -> str:
-    if isinstance(value, Tensor):
-        return f"{str(value.dtype).removeprefix('torch.')}{list(value.shape)}"
-    return "None" if value is None else f"an object of type {type(value).__name__}"
 
 
 def _seed(device: torch.device, host: int, on_device: int, numpy: int, python: int) -> None:

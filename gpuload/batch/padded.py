@@ -87,16 +87,16 @@ class PaddedBatch:
     def _summary(self, **labels: Labels) -> list[str]:
         """Return the parts of a ``repr``. None of them waits for the device."""
         name, frames = fields(self)[0].name, self[0]
-        parts = [f"{name}={_shape(frames)} on {frames.device}"]
+        parts = [f"{name}={described(frames)} on {frames.device}"]
         if lengths := self.lengths.tolist():
             parts.append(f"lengths={min(lengths)}..{max(lengths)}")
             parts.append(f"{sum(lengths):,} of {self.mask.numel():,} frames real")
-        return parts + [f"{key}={_shape(x)}" for key, x in labels.items() if x is not None]
+        return parts + [f"{key}={described(x)}" for key, x in labels.items() if x is not None]
 
 
-def _shape(value: object) -> str:
+def described(value: object) -> str:
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{head}: {_shape(x)}" for head, x in value.items()) + "}"
+        return "{" + ", ".join(f"{head}: {described(x)}" for head, x in value.items()) + "}"
     if isinstance(value, Tensor):
         return f"{str(value.dtype).removeprefix('torch.')}{list(value.shape)}"
     return type(value).__name__  # A transform may put anything there.

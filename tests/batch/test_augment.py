@@ -165,8 +165,8 @@ def test_the_loops_modes_do_not_reach_it(clips):
         (lambda x: x[0], r"uint8\[3, 16, 21\]", "use size="),
         (lambda x: x / 255, r"float32\[1, 3, 16, 21\]", r"end with .mul\(255\)"),
         (lambda x: x.long() + 300, r"int64\[1, 3, 16, 21\]", "from 0 to 255"),
-        (lambda x: None, "None", "Return the frames"),
-        (lambda x: (x, 1), "an object of type tuple", "Return the frames"),
+        (lambda x: None, "NoneType", "Return the frames"),
+        (lambda x: (x, 1), "tuple", "Return the frames"),
     ],
 )
 def test_a_wrong_result_names_the_option_and_the_clip(clips, function, found, advice):
