@@ -182,7 +182,8 @@ class Sampling:
         else:
             frames = placing.strided(clip, index, slots, int(self.stride or 1))
         if self.fill == "repeat_last":
-            return frames[np.arange(slots).clip(max=self._available(clip, index) - 1)]
+            real = frames[: self._available(clip, index)]
+            return real.take(np.arange(slots), mode="clip")
         return frames[:count]
 
     def _at(
