@@ -225,3 +225,19 @@ def test_the_flag_drops_a_commands_max_frames(barcodes, tmp_path):
     result = run("preview", barcodes(), *flags, "-o", tmp_path / "sheet.png")
     assert "Drew 1 clip" in result.output
     assert "video [2, 100, 3, 16, 16], 50% of its frames padding" in result.output
+
+
+def test_a_rank_with_no_clip_has_idle_batches_of_the_same_shape(barcodes):
+    asked = []
+
+    def targets(clip, times_s):
+        asked.append(len(times_s))
+        return times_s
+
+    options = {"chunk_frames": 25, "batch_size": 2, "size": 16, "targets": targets}
+    batches = list(VideoLoader([barcodes()], rank=1, world_size=2, **options))
+    assert not played(batches)
+    assert [(batch.video.shape, batch.targets.shape) for batch in batches] == [
+        ((2, 25, 3, 16, 16), (2, 25))
+    ] * 3
+    assert asked == [25]

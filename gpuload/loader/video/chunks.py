@@ -7,17 +7,19 @@ share their decoding as any rows do that overlap.
 
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 
-from gpuload.batch.batch import Batch
+from torch import Tensor
+
 from gpuload.batch.buffer import Buffer
 from gpuload.batch.chunks import ChunkBuffers
 from gpuload.clips.errors import ClipError
 from gpuload.loader.reports import Stats
 from gpuload.loader.schedule import RankEpoch
 from gpuload.loader.video.decoding import Report
+from gpuload.loader.video.finishing import blank_video
 from gpuload.loader.video.indexing import IndexedClips
 from gpuload.loader.video.pipeline import Outcome, StartedBatch, VideoPipeline
 from gpuload.plan.choosing import Pick
@@ -108,10 +110,10 @@ class ChunkPipeline(VideoPipeline):
                 self._rows.forget(pick)
         return kept
 
-    def _batch(self, buffer: Buffer, rows: list[Row]) -> Batch:
+    def _placed(self, buffer: Buffer, rows: list[Row]) -> tuple[Tensor, Sequence[Row | None]]:
         by_pick = {row.pick: row for row in rows}
         placed = [by_pick[pick] if pick else None for pick in in_rows(by_pick, self._shape[0])]
-        return self._assemble(buffer.finish(rows) if rows else self._blank(*self._shape), placed)
+        return buffer.finish(rows) if rows else blank_video(self._clips, *self._shape), placed
 
     def _release(self) -> None:
         self._due = deque()

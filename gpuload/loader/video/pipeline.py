@@ -11,30 +11,24 @@ from torch import Tensor
 
 from gpuload._common.buffers import packet_buffers
 from gpuload._common.watch import Watch
-from gpuload.batch.assemble import RowFacts, assemble
-from gpuload.batch.augment import augment_rows
 from gpuload.batch.batch import Batch
 from gpuload.batch.buffer import BatchBuffer, Buffer
-from gpuload.batch.layouts import zeros_in
-from gpuload.batch.padded import first_and_last
 from gpuload.clips.errors import ClipError, UnreadClipError
 from gpuload.decode.base import Backend
 from gpuload.fetch.packets import fetch
 from gpuload.fetch.read_ahead import ReadAhead, Wait
 from gpuload.fetch.types import Cut
-from gpuload.labels.tensors import stack_labels
 from gpuload.loader.pipeline import Pipeline
 from gpuload.loader.reports import Stats, share_wait, waiting
 from gpuload.loader.runtime import RuntimeOptions
 from gpuload.loader.schedule import RankEpoch
 from gpuload.loader.video.decoding import Decoding, Report, Rescues
 from gpuload.loader.video.failures import fail_together
+from gpuload.loader.video.finishing import filler_video, finished
 from gpuload.loader.video.indexing import IndexedClips
 from gpuload.loader.video.planning import Planning, PlanRow, shown_early
-from gpuload.loader.video.targets import add_targets
 from gpuload.plan.choosing import Pick
 from gpuload.plan.rows import Row
-from gpuload.proxy.sizes import recorded_size
 from gpuload.sources.locations import Location, Url
 from gpuload.sources.remote import requests_in_flight
 
@@ -142,9 +136,7 @@ class VideoPipeline(Pipeline[StartedBatch]):
 
         # Batch: convert the frames, and put the mask, the labels and the rest beside them.
         with waiting(self._stats, "batch"):
-            batch = self._batch(started.buffer, rows)
-            add_targets(batch, rows, self._clips)
-            self._settings.pixels.lay_out(batch)
+            batch = finished(self._clips, self._epoch.number, *self._placed(started.buffer, rows))
         batch.errors = errors
         self._stats.clips += sum(row.pick.is_last and not row.pick.view for row in rows)
         self._stats.skipped += len(errors)
@@ -181,33 +173,12 @@ class VideoPipeline(Pipeline[StartedBatch]):
         self._settings.failures.during_epoch(new_errors, self._failures, self._epoch.world_size)
         return rows, errors
 
-    def _batch(self, buffer: Buffer, rows: list[Row]) -> Batch:
-        """With no rows, it has one clip's rows with no real frame, in the longest clip's size."""
+    def _placed(self, buffer: Buffer, rows: list[Row]) -> tuple[Tensor, Sequence[Row | None]]:
+        """Return the uint8 video, and each of its rows, or ``None`` for a filler."""
         if rows:
-            return self._assemble(buffer.finish(rows), rows)
-        extents, views = self._clips.extents, self._settings.batching.views.rows
-        size = extents[extents[:, 0].argmax(), 1:].clip(1).tolist()
-        is_fixed = self._settings.planner.sampling.slots
-        slots = self._settings.batching.pad_to_multiple_of if is_fixed else 1
-        return self._assemble(self._blank(views, slots, *size), [None] * views)
-
-    def _blank(self, rows: int, slots: int, height: int, width: int) -> Tensor:
-        layout, device = self._settings.pixels.layout, self._clips.transfer.device
-        return zeros_in(layout, (rows, slots, 3, height, width), device)
-
-    def _assemble(self, video: Tensor, rows: Sequence[Row | None]) -> Batch:
-        """``video`` is uint8, and ``None`` stands for a filler row."""
-        settings, views = self._settings, self._settings.batching.views.rows
-        facts = [
-            RowFacts.of(row) if row else RowFacts(video.shape[3:], view=place % views)
-            for place, row in enumerate(rows)
-        ]
-        if (augment := settings.pixels.augment) is not None:
-            augment_rows(augment, video, rows, settings.planner.seed, self._epoch.number)
-        video = settings.pixels.convert(video, [row.extent if row else (0, 0, 0) for row in rows])
-        labels = stack_labels([(row.clip if row else settings.clips[0]).label for row in rows])
-        picks = [row.pick if row else None for row in rows]
-        return assemble(video, labels, facts, recorded_size, **first_and_last(picks))
+            return buffer.finish(rows), rows
+        video = filler_video(self._clips)
+        return video, [None] * len(video)
 
     def _release(self) -> None:
         self._planning.stop()

@@ -1,6 +1,7 @@
 """Putting each frame's targets into a batch that is otherwise finished."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -50,7 +51,9 @@ def _any_row(clips: IndexedClips) -> Row:
         try:
             with as_clip_error(clip, storage_too=True):
                 index = clips.store.index_of(clips.files[video_of(clip)])
-                return settings.planner.row(Pick(number, 0), clip, index, epoch=0)
+                row = settings.planner.row(Pick(number, 0), clip, index, epoch=0)
+                most = settings.batching.chunk_frames
+                return replace(row, frames=row.frames[:most], times_s=row.times_s[:most])
         except ClipError as error:
             errors.append(without_traceback(error))
     raise (errors or list(clips.errors.values()))[0]
