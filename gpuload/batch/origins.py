@@ -71,7 +71,8 @@ class RowClips(list[Clip | None]):
             f"{origin.original} is a proxy that does not know its source's size, as an earlier "
             "gpuload made it, so boxes cannot be mapped. Call cache() once with the sources in "
             "place and the same short_side and fps, which records the sizes and encodes nothing. "
-            "Then load from that folder itself, and not from a copy of its videos or from a URL."
+            "If the proxy has left its cache's folder, or that is read-only or at a URL, cache the "
+            "original videos to a new folder."
         )
 
 

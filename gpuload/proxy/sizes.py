@@ -49,7 +49,7 @@ def recorded_size(proxy: Location) -> Size | None:
     if not isinstance(proxy, Path):
         return None
     for directory in proxy.parents:
-        with suppress(OSError):
+        with suppress(OSError, ValueError):  # A file of that name may be no catalogue.
             edition = (directory / NAME).stat()
             records = _records(directory, edition.st_size, edition.st_mtime_ns)
             record = records.get(proxy.relative_to(directory).as_posix())

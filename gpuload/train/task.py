@@ -68,6 +68,11 @@ class Task:
 
 
 def _require_classes(clips: ClipSet, role: str) -> None:
+    if clips[0].segments:
+        raise ValueError(
+            f"The {role} clips are untrimmed, and this command learns one label for each clip. "
+            "Give it the clips as they were before untrimmed(), or write a loop on batch.targets."
+        )
     if clips[0].label is None:
         raise ValueError(
             f"The {role} clips have no labels. Put the videos in a folder for each class, or name "

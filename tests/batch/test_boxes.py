@@ -102,6 +102,9 @@ def test_a_proxy_knows_its_original_wherever_it_is_and_however_it_was_made(tmp_p
     pictures = ClipSet([Clip(tmp_path / "frames", frame_rate=8)])
     again = pictures.cache(tmp_path / "first", short_side=120).cache(tmp_path / "2", short_side=80)
     alone = shutil.copy(again[0].path, tmp_path / "alone.mp4")
+    with av.open(alone) as container:  # Later releases must read this.
+        comment = container.metadata["comment"]
+    assert comment.startswith("gpuload proxy, format 1, 8.0 fps, from 250x150")
     for _ in ("indexed", "from the stored index"):
         assert_mapped(load([*pictures, Clip(alone)]))
 
@@ -133,6 +136,7 @@ def test_an_early_proxy_says_what_to_do_and_then_answers_without_being_touched(e
     assert_mapped(pickle.loads(pickle.dumps(batch)))
     assert (made, Path("cache/a.mp4").stat().st_ctime_ns) == ([], before)
     record = Path("cache/proxies.jsonl").read_bytes()
+    assert json.loads(record.splitlines()[-1])["source_size"] == [HEIGHT, WIDTH]
     reads.clear()
     early.cache("cache", short_side=90)
     assert (reads, Path("cache/proxies.jsonl").read_bytes()) == ([], record)

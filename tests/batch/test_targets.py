@@ -1,11 +1,12 @@
 import pickle
+from fractions import Fraction
 
 import numpy as np
 import pytest
 import torch
 from helpers.videos import FPS, numbers, remux, ruin
 
-from gpuload import ArrayLoader, Clip, VideoLoader
+from gpuload import ArrayLoader, Clip, ClipSet, VideoLoader
 
 
 def shown(clip, times_s):
@@ -26,10 +27,10 @@ def load(clips, targets=shown, **options):
     return VideoLoader(clips, targets=targets, backend="pyav", device="cpu", **options)
 
 
-def assert_targets_are_shown(batch, targets=None):
-    targets = batch.targets if targets is None else targets
+def assert_targets_are_shown(batch):
     slots = batch.mask.shape[1]
-    assert targets.tolist() == [row + [-100] * (slots - len(row)) for row in numbers(batch)]
+    expected = [row + [-100] * (slots - len(row)) for row in numbers(batch)]
+    assert batch.targets.tolist() == expected
 
 
 @pytest.fixture
@@ -42,6 +43,8 @@ def clips(barcodes):
     [
         {"pad_to_multiple_of": 4},
         {"fps": 14},
+        {"chunk_frames": 4, "shuffle": True},
+        {"weights": [1, 5, 1], "shuffle": True, "fps": 4, "fps_jitter": True},
         {"num_frames": 6, "stride": 2, "fill": "wrap"},
         {"num_frames": 4, "stride": 2, "fill": "repeat_last"},
         {"num_frames": 4, "stride": 2},
@@ -81,6 +84,22 @@ def test_a_skipped_row_takes_its_targets_with_it(clips, barcodes, tmp_path):
     with pytest.warns(UserWarning, match="Skipping"):
         (batch,) = load(listed, batch_size=4, on_error="skip")
     assert batch.indices.tolist() == [0, 2, 3]
+    assert_targets_are_shown(batch)
+
+
+def test_a_clip_that_fails_in_a_chunk_leaves_padding_in_its_place(clips, barcodes, tmp_path):
+    listed = [Clip(remux(barcodes(), tmp_path / "ruined.mp4", ruin), 1, 4), *clips]
+    with pytest.warns(UserWarning, match="Skipping"):
+        batches = list(load(listed, chunk_frames=4, batch_size=2, on_error="skip"))
+    assert any(batch.clips.count(None) == 1 for batch in batches)
+    for batch in batches:
+        assert_targets_are_shown(batch)
+
+
+def test_a_proxy_gives_the_times_of_its_source(barcodes, tmp_path):
+    path = barcodes(fps=Fraction(30000, 1001))
+    cached = ClipSet([Clip(path, 0.3)]).cache(tmp_path, short_side=72, fps=7)
+    (batch,) = load(cached, lambda clip, times_s: np.rint(times_s * 30000 / 1001).astype(int))
     assert_targets_are_shown(batch)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from helpers.cli import run, succeed
 from helpers.paths import STORED
 from helpers.videos import numbers, record
 from hypothesis import given, settings
@@ -179,6 +180,14 @@ def test_a_proxys_frames_have_the_labels_that_they_have_in_the_source(trimmed, t
     assert ClipSet.from_file(tmp_path / "clips.json") == cached
     assert cached == trimmed.cache(tmp_path, short_side=72, fps=4, manifest="a.json").untrimmed()
     assert_labels_are_the_frames(load(cached))
+
+
+def test_the_commands_know_of_segments(trimmed, tmp_path):
+    trimmed.untrimmed().save(manifest := tmp_path / "whole.json")
+    report = json.loads(succeed("inspect", manifest, "--json"))
+    assert [own["clips"] for own in report["classes"]["label"]] == [1, 2, 2, 0]
+    refusal = run("train", manifest, "--validation-share=0", "--output", tmp_path / "run")
+    assert "are untrimmed" in refusal.output
 
 
 def test_the_stored_sample_opens(tmp_path):

@@ -13,6 +13,7 @@ from gpuload.cli.loading import loading_options
 from gpuload.cli.source import Source, source_options
 from gpuload.cli.terminal import echo
 from gpuload.clips import Clip
+from gpuload.labels.classes import Classes
 from gpuload.labels.words import in_words
 from gpuload.loader import VideoLoader
 from gpuload.sources import folders
@@ -69,13 +70,19 @@ def command(source: Source, loading: dict[str, Any], output: Path, shuffle: bool
 
     shown = batch.clips[: sheet.MOST_ROWS]
     captions = [
-        (in_words(clip.label, everything.classes), _detail(clip, batch, row)) if clip else _IDLE
+        (_label(clip, everything.classes), _detail(clip, batch, row)) if clip else _IDLE
         for row, clip in enumerate(shown)
     ]
     padding = 1 - batch.mask.float().mean().item()
     title = f"video {list(batch.video.shape)}, {padding:.0%} of its frames padding"
     sheet.draw_sheet(batch, title, captions).save(output)
     echo(f"Drew {counted(len(shown) - shown.count(None), 'clip')} in {output}: {title}.")
+
+
+def _label(clip: Clip, classes: Classes) -> str:
+    if clip.segments:
+        return f"untrimmed, with {counted(len(clip.segments), 'segment')}"
+    return in_words(clip.label, classes)
 
 
 def _detail(clip: Clip, batch: Batch, row: int) -> str:

@@ -106,7 +106,8 @@ def _read_indexes(indexed: IndexedClips) -> tuple[dict[Location, float], dict[Lo
 
 def _classes(clips: ClipSet) -> dict[str, list[dict[str, Any]]]:
     report = {}
-    for head, counts in class_counts([clip.label for clip in clips]).items():
+    labels = [own.label for clip in clips for own in clip.segments or [clip]]
+    for head, counts in class_counts(labels).items():
         names = by_head(clips.classes).get(head, {})
         report[head_name(head)] = [
             {"id": n, "name": names.get(n, str(n)), "clips": counts[n]}

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from gpuload._common import checks
+from gpuload._common.workers import call_watched
 from gpuload.batch.batch import Batch
 from gpuload.batch.targets import FrameTargets, TargetFunction
 from gpuload.batch.transfer import send
@@ -37,7 +38,7 @@ def add_targets(batch: Batch, rows: Sequence[Row], clips: IndexedClips) -> None:
     if (targets := clips.settings.targets) is None:
         return
     if not rows and not targets.is_settled:
-        targets.of(_any_row(clips))
+        targets.of(call_watched(partial(_any_row, clips), clips.settings.runtime.timeout_s))
     places = (place for place, clip in enumerate(batch.clips) if clip is not None)
     padded = targets.padded(zip(places, rows, strict=True), (len(batch.mask), batch.mask.shape[1]))
     batch.targets = map_heads(partial(send, device=batch.mask.device), padded)
