@@ -9,6 +9,7 @@ import torch
 
 from gpuload._common.atomic import write_atomically
 from gpuload._common.messages import Message
+from gpuload._common.options import differing_options
 from gpuload.nn.checkpoints import FORMAT_VERSION, read_checkpoint
 
 _DATA_IN_WORDS = {
@@ -39,12 +40,10 @@ def load(path: Path) -> dict[str, Any]:
 def require_same_run(path: Path, saved: Mapping[str, Any], now: Mapping[str, Any]) -> None:
     """Compare a checkpoint's ``options``, ``processes`` and ``data`` with this run's."""
     differences: list[str] = []
-    for name, before in saved["options"].items():
-        current = now["options"].get(name)
-        if before != current:
-            template = "{@" + name + "} was {before} and is {current}"
-            before, current = _shown(name, before), _shown(name, current)
-            differences.append(Message(template, before=before, current=current))
+    for name, before, current in differing_options(saved["options"], now["options"]):
+        template = "{@" + name + "} was {before} and is {current}"
+        before, current = _shown(name, before), _shown(name, current)
+        differences.append(Message(template, before=before, current=current))
     if saved["processes"] != now["processes"]:
         differences.append(f"the processes were {saved['processes']} and are {now['processes']}")
     for part, words in _DATA_IN_WORDS.items():

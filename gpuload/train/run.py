@@ -58,7 +58,8 @@ class TrainingRun:
         torch.manual_seed(int(np.random.SeedSequence([seed, ranks.rank]).generate_state(1)[0]))
         total_steps = options.epochs * len(task.training)
         self.trainer = Trainer(
-            self._model, task.training, total_steps, options.learning_rate, options.autocast
+            *(self._model, task.training, total_steps),
+            *(options.learning_rate, options.autocast, task.rows_a_step()),
         )
         fixed = {name: getattr(options, name) for name in ("epochs", "learning_rate", "autocast")}
         self._identity = {
@@ -83,6 +84,7 @@ class TrainingRun:
         self._task.training.load_state_dict(self._loader_state)
         rank_state = resume["ranks"][current_ranks().rank]
         self._loss_sum = rank_state["loss_sum"]
+        self.trainer.player.state = rank_state.get("state")
         torch.set_rng_state(rank_state["random"])
         if self._device.type == "cuda" and rank_state["cuda_random"] is not None:
             torch.cuda.set_rng_state(rank_state["cuda_random"], self._device)
@@ -165,10 +167,12 @@ class TrainingRun:
 
     def _save(self) -> None:
         on_gpu = self._device.type == "cuda"
+        state = self.trainer.player.state
         rank_state = {
             "random": torch.get_rng_state(),
             "cuda_random": torch.cuda.get_rng_state(self._device) if on_gpu else None,
             "loss_sum": self._loss_sum,
+            "state": None if state is None else state.cpu(),
         }
         resume = self._identity | {
             "step": self.trainer.steps_taken,

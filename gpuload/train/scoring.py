@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from gpuload.batch import Batch
 from gpuload.labels.heads import by_head, head_name
 from gpuload.train import processes
+from gpuload.train.playing import Player
 
 Scores = dict[str, dict[str, float]]
 """Each head has a number of ``clips``, and an ``accuracy`` or, if it is multi-hot, a ``mAP``."""
@@ -16,13 +17,14 @@ Scores = dict[str, dict[str, float]]
 
 @torch.no_grad()
 def evaluate(model: nn.Module, batches: Iterable[Batch], total: int | None = None) -> Scores:
-    """Score the model on all ranks' batches. Filler rows and classes of -100 are not counted."""
+    """Score the model on all ranks' clips, each at its end. Classes of -100 are not counted."""
     model.eval()
+    play = Player(model)
     guesses, truths = defaultdict(list), defaultdict(list)
     for batch in processes.progress_bar(batches, "Testing", total):
-        logits = by_head(model(batch.video, batch.mask, batch.sizes).logits)
+        logits = by_head(play(batch).logits)
         for head, truth in by_head(batch.labels).items():
-            counted, guess = batch.mask.any(1), logits[head]
+            counted, guess = batch.last, logits[head]
             if truth.ndim == 1:
                 counted, guess = counted & (truth >= 0), guess.argmax(1)
             guesses[head].append(guess[counted].cpu())

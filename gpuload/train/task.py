@@ -1,6 +1,7 @@
 """What ``gpuload train`` learns: the clips, checked, and their loaders."""
 
 import warnings
+from inspect import signature
 from typing import Any
 
 from gpuload._common.wording import counted
@@ -17,6 +18,10 @@ _RUNTIME_OPTIONS = (
     *("on_error", "max_error_share"),
 )
 """These may change when a run is resumed."""
+_TRAINING_OPTIONS = ("fps_jitter", "views", "weights", "epoch_size")
+"""Validation takes each clip once, and in the same way in every epoch."""
+_LATER_OPTIONS = ("stride", "fill", "chunk_frames", *_TRAINING_OPTIONS)
+"""The first release lacked these, so a checkpoint names only those that it uses."""
 _MOST_CLASSES = 1_000_000
 
 
@@ -44,10 +49,12 @@ class Task:
         self.multi_label = map_heads(lambda value: not isinstance(value, int), clips[0].label)
 
         runtime = {name: loading[name] for name in _RUNTIME_OPTIONS}
-        self.options = {name: value for name, value in loading.items() if name not in runtime}
+        defaults = signature(VideoLoader).parameters
+        unused = [name for name in _LATER_OPTIONS if loading[name] == defaults[name].default]
+        self.options = _without(loading, *runtime, *unused)
         crop = "stretch" if loading["crop"] == "stretch" else "center"
-        centred = {"crop": crop, "temporal": "center", "flip": 0.0, "fps_jitter": False}
-        self.validation_options = self.options | centred
+        centred = {"crop": crop, "temporal": "center", "flip": 0.0}
+        self.validation_options = _without(self.options, *_TRAINING_OPTIONS) | centred
         self.validation_options["short_side"] = least_short_side(loading["short_side"])
         self.training = VideoLoader(clips, shuffle=True, **loading)
         self.validation = None
@@ -55,6 +62,14 @@ class Task:
             # Shuffling evens out the ranks' work, and puts several classes in the picture.
             options: dict[str, Any] = self.validation_options | runtime
             self.validation = VideoLoader(held_out, shuffle=True, **options)
+
+    def rows_a_step(self) -> float:
+        """Return about how many rows of a batch are real, and so have a loss."""
+        clips = self.training.mean_batch_size
+        if "chunk_frames" not in self.options:
+            return clips
+        rows: int = self.options["batch_size"]
+        return max(clips, rows * (1 - self.training.describe().padding_share))
 
     def identity(self) -> dict[str, Any]:
         """Return what must not change while a run lasts. The data's folder may move."""
@@ -65,6 +80,10 @@ class Task:
                 identity[role] = loader.state_dict()["clips"]
                 frames.append(loader.describe().frames)
         return identity | {"frames": frames}
+
+
+def _without(options: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if name not in names}
 
 
 def _require_classes(clips: ClipSet, role: str) -> None:

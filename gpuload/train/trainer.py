@@ -11,13 +11,18 @@ from gpuload._common.messages import Message
 from gpuload.batch import Batch
 from gpuload.loader import VideoLoader
 from gpuload.train import processes
+from gpuload.train.playing import Player
 
 LEARNING_RATE = 2e-3
 _WARM_UP_SHARE = 0.1
 
 
 class Trainer:
-    """It uses Adam, whose rate rises for a tenth of ``total_steps`` and then falls to 0."""
+    """It uses Adam, whose rate rises for a tenth of ``total_steps`` and then falls to 0.
+
+    Each step's loss is summed over its rows and divided by ``normalizer``, which by default is the
+    loader's ``mean_batch_size``.
+    """
 
     def __init__(
         self,
@@ -26,8 +31,11 @@ class Trainer:
         total_steps: int,
         learning_rate: float = LEARNING_RATE,
         autocast: bool = False,
+        normalizer: float | None = None,
     ) -> None:
         self._model, self._loader = model, loader
+        self.player = Player(model)
+        self._normalizer = normalizer or loader.mean_batch_size
         self._peak_rate, self._autocast = learning_rate, autocast
         self.steps_taken, self.total_steps = 0, total_steps
         self._parameters = [each for each in model.parameters() if each.requires_grad]
@@ -66,8 +74,7 @@ class Trainer:
     def _take_step(self, batch: Batch) -> float:
         self._model.train()
         with torch.autocast(batch.video.device.type, torch.bfloat16, enabled=self._autocast):
-            output = self._model(batch.video, batch.mask, batch.sizes)
-            loss = output.loss(batch.labels, self._loader.mean_batch_size)
+            loss = self.player(batch).loss(batch.labels, self._normalizer)
         self.optimizer.zero_grad()
         loss.backward()
         processes.average_gradients(self._parameters)

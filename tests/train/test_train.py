@@ -20,7 +20,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from gpuload import Clip, ClipSet, VideoLoader
 from gpuload.nn import RecurrentAttention
 from gpuload.train import checkpoint
-from gpuload.train.scoring import mean_average_precision
+from gpuload.train.scoring import evaluate, mean_average_precision
 from gpuload.train.trainer import Trainer
 
 STORED_CHECKPOINT = STORED / "format-1.checkpoint.pt"
@@ -29,6 +29,7 @@ SMALL = [
     *("--glimpse-size", 2, "--scales", 2, "--hidden-size", 8, "--batch-size", 2, "--epochs", 2),
 ]
 """With the 7 training clips of `videos`, that is 4 steps an epoch."""
+CHUNKS = ["--fps", 10, "--max-frames", 10, "--chunk-frames", 2]
 
 
 @pytest.fixture(scope="module")
@@ -127,6 +128,51 @@ def test_a_run_that_is_stopped_at_every_step_equals_an_unbroken_one(flags):
     assert_same(load(), load("whole"))
 
 
+@pytest.mark.slow
+def test_a_run_in_chunks_resumes_exactly_in_the_middle_of_a_clip():
+    flags = [*CHUNKS, "--batch-size", 3, "--validation-share", 0.4]
+    succeed(*train(*flags, output="whole"))
+    succeed(*train(*flags, "--stop-after-steps", 1))
+    assert load()["resume"]["ranks"][0]["state"].shape == (3, 2 + 8)
+    while "Done" not in succeed(*train(*flags, "--resume", "--stop-after-steps", 4)):
+        pass
+    assert_same(saved := load(), load("whole"))
+
+    assert saved["loader_options"].pop("chunk_frames") == 2
+    logits, labels = predictions(saved, ClipSet.from_folder("videos").split(0.4)[1])
+    right = (logits.argmax(1) == labels).sum().item()
+    assert saved["history"][1]["validation"] == {"label": {"accuracy": right / 3, "clips": 3}}
+
+
+def test_chunks_are_scored_as_whole_clips_are(videos):
+    clips = [Clip(path, label=[n % 2.0, n % 3 / 2 // 1, 1.0]) for n, path in enumerate(videos)]
+    torch.manual_seed(0)
+    model = RecurrentAttention(3, glimpse_size=8, scales=2, hidden_size=8)
+    whole, chunks = (
+        evaluate(model, VideoLoader(clips, size=16, batch_size=3, device="cpu", chunk_frames=n))
+        for n in (None, 2)
+    )
+    assert chunks == whole
+
+
+def test_chunks_take_whole_clips_and_leave_rows_idle():
+    flags = ["--chunk-frames", 4, "--batch-size", 9, "--validation-share", 0, "--epochs", 1]
+    succeed("train", "videos", "--size", 16, "--hidden-size", 4, "--fps", 10, "-o", "run", *flags)
+    assert load()["loader_options"]["max_frames"] is None
+    assert 0.5 < load()["history"][0]["loss"] < 10
+    assert Path("run/glimpses.png").exists()
+    refuse(*train(*CHUNKS, "--epoch-size", 4), saying="--epoch-size cannot .* --chunk-frames 2")
+
+
+def test_weights_and_views_are_for_training_alone():
+    flags = ["--weights", "balanced", "--epoch-size", 4, "--views", 2, "--epochs", 1]
+    assert "Epoch 1/1" in succeed(*train(*flags))
+    assert load()["resume"]["step"] == 2
+    released = torch.load(STORED_CHECKPOINT, weights_only=True)["loader_options"]
+    assert load()["loader_options"].keys() == released.keys()
+    refuse(*train("--epochs", 1, "--resume"), saying="--views was 2 and is not set")
+
+
 def test_the_learning_rate_rises_for_a_tenth_and_falls_to_zero_across_a_resume():
     rates = []
 
@@ -202,6 +248,7 @@ def test_another_run_never_touches_a_checkpoint(videos, barcodes):
         *train("--resume", "--epochs", 3, "--fps", 2), saying="--fps was 4.0 and is 2.0; --epochs"
     )
     refuse(*train("--resume", "--hidden-size", 4), saying="--hidden-size was 8 and is 4")
+    refuse(*train("--resume", "--chunk-frames", 2), saying="--chunk-frames was not set and is 2")
     refuse(*train("--resume", "--validation-share", 0), saying="training clips differ")
     shutil.copy(barcodes(), videos[0])
     refuse(*train("--resume"), saying="lengths")
@@ -224,10 +271,24 @@ def test_a_wrong_checkpoint_is_refused():
         refuse(*train("--resume"), saying=saying)
 
 
-def test_format_1_still_rebuilds_and_resumes():
+@pytest.fixture
+def stored_runs_videos():
     for name, video in [("a", "h264_plain.mp4"), ("b", "h264_gray.mp4")]:
         Path("two", name).mkdir(parents=True)
         shutil.copy(CORPUS / video, f"two/{name}/1.mp4")
+
+
+@pytest.mark.usefixtures("stored_runs_videos")
+def test_a_stored_run_in_chunks_still_resumes_with_its_state():
+    Path("run").mkdir()
+    shutil.copy(STORED / "format-1.chunks-checkpoint.pt", "run/checkpoint.pt")
+    flags = [*CHUNKS, "--hidden-size", 2, "--scales", 1, "--validation-share", 0, "--resume"]
+    assert "Resuming after step 2" in succeed(*train(*flags, source="two"))
+    assert load()["history"][0]["loss"] == pytest.approx(7.160, abs=0.02)
+
+
+@pytest.mark.usefixtures("stored_runs_videos")
+def test_format_1_still_rebuilds_and_resumes():
     saved = torch.load(STORED_CHECKPOINT, weights_only=True)
     assert (saved["classes"], saved["resume"]["step"]) == ({0: "a", 1: "b"}, 3)
     logits, _ = predictions(saved, ClipSet.from_folder("two"))
@@ -344,9 +405,11 @@ def test_two_ranks_stop_together_resume_exactly_and_count_each_clip_once(videos,
     whole, stopped = (train(*flags, source="train.json", output=o) for o in ("whole", "stopped"))
     remux(barcodes(), "videos/cat/bad.mp4", ruin)
     failing = train("--validation-share", 0, "--fps", 10, "--max-frames", 60, "--backend", "pyav")
-    runs = [
-        list(map(str, own)) for own in (whole, stopped, stopped, [*stopped, "--resume"], failing)
-    ]
+    chunks = train(*flags, *CHUNKS, "--resume", source="train.json", output="chunks")
+    in_chunks = [[*chunks, "-o", "all"], *[[*chunks, "--stop-after-steps", 1]] * 2]
+    every = [whole, stopped, stopped, [*stopped, "--resume"], failing, *in_chunks]
+    every += [[*chunks, "-o", "midway", "--stop-after-steps", 1], chunks]
+    runs = [list(map(str, own)) for own in every]
     command = [sys.executable, *TORCHRUN, PROGRAMS / "train_ranks.py", json.dumps(runs)]
     result = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert result.returncode == 0, result.stderr
@@ -368,3 +431,7 @@ def test_two_ranks_stop_together_resume_exactly_and_count_each_clip_once(videos,
         "tags": {"mAP": mean_average_precision(logits["tags"], labels["tags"].bool()), "clips": 5},
     }
     refuse(*stopped, "--resume", saying="processes were 2 and are 1")
+
+    assert not torch.equal(*(rank["state"] for rank in load("midway")["resume"]["ranks"]))
+    assert_same(saved := load("chunks"), load("all"))
+    assert saved["history"][1]["validation"]["id"]["clips"] == 5

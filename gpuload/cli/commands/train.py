@@ -1,7 +1,6 @@
 """``gpuload train``: the attention model, on any labelled clips."""
 
 from contextlib import ExitStack
-from dataclasses import replace
 from inspect import signature
 from pathlib import Path
 from typing import Any
@@ -10,26 +9,15 @@ import click
 from filelock import FileLock, Timeout
 
 from gpuload._common import checks
-from gpuload._common.messages import Message, Option, respelled
 from gpuload._common.partials import clear_partials_of
 from gpuload._common.wording import counted
 from gpuload.batch import Batch
 from gpuload.cli.drawing.glimpses import draw_glimpses
-from gpuload.cli.flags import (
-    ABOVE_ZERO,
-    EXISTING,
-    FOLDER,
-    POSITIVE,
-    Decorator,
-    Output,
-    flag,
-    was_given,
-)
+from gpuload.cli.flags import ABOVE_ZERO, EXISTING, FOLDER, POSITIVE, Decorator, Output, flag
 from gpuload.cli.loading import loading_options
 from gpuload.cli.source import Source, source_options
 from gpuload.cli.terminal import echo
-from gpuload.clips.errors import message_of
-from gpuload.clipset import ClipSet
+from gpuload.cli.validation import read_both, validation_source
 from gpuload.nn import RecurrentAttention
 from gpuload.sources import folders
 from gpuload.sources.locations import Location
@@ -42,6 +30,7 @@ _EXAMPLES = """\b
 Examples:
   gpuload train my_videos -o run
   gpuload train my_videos -o run --resume
+  gpuload train long_videos --chunk-frames 16 -o run
   gpuload train train.csv --validation val.csv --root videos -o run
   torchrun --nproc-per-node 4 -m gpuload train my_videos -o run
 """
@@ -84,8 +73,9 @@ def _model_option(name: str, text: str, kind: click.ParamType[Any] = POSITIVE) -
 @loading_options(
     *("fps", "num_frames", "stride", "fill", "fps_jitter"),
     *("max_frames", "overlong", "temporal", "short_side", "size", "crop"),
-    *("flip", "batch_size", "frame_budget", "seed", "backend", "device", "num_workers"),
-    *("prefetch", "timeout_s", "on_error", "max_error_share"),
+    *("flip", "batch_size", "frame_budget", "chunk_frames", "views", "weights", "epoch_size"),
+    *("seed", "backend", "device", "num_workers", "prefetch", "timeout_s"),
+    *("on_error", "max_error_share"),
     fps=4,
     max_frames=32,
     temporal="random",
@@ -120,51 +110,9 @@ def command(
                 "class. Give an --output outside it."
             )
     with processes.joined(loading["device"]):
-        other = _validation_source(source, validation, validation_root, validation_subset)
-        clips, held_out = _read(source, other, validation_share, loading["seed"])
+        other = validation_source(source, validation, validation_root, validation_subset)
+        clips, held_out = read_both(source, other, validation_share, loading["seed"])
         _train(Task(clips, held_out, loading), options, output, resume)
-
-
-def _validation_source(
-    source: Source, path: Location | None, root: Location | None, subset: str | None
-) -> Source | None:
-    """Return the validation set, if one is given, with those of SOURCE's flags that suit it."""
-    if not path and not subset:
-        if root:
-            raise ValueError("--validation-root needs --validation or --validation-subset.")
-        return None
-    if was_given("validation_share"):
-        raise ValueError("Give a validation set or --validation-share, not both.")
-    validation = replace(source, path=path or source.path, subset=subset)
-    if validation.is_annotation_file:
-        return replace(validation, root=root or source.root, images=False)
-    return replace(
-        validation, root=root, format=None, columns=None, encoding=None, allow_urls=False
-    )
-
-
-def _read(
-    source: Source, validation: Source | None, share: float, seed: int
-) -> tuple[ClipSet, ClipSet | None]:
-    """Return the training clips and the validation clips."""
-    clips = source.read()
-    if validation is None:
-        try:
-            return clips.split(share, seed=seed) if share else (clips, None)
-        except ValueError as error:
-            raise ValueError(f"{error} Give --validation, or --validation-share 0.") from error
-    try:
-        return clips, validation.read(classes=clips.classes or None)
-    except (OSError, ValueError) as error:
-        reason = respelled(message_of(error), _for_validation)
-        raise ValueError(Message("In the validation set: {reason}", reason=reason)) from error
-
-
-def _for_validation(option: Option) -> Option | str:
-    """A reader's options would be shown as the training set's flags, so name the right ones."""
-    if option.name in ("root", "subset"):
-        return Option(f"validation_{option.name}", option.value, f"validation_{option.text}")
-    return "the training set" if option.name == "classes" else option
 
 
 def _train(task: Task, options: TrainingOptions, output: Path, resume: bool) -> None:
