@@ -83,7 +83,7 @@ def transcode(
     frames, (height, width) = recipe.frames(index), recipe.size(index)
     crop = Crop(AxisCrop(height, 0, height), AxisCrop(width, 0, width), flipped=False)
     row = RowPart(0, 0, frames, crop.as_stored(index.stream.orientation))
-    rules = CutRules(Entry.OPEN, "never", max(1, _CUT_BYTES // (3 * height * width)))
+    rules = CutRules(Entry.OPEN, "always", max(1, _CUT_BYTES // (3 * height * width)))
     cuts = [whole_cut([row], VideoFile.of(index), index)]
     with as_clip_error(source):
         if _has_entries(index):  # If not, each cut would be decoded from the start of the file.
