@@ -153,5 +153,6 @@ def streamed_shares(
                 own = own[pictures]
             else:
                 own = torch.stack([own[n] for n in pictures])
-            own = own.flip(part.crop.flipped_axes) if part.crop.flipped_axes else own
+            axes = [n for n in part.crop.flipped_axes if n not in group.whole.crop.flipped_axes]
+            own = own.flip(axes) if axes else own
         yield StreamedFrames(part, start, own, mark(stream))

@@ -18,7 +18,7 @@ class ScaledTogether:
         first = parts[0]
         self.is_lone = len(parts) == 1 and first.cover is None
         self.whole = first
-        """What to crop and scale. Unless it is a lone part, it is not flipped."""
+        """What to crop and scale. It is flipped only for a lone part, or a clip's chunks."""
         if not self.is_lone:
             frames = np.unique(np.concatenate([part.frames for part in parts]))
             self.whole = RowPart(first.row, 0, frames, first.scaled)

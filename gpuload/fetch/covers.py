@@ -1,4 +1,4 @@
-"""Finding the views of a clip that can be cut out of one scaled picture."""
+"""Finding the views or chunks of a clip that can be cut out of one scaled picture."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -29,6 +29,15 @@ def with_covers(rows: Sequence[RowPart], views: int, sharing: Sharing) -> list[R
         pays = len(group) > 1 and (is_needed or saves_scaling)
         covered += [replace(row, cover=cover) for row in group] if pays else group
     return covered
+
+
+def with_own_covers(chunks: Sequence[RowPart], sharing: Sharing) -> list[RowPart]:
+    """A clip's chunks have one crop, which serves as their cover where a backend needs one.
+
+    It keeps its flip, as flipping after scaling may move a pixel by a level.
+    """
+    is_needed = sharing == "under one cover"
+    return [replace(chunk, cover=chunk.crop) if is_needed else chunk for chunk in chunks]
 
 
 def _around(crops: Sequence[AxisCrop]) -> AxisCrop:

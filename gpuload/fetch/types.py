@@ -46,7 +46,7 @@ class RowPart:
 
     @property
     def scaled(self) -> StoredCrop:
-        """The pixels that are scaled for this part, before any flip."""
+        """The pixels that are scaled for this part. Only a chunk's cover is flipped already."""
         return self.cover or self.crop._replace(flip_y=False, flip_x=False)
 
 

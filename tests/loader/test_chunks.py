@@ -6,6 +6,7 @@ from helpers.cli import run
 from helpers.videos import numbers, remux, ruin
 
 from gpuload import Clip, ClipError, VideoLoader
+from gpuload.loader.video.decoding import Decoding
 
 SPANS = [(0, 6), (1, 1.3), (0.5, 3), (2, 2.8), (3, 4.7)]
 
@@ -241,3 +242,18 @@ def test_a_rank_with_no_clip_has_idle_batches_of_the_same_shape(barcodes):
         ((2, 25, 3, 16, 16), (2, 25))
     ] * 3
     assert asked == [25]
+
+
+def test_every_backend_decodes_a_clips_chunks_together_and_exactly(case, monkeypatch):
+    clips = [Clip(case.video(), 0.2, 1.1)]
+    options = {"fps": 13, "short_side": 50, "size": 40, "crop": "random", "flip": 1}
+    whole, cuts, run = case.batch(clips, **options), [], Decoding.run
+
+    def noted(self, backend, fetches):
+        cuts.extend(fetches)
+        return run(self, backend, fetches)
+
+    monkeypatch.setattr(Decoding, "run", noted)
+    chunks = [batch.unpadded()[0] for batch in case.loader(clips, chunk_frames=5, **options)]
+    assert (len(chunks), len(cuts)) == (3, 1)
+    assert torch.equal(torch.cat(chunks).cpu(), whole.video[0])

@@ -10,7 +10,7 @@ from gpuload._common.workers import Workers
 from gpuload.clips.clip import Clip, video_of
 from gpuload.clips.errors import ClipError, as_clip_error, for_another_clip
 from gpuload.decode.base import Backend
-from gpuload.fetch.covers import with_covers
+from gpuload.fetch.covers import with_covers, with_own_covers
 from gpuload.fetch.requests import plan_requests
 from gpuload.fetch.types import Request, RowPart
 from gpuload.index.types import VideoFile, VideoIndex
@@ -124,6 +124,8 @@ def _plan_file(
             backend = clips.router.routes[file].backends[0]
             sharing = backend.cut_rules(file.stream, parts[0].crop.pixels).sharing
             parts = with_covers(parts, settings.batching.views.rows, sharing)
+            if settings.batching.chunk_frames:
+                parts = with_own_covers(parts, sharing)
             rules = backend.cut_rules(file.stream, max(part.scaled.pixels for part in parts))
             requests = list(plan_requests(parts, file, index, rules))
     except ClipError as error:
