@@ -195,7 +195,7 @@ class ClipSet(Readers, Sequence[Clip]):
     def __getitem__(self, item: Any) -> Clip | ClipSet:
         if isinstance(item, slice):
             return self._of(self._clips[item], self._classes)
-        if type(item) is int or (hasattr(item, "__index__") and not getattr(item, "ndim", 0)):
+        if type(item) is int or editing.is_one_position(item):
             return self._clips[operator.index(item)]
         positions = editing.positions_of(item, len(self))
         return self._of((self._clips[position] for position in positions), self._classes)

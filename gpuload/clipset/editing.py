@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from gpuload._common.checks import from_array
 from gpuload._common.quoting import brief
@@ -13,6 +15,18 @@ from gpuload.clips.errors import name_of
 from gpuload.labels.classes import Classes, Names, count, of_labels, ordered
 from gpuload.labels.heads import Head, by_head, describe_heads, head_name
 from gpuload.labels.values import class_ids, holds_floats
+
+
+def is_one_position(item: Any) -> bool:
+    """A tensor of one number is one position, whatever its shape, as it is for a list.
+
+    So other tensors of numbers are refused: they would give a set, but not if one was left.
+    """
+    if not isinstance(item, Tensor):
+        return hasattr(item, "__index__") and not getattr(item, "ndim", 0)
+    if item.numel() != 1 and item.dtype != torch.bool:
+        raise TypeError("For a ClipSet of a tensor's positions, give it tensor.tolist().")
+    return item.dtype != torch.bool
 
 
 def positions_of(item: Any, length: int) -> list[int]:

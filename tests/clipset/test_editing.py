@@ -105,7 +105,7 @@ def test_a_head_that_is_given_no_classes_has_its_own_ids(epic):
     assert ClipSet(epic, classes={"verb": VERBS}).num_classes == {"verb": 97, "noun": 201}
 
 
-@pytest.mark.parametrize("convert", [list, tuple, np.array, torch.tensor])
+@pytest.mark.parametrize("convert", [list, tuple, np.array])
 def test_positions_and_masks_choose_a_set_with_the_same_classes(epic, convert):
     chosen = {(3, 1, -1): [3, 1, 3], (2,): [2], (): [], (False, True, True, False): [1, 2]}
     for item, positions in chosen.items():
@@ -115,6 +115,13 @@ def test_positions_and_masks_choose_a_set_with_the_same_classes(epic, convert):
 
 def test_one_number_of_any_library_is_one_clip(epic):
     assert epic[np.int32(1)] is epic[np.array(1)] is epic[torch.tensor(1)] is epic[1]
+    assert epic[torch.tensor([1])] is epic[1]  # Such are the indices of a batch of one.
+
+
+def test_a_tensor_can_be_a_mask_but_not_several_positions(epic):
+    assert epic[torch.tensor([False, True, True, False])] == epic[1:3]
+    with pytest.raises(TypeError, match="tolist"):
+        epic[torch.tensor([1, 2])]
 
 
 @pytest.mark.parametrize(
