@@ -28,8 +28,8 @@ class PixelFormat:
     dtype: torch.dtype
     mean: PerChannel
     std: PerChannel
-    layout: Layout = later_option("BTCHW")  # noqa: RUF009
-    augment: Augment | None = later_option(None)  # noqa: RUF009
+    layout: Layout = later_option("BTCHW")
+    augment: Augment | None = later_option(None)
 
     def __post_init__(self) -> None:
         check_augment(self.augment)

@@ -80,8 +80,8 @@ class Batching:
     group_by_length: bool
     pad_to_multiple_of: int
     group_by_aspect: bool = False
-    views: Views = later_option(Views())  # noqa: RUF009
-    weights: Weights | None = later_option(None)  # noqa: RUF009
+    views: Views = later_option(Views())
+    weights: Weights | None = later_option(None)
     epoch_size: int | None = later_option(None)
     chunk_frames: int | None = later_option(None)
 

@@ -51,7 +51,7 @@ class RowPlanner:
     sampling: Sampling
     geometry: Geometry
     seed: int
-    views: Views = Views()  # noqa: RUF009
+    views: Views = Views()
 
     @property
     def views_differ_in_scale(self) -> bool:

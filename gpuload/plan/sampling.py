@@ -37,9 +37,9 @@ class Sampling:
     budget: int | None
     """The most frames that ``frame_budget`` leaves room for in one clip."""
     stride: int | None = later_option(None)
-    fill: Fill = later_option("mask")  # noqa: RUF009
+    fill: Fill = later_option("mask")
     fps_jitter: bool = later_option(False)
-    choose_frames: ChooseFrames | None = later_option(None)  # noqa: RUF009
+    choose_frames: ChooseFrames | None = later_option(None)
     chunk_frames: int | None = later_option(None)
 
     def __post_init__(self) -> None:

@@ -51,31 +51,41 @@ class ArrayLoader(Loader[IndexedArrays]):
             mappings of names to those. Or a mapping of names to such sequences.
         targets: One for each frame, in any form that ``arrays`` takes, or a mapping of names to
             those. They are cut and padded with the features, and arrive in ``batch.targets``.
+
+    Which frames:
         window: The frames in a row. ``None`` makes each array one row.
         step: The frames from one window's start to the next. ``None`` is ``window``.
         tail: For the frames after an array's last whole window: ``"keep"`` them in one more,
             shorter window, ``"drop"`` them, or ``"align"`` one more whole window with the end.
+
+    What a batch holds:
         dtype: Convert the features, on the device. ``None`` keeps them as they are stored.
+        transform: Called on each batch in the caller's thread. The loop gets its result.
+
+    How large a batch is:
         batch_size: The most rows in a batch. With no ``frame_budget`` either, a batch has 1.
         frame_budget: The most frames in a batch, ``B x T``, padding included.
         chunk_frames: Each row plays an array from start to end, this many frames a step, and then
             takes the next. ``batch.first`` and ``batch.last`` mark an array's ends.
         group_by_length: Batch rows of like length together. A shuffled budget always does.
         pad_to_multiple_of: Round ``T`` up to a multiple of this.
+
+    What an epoch takes:
         shuffle: Take the windows of all the arrays in a new order each epoch.
         weights: One for each array, or ``"balanced"`` by class. An epoch then draws arrays with
             replacement, and any one of its windows for each draw.
         epoch_size: How many it draws, over all ranks. ``None`` is as many as there are windows.
         drop_last: Leave out the rows that cannot fill a batch on every rank.
         seed: With the epoch, the only source of randomness.
+        rank: Which share of each epoch to take. ``None`` asks ``torch.distributed``.
+        world_size: How many shares there are. Likewise.
+
+    Where and how the work is done:
         device: Where batches arrive. ``None`` is the current CUDA device, or else the CPU.
         num_workers: Reading threads. ``None`` is one for each core; 0 makes no batch ahead.
         prefetch: How many batches are made ahead of the one that the loop holds.
         timeout_s: A read that makes no progress for so long raises ``TimeoutError``.
             ``None`` waits for ever.
-        rank: Which share of each epoch to take. ``None`` asks ``torch.distributed``.
-        world_size: How many shares there are. Likewise.
-        transform: Called on each batch in the caller's thread. The loop gets its result.
     """
 
     _new_stats = ArrayStats

@@ -8,7 +8,6 @@ from typing import Any, Literal
 import torch
 
 from gpuload._common import checks
-from gpuload._common.options import options_of
 from gpuload._common.wording import counted
 from gpuload.batch import Batch
 from gpuload.batch.augment import Augment
@@ -54,11 +53,18 @@ from gpuload.sources.locations import AnyLocation
 class VideoLoader(Loader[IndexedClips]):
     """Yields padded :class:`Batch` objects of variable-length clips, one epoch for each loop.
 
+    Every option may be left out, and most loaders need only a few::
+
+        loader = VideoLoader(clips, fps=8, size=224, batch_size=16, shuffle=True)
+        for video, mask, labels in loader: ...
+
     Construction opens no file. Files are indexed, and the device and rank are settled, at the
     first ``len()``, ``describe()`` or ``iter()``.
 
     Args:
         clips: A :class:`ClipSet`, or a sequence of :class:`Clip` or paths.
+
+    Which frames:
         fps: Take the frame on screen every ``1 / fps`` seconds. ``None`` takes every frame.
         num_frames: Take one frame from each of this many equal parts. With ``stride`` or ``fps``,
             take a window of this many.
@@ -71,6 +77,8 @@ class VideoLoader(Loader[IndexedClips]):
         overlong: A clip longer than that, or than ``frame_budget``, is thinned evenly, cropped
             to a window, or an error.
         temporal: Where a window lies, and which frame of each part is taken.
+
+    Which pixels:
         short_side: Scale first, to this many pixels, keeping the aspect ratio. ``(low, high)``
             draws a number for each row.
         size: ``N`` or ``(height, width)``. ``None`` keeps pictures whole and pads mixed sizes.
@@ -80,6 +88,8 @@ class VideoLoader(Loader[IndexedClips]):
         flip: The probability of a horizontal flip.
         augment: Called on each row's real frames, uint8 ``[T, 3, H, W]`` on the device, to return
             the like. Its random draws are seeded. A torchvision or Kornia transform will do.
+
+    What a batch holds:
         dtype: A float dtype gives 0 to 1, and then ``(x - mean) / std``. Padding is always 0.
         mean: One number, or one each for R, G and B.
         std: Likewise.
@@ -88,6 +98,9 @@ class VideoLoader(Loader[IndexedClips]):
             with C crops of each. What is random is drawn for each row, and the rest is spread.
         targets: ``targets(clip, times_s)`` returns an array with a value for each of those frames,
             or a mapping of such arrays. They arrive padded, as ``batch.targets``.
+        transform: Called on each batch in the caller's thread. The loop gets its result.
+
+    How large a batch is:
         batch_size: The most clips in a batch. With no ``frame_budget`` either, a batch has 1.
         frame_budget: The most frames in a batch, ``B x T``, padding included.
         chunk_frames: Each row plays a clip from start to end, this many frames a step, and then
@@ -95,31 +108,36 @@ class VideoLoader(Loader[IndexedClips]):
         group_by_length: Batch clips of like length together. A shuffled budget always does.
         group_by_aspect: With ``size=None``, batch pictures of like shape together.
         pad_to_multiple_of: Round ``T`` up to a multiple of this.
+
+    What an epoch takes:
         shuffle: Take the clips in a new order each epoch.
         weights: One for each clip, or ``"balanced"`` by class. An epoch then draws its clips with
             replacement, each draw with its own window, box and flip.
         epoch_size: How many it draws, over all ranks. ``None`` is as many as there are clips.
         drop_last: Leave out the clips that cannot fill a batch on every rank.
         seed: With the epoch, the only source of randomness.
+        rank: Which share of each epoch to take. ``None`` asks ``torch.distributed``.
+        world_size: How many shares there are. Likewise.
+
+    Where and how the work is done:
         backend: ``"auto"`` chooses for each file, and a sequence of names chooses among those, in
             that order. One named backend raises if it cannot be exact.
         device: Where batches arrive. ``None`` is the current CUDA device, or else the CPU.
         num_workers: Decoding threads. ``None`` is one for each core; 0 makes no batch ahead.
         prefetch: How many batches are made ahead of the one that the loop holds.
-        timeout_s: A read or decode that makes no progress for so long raises ``TimeoutError``.
-            ``None`` waits for ever.
-        rank: Which share of each epoch to take. ``None`` asks ``torch.distributed``.
-        world_size: How many shares there are. Likewise.
-        on_error: ``"skip"`` leaves out a clip that fails, and lists it in ``batch.errors``.
-        max_error_share: Raise anyway once more than this share of an epoch's clips has failed.
-            ``None`` allows a tenth, or 10 clips if that is more, but never all of them.
         index_dir: Where indexes are kept. ``None`` is ``$GPULOAD_INDEX_DIR``, or else the user's
             cache directory. ``False`` keeps them all in memory. What ``gpuload index`` has
             written serves too, even at a URL.
+
+    Failures and limits:
+        on_error: ``"skip"`` leaves out a clip that fails, and lists it in ``batch.errors``.
+        max_error_share: Raise anyway once more than this share of an epoch's clips has failed.
+            ``None`` allows a tenth, or 10 clips if that is more, but never all of them.
+        timeout_s: A read or decode that makes no progress for so long raises ``TimeoutError``.
+            ``None`` waits for ever.
         max_frame_pixels: A file with larger frames is a bad clip.
         max_batch_bytes: An epoch with a larger ``video`` tensor is refused before it starts.
         max_decode_bytes: The GPU memory that decoding may use, besides the batches.
-        transform: Called on each batch in the caller's thread. The loop gets its result.
     """
 
     def __init__(
@@ -192,10 +210,18 @@ class VideoLoader(Loader[IndexedClips]):
         )
         check_chunking(batching)
         sampling = Sampling(
-            *(fps, num_frames, max_frames, overlong, temporal, batching.longest),
-            *(stride, fill, fps_jitter, choose_frames, chunk_frames),
+            fps,
+            num_frames,
+            max_frames,
+            overlong,
+            temporal,
+            budget=batching.longest,
+            stride=stride,
+            fill=fill,
+            fps_jitter=fps_jitter,
+            choose_frames=choose_frames,
+            chunk_frames=chunk_frames,
         )
-        self._given_multiple = pad_to_multiple_of
         if (slots := sampling.slots) and not chunk_frames:
             # No row is longer, so this makes T the same in every batch.
             batching = replace(batching, pad_to_multiple_of=slots + -slots % pad_to_multiple_of)
@@ -210,10 +236,10 @@ class VideoLoader(Loader[IndexedClips]):
         checks.integer("max_decode_bytes", max_decode_bytes, minimum=1)
         ranks = parse_ranks(rank, world_size)
         schedule = Schedule(batching, seed, ranks)
-        clips = clips if isinstance(clips, ClipSet) else ClipSet(clips)
         self._settings = Settings(
             clips=clips,
             batching=batching,
+            given_multiple=pad_to_multiple_of,
             planner=RowPlanner(sampling, geometry, seed, batching.views),
             pixels=PixelFormat(dtype, mean, std, layout, augment),
             targets=parse_targets(targets, clips),
@@ -227,9 +253,9 @@ class VideoLoader(Loader[IndexedClips]):
             max_batch_bytes=max_batch_bytes,
             max_decode_bytes=max_decode_bytes,
         )
-        given = partial(lines.given_clips, self._settings.clips)
-        amount = counted(len(self._settings.clips), "clip")
-        terms = Terms(self._fixed_options(), amount, given, ranks)
+        given = partial(lines.given_clips, clips)
+        amount = counted(len(clips), "clip")
+        terms = Terms(self._settings.fixed_options(), amount, given, ranks)
         super().__init__(schedule, self._settings.runtime, terms)
 
     def _open(self) -> IndexedClips:
@@ -260,20 +286,7 @@ class VideoLoader(Loader[IndexedClips]):
         return kind(opened, epoch, self._stats)
 
     def _identify(self) -> state.Identity:
-        return state.identify(self._fixed_options(), self._settings.clips)
-
-    def _fixed_options(self) -> dict[str, Any]:
-        """Return those that must be the same on every rank, and when a state is restored."""
-        planner = self._settings.planner
-        parts = (planner.sampling, planner.geometry, self._settings.pixels, self._settings.batching)
-        options = options_of(*parts)
-        if isinstance(size := options["size"], Sequence) and size[0] == size[1]:
-            options["size"] = size[0]
-        options["pad_to_multiple_of"] = self._given_multiple
-        del options["budget"]  # It follows from frame_budget.
-        if self._settings.targets and not self._settings.clips[0].segments:
-            options["targets"] = "a function"
-        return options | {"seed": planner.seed}
+        return state.identify(self._settings.fixed_options(), self._settings.clips)
 
 
 def settings_for(clips: Iterable[Clip], **options: Any) -> Settings:
