@@ -48,7 +48,7 @@ def compare_names(clips: ClipSet, as_written: ClipSet, heads: list[ClassHead]) -
         own_ids = _ids_by_name(own_names)
         if (own_ids or ids) and not own_ids.keys() & ids.keys():
             warnings.warn(
-                f"The source and the checkpoint name no {head.title} class alike, so its ids are "
+                f"No {head.title} has a name that the checkpoint knows, so the source's ids are "
                 "taken to be the checkpoint's. If they are not, the scores are wrong.",
                 stacklevel=2,
             )
