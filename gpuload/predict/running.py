@@ -17,6 +17,7 @@ from gpuload.nn import RecurrentAttention
 from gpuload.plan.views import Views
 from gpuload.predict.heads import AnyHead, ClassHead, Ranking, action_of
 from gpuload.train import processes
+from gpuload.train.playing import Player
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,16 +47,10 @@ def predict(
     views, action = Views.parse(options.get("views", 1)).rows, action_of(heads)
     every: list[AnyHead] = [*heads, action] if action else [*heads]
     reasons: dict[tuple[Any, ...], str] = {}
-    parts = []
-    state = None
+    parts, play = [], Player(model)
     for batch in processes.progress_bar(_in_step(loader), "Predicting", len(loader)):
         reasons |= {_span(error.clip): error.reason for error in batch.errors}
-        if options.get("chunk_frames"):
-            output = model(batch.video, batch.mask, batch.sizes, state=state, first=batch.first)
-            state, ended = output.state, batch.last.cpu()
-        else:
-            output, ended = model(batch.video, batch.mask, batch.sizes), batch.indices >= 0
-        logits = by_head(output.logits)
+        logits, ended = by_head(play(batch).logits), batch.last.cpu()
         ranked = {
             head: head.rank(logits[head.key].cpu()[ended].unflatten(0, (-1, views)), most)
             for head in heads

@@ -13,7 +13,7 @@ from gpuload.loader import VideoLoader
 from gpuload.plan.geometry import least_short_side
 from gpuload.sources.queries import lasting_names
 
-_RUNTIME_OPTIONS = (
+RUNTIME_OPTIONS = (
     *("backend", "device", "num_workers", "prefetch", "timeout_s"),
     *("on_error", "max_error_share"),
 )
@@ -48,7 +48,7 @@ class Task:
         self.num_classes = from_heads(sizes)
         self.multi_label = map_heads(lambda value: not isinstance(value, int), clips[0].label)
 
-        runtime = {name: loading[name] for name in _RUNTIME_OPTIONS}
+        runtime = {name: loading[name] for name in RUNTIME_OPTIONS}
         defaults = signature(VideoLoader).parameters
         unused = [name for name in _LATER_OPTIONS if loading[name] == defaults[name].default]
         self.options = _without(loading, *runtime, *unused)

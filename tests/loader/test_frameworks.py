@@ -85,12 +85,13 @@ def test_accumulation_ends_with_the_epoch(barcodes):
     assert not accelerator.gradient_state.in_dataloader
 
 
+@pytest.mark.parametrize("options", [{}, {"chunk_frames": 1}, {"epoch_size": 8}])
 @pytest.mark.parametrize("skipped", [0, 1, 4])
-def test_accelerate_skips_the_first_batches_of_one_epoch(skipped):
+def test_accelerate_skips_the_first_batches_of_one_epoch(skipped, options):
     from accelerate import skip_first_batches
 
     def new_loader():
-        loader = ArrayLoader([np.zeros((2, 1))] * 7, batch_size=2, shuffle=True, device="cpu")
+        loader = ArrayLoader([np.zeros((2, 1))] * 7, batch_size=2, shuffle=True, **options)
         loader.set_epoch(2)
         return loader
 

@@ -172,6 +172,7 @@ def test_a_multi_label_head_beside_one_with_unlabelled_clips():
 def test_it_agrees_with_the_trainer_whose_checkpoint_says_what_is_multi_label():
     manifest(lambda n: {"id": n % 3, "tags": [n % 2.0, 1.0]})
     small = ["--size", 16, "--glimpse-size", 2, "--hidden-size", 8, "--epochs", 1]
+    small += ["--chunk-frames", 2, "--batch-size", 3, "--short-side", "16-20", "--fps-jitter"]
     succeed("train", "clips.json", "--validation", "clips.json", "-o", "run", *small)
     saved = torch.load("run/checkpoint.pt")
     assert saved.pop("multi_label") == {"id": False, "tags": True}

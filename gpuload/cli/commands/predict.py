@@ -25,6 +25,7 @@ from gpuload.predict.options import loader_options
 from gpuload.predict.running import predict
 from gpuload.predict.scores import TOPS, score, score_lines
 from gpuload.train import processes
+from gpuload.train.task import RUNTIME_OPTIONS
 
 _EXAMPLES = """\b
 Examples:
@@ -36,10 +37,6 @@ _AS_TRAINED = (
     *("fps", "num_frames", "stride", "fill", "max_frames", "overlong", "short_side", "size"),
     *("crop", "views", "batch_size", "frame_budget", "chunk_frames"),
 )
-_RUNTIME = (
-    *("backend", "device", "num_workers", "prefetch", "timeout_s"),
-    *("on_error", "max_error_share"),
-)
 
 
 @click.command("predict", epilog=_EXAMPLES)
@@ -50,7 +47,7 @@ _RUNTIME = (
 )
 @click.option("--top", type=POSITIVE, default=5, help="Classes to write for each clip and head.")
 @click.option("--no-labels", is_flag=True, help="Ignore SOURCE's labels, and score nothing.")
-@loading_options(*_AS_TRAINED, *_RUNTIME, **dict.fromkeys(_AS_TRAINED))
+@loading_options(*_AS_TRAINED, *RUNTIME_OPTIONS, **dict.fromkeys(_AS_TRAINED))
 def command(
     checkpoint: Path,
     source: Source,
@@ -64,7 +61,7 @@ def command(
     CHECKPOINT is what gpuload train wrote. Clips are loaded as in its validation, unless flags say
     otherwise. If they have labels, it prints each head's top-1 and top-5 accuracy.
     """
-    given = {name: value for name, value in loading.items() if name in _RUNTIME or was_given(name)}
+    given = {name: value for name, value in loading.items() if was_given(name)}
     with processes.joined(loading["device"]):
         processes.on_first(_require_writable, output, [checkpoint, source.path])
         saved = read_checkpoint(checkpoint)
