@@ -61,6 +61,7 @@ def main(clips: int, rounds: int, tiny: bool) -> None:
         for title, (few, many, options) in _JOBS.items():
             for backend in ("decord", "pyav") if find_spec("decord") else ("pyav",):
                 given: dict[str, Any] = _COMMON | options | {"backend": backend, "index_dir": False}
+                given["num_frames"] = 2 if tiny else given["num_frames"]
                 loaders = [VideoLoader(paths, views=views, **given) for views in (few, many)]
                 base, cost = cpu_ms_a_clip(loaders, clips, rounds)
                 click.echo(

@@ -62,7 +62,7 @@ class GivenWeights:
             )
 
     def among(self, usable: NDArray[np.bool_]) -> Floats:
-        return self._values * usable
+        return np.where(usable, self._values, 0.0)
 
     def __str__(self) -> str:
         """A saved state, and the other ranks, know the weights by this."""
@@ -98,8 +98,7 @@ class BalancedWeights:
         """Only the usable clips are counted, so a class is not short of those that it has lost."""
         class_sizes = np.bincount(self._classes, np.bincount(self._labels, usable)[self._members])
         by_label = np.bincount(self._members, 1 / class_sizes.clip(1)[self._classes])
-        weights: Floats = by_label[self._labels] * usable
-        return weights
+        return np.where(usable, by_label[self._labels], 0.0)
 
     def __str__(self) -> str:
         """The labels are in a saved state already."""

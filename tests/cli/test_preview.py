@@ -109,3 +109,10 @@ def test_glimpses_are_drawn_within_each_real_picture(barcodes):
     for row, x in enumerate([96, 48]):
         ys, xs = (tile(sheet, row, 0) == YELLOW).all(axis=2).nonzero()
         assert (xs.min(), xs.max(), ys.min(), ys.max()) == (x - 8, x + 8, 16, 32)
+
+
+def test_each_view_has_a_row(barcodes, preview):
+    sheet, texts = preview([barcodes()], "--num-frames", 1, "--views", "3x1")
+    assert [barcode.read_index(tile(sheet, row, 0)) for row in range(3)] == [10, 30, 50]
+    assert sum(text.startswith("view ") for text in texts) == 3
+    refuse("preview", barcodes(), "--views", "3x", saying="is not like 2, or 5x3")

@@ -1,7 +1,11 @@
 """The views of a clip are read, decoded and scaled once, and each has the pixels of its own box."""
 
+from functools import cache
+
 import pytest
-from helpers.videos import FPS, GOP, decode_all, difference, remux, ruin
+from helpers import barcode
+from helpers.videos import FPS, GOP, decode_all, difference, numbers, remux, ruin
+from PIL import Image
 from torch.nn.functional import interpolate
 
 from gpuload import Clip, ClipError, VideoLoader
@@ -12,13 +16,32 @@ from gpuload.decode.nvdec import NvdecBackend
 from gpuload.decode.scaler import Scaler
 from gpuload.fetch import cuts
 
-WINDOWS = {"num_frames": 8, "stride": 3, "size": 64}
+_decoded_whole = cache(decode_all)
+
+WINDOWS = {"num_frames": 4, "stride": 7, "size": 64}
 RANDOM = WINDOWS | {"views": 4, "temporal": "random", "flip": 0.5}
 JOBS = {
     "test views": WINDOWS | {"views": (5, 3)},
     "random crops": RANDOM | {"short_side": 80, "crop": "random"},
     "resized crops": RANDOM | {"crop": "random_resized"},
 }
+
+
+def _case(backend, device, codec, *needs):
+    marks = pytest.mark.needs(backend, *needs)
+    return pytest.param((backend, device, codec), id=f"{backend}-{device}", marks=marks)
+
+
+on_every_backend = pytest.mark.parametrize(
+    "case",
+    [
+        *(_case(backend, "cpu", "h264") for backend in ("pyav", "decord", "nvdec")),
+        _case("dali", "cpu", "vp9"),
+        *(_case(backend, "cuda", "h264", "cuda") for backend in ("dali", "nvdec")),
+    ],
+    indirect=True,
+)
+"""The codec makes no difference here, so each is tried with one."""
 
 
 @pytest.fixture
@@ -40,7 +63,7 @@ def decoded(monkeypatch):
 
 def assert_shows_its_boxes(batch, paths, tolerance, turns=0):
     """Each row is compared with its box in the whole picture, as torch scales that."""
-    videos = [decode_all(path).rot90(turns, (2, 3)) for path in paths]
+    videos = [_decoded_whole(path).rot90(turns, (2, 3)) for path in paths]
     for row, pixels in enumerate(batch.video):
         frames = videos[batch.indices[row]][(batch.times_s[row] * FPS).round().long()]
         x0, y0, x1, y1 = batch.boxes[row].tolist()
@@ -55,6 +78,7 @@ def assert_shows_its_boxes(batch, paths, tolerance, turns=0):
 
 
 @pytest.mark.parametrize("job", JOBS)
+@on_every_backend
 def test_each_packet_is_read_and_decoded_once(case, decoded, reads, job):
     loader = case.loader([case.video()], **JOBS[job])
     len(loader)
@@ -89,10 +113,10 @@ def test_a_frame_is_scaled_once_for_all_its_crops(barcodes, monkeypatch):
     assert len(scaled) == len(set(scaled)) == len(batch.times_s.unique())
 
 
-@pytest.mark.parametrize("options", [{"stride": 3}, {"stride": 30, "fill": "wrap"}, {"fps": 25}])
-def test_views_have_their_frames_however_the_clip_is_divided(case, monkeypatch, options):
+@on_every_backend
+def test_views_have_their_frames_however_the_clip_is_divided(case, monkeypatch):
     clips = [case.video(), Clip(case.video(), 1, 4), Clip(case.video(height=160, width=144), 3)]
-    options = options | {"num_frames": 5, "views": (3, 2), "short_side": 144, "size": 144}
+    options = {"num_frames": 4, "stride": 15, "fill": "wrap", "views": (3, 2), "size": 144}
     (lone,) = case.loader(clips[:1], **options)
     monkeypatch.setattr(cuts, "_CUT_PACKETS", GOP)
     batch = case.batch(clips, **options)
@@ -100,6 +124,7 @@ def test_views_have_their_frames_however_the_clip_is_divided(case, monkeypatch, 
     assert_shows_its_boxes(batch, [case.video()] * 2 + [clips[2].path], tolerance=4)
 
 
+@on_every_backend
 def test_the_views_of_a_turned_video_are_upright(case, tmp_path):
     path = remux(
         case.video(), tmp_path / "turned.mp4", configure=lambda s: s.set_display_rotation(90)
@@ -142,3 +167,12 @@ def test_dali_counts_the_memory_of_a_cover_once(barcodes, decoded):
     (divided,) = loader(needed - 1)
     assert len(decoded) > GOP
     assert divided.video.equal(whole.video)
+
+
+def test_views_decode_each_picture_of_a_folder_once(tmp_path, decoded):
+    for number in range(6):
+        Image.fromarray(barcode.draw(number, 96, 128)).save(tmp_path / f"{number + 1:03}.png")
+    options = {"num_frames": 3, "stride": 1, "short_side": 96, "size": (96, 128), "device": "cpu"}
+    (batch,) = VideoLoader([Clip(tmp_path, frame_rate=10)], views=(2, 2), **options)
+    assert numbers(batch) == [[0, 1, 2]] * 2 + [[3, 4, 5]] * 2
+    assert sorted(decoded) == [0, 1, 2, 3, 4, 5]

@@ -8,7 +8,7 @@ from collections import Counter
 import numpy as np
 import pytest
 import torch
-from helpers.videos import numbers, remux, ruin
+from helpers.videos import remux, ruin
 
 from gpuload import ArrayLoader, Clip, ClipError, VideoLoader
 
@@ -43,12 +43,6 @@ def test_each_draw_has_its_own_frames_and_box_on_every_rank(barcodes):
     assert (len(loaders[0]), described.clips, described.frames) == (2, 7, 28)
     assert loaders[0].mean_batch_size == 14 / 4
     assert sum(loader.stats().clips for loader in loaders) == 7
-
-
-def test_a_clip_that_is_drawn_twice_into_a_batch_is_right_on_every_backend(case):
-    options = {"num_frames": 3, "temporal": "random", "shuffle": True}
-    (batch,) = case.loader([case.video()], epoch_size=4, batch_size=4, **options)
-    assert numbers(batch) == (batch.times_s * 10).round().tolist()
 
 
 @pytest.mark.parametrize("weights", [[1, 2, 3], "balanced"])

@@ -41,7 +41,7 @@ _IDLE = "idle", "This row has no clip to play."
 @loading_options(
     *("fps", "num_frames", "stride", "fill", "fps_jitter"),
     *("max_frames", "overlong", "temporal", "short_side", "size", "crop"),
-    *("flip", "batch_size", "frame_budget", "chunk_frames"),
+    *("flip", "views", "batch_size", "frame_budget", "chunk_frames"),
     *("seed", "backend", "device", "on_error", "timeout_s"),
     fps=4,
     max_frames=64,
@@ -76,7 +76,8 @@ def command(source: Source, loading: dict[str, Any], output: Path, shuffle: bool
     padding = 1 - batch.mask.float().mean().item()
     title = f"video {list(batch.video.shape)}, {padding:.0%} of its frames padding"
     sheet.draw_sheet(batch, title, captions).save(output)
-    echo(f"Drew {counted(len(shown) - shown.count(None), 'clip')} in {output}: {title}.")
+    drawn = int(((batch.views == 0) & (batch.indices >= 0))[: len(shown)].sum())
+    echo(f"Drew {counted(drawn, 'clip')} in {output}: {title}.")
 
 
 def _label(clip: Clip, classes: Classes) -> str:
@@ -90,6 +91,8 @@ def _detail(clip: Clip, batch: Batch, row: int) -> str:
     left, top, right, bottom = batch.boxes[row].tolist()
     box = f"crop x {left:.0f} to {right:.0f}, y {top:.0f} to {bottom:.0f}"
     parts = [counted(int(batch.lengths[row]), "frame"), f"{clip.start_s:g} s to {end}", box]
+    if batch.views.any():
+        parts.insert(0, f"view {batch.views[row]}")
     if batch.flipped[row]:
         parts.append("flipped")
     return "  |  ".join([*parts, "/".join(PurePath(name_of(clip.path)).parts[-2:])])

@@ -62,7 +62,8 @@ def draw_sheet(
     if gaze is not None:
         notes.append("Yellow boxes are the sharpest patches, and the blue line is the path so far.")
     if len(captions) < rows:
-        notes.append(f"Showing the first {len(captions)} of {rows} clips.")
+        noun = "rows" if batch.views.any() else "clips"
+        notes.append(f"Showing the first {len(captions)} of {rows} {noun}.")
     if len(shown) < frames:
         notes.append(f"Showing {len(shown)} of {frames} steps, evenly spaced.")
     write_pair(_MARGIN, title, " ".join(notes))
