@@ -10,7 +10,7 @@ from gpuload.plan.geometry import AxisCrop
 def with_covers(rows: Sequence[RowPart], views: int, sharing: Sharing) -> list[RowPart]:
     """Give a cover to those of a clip's ``views`` adjacent rows that gain by one.
 
-    A cover may move a pixel by a level or two. It depends on its own clip's rows alone, so a row
+    A cover may change the pixels very slightly. It depends on its own clip's rows alone, so a row
     is the same whichever clips are beside it, and if it has to be decoded by itself.
     """
     if views == 1:
