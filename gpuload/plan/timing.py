@@ -42,11 +42,14 @@ def own_frames(clip: Clip, index: VideoIndex) -> range:
 def own_frames_of_spans(
     index: VideoIndex, starts_s: NDArray[np.float64], ends_s: NDArray[np.float64]
 ) -> tuple[Integers, Integers]:
-    """Return the edges of :func:`own_frames` for many spans. One past the end has no frames."""
+    """Return the edges of :func:`own_frames` for many spans. One past the end has no frames.
+
+    Nor has one whose frames a proxy has dropped, as the frame before it shows something else.
+    """
     edges_s = np.stack([starts_s, np.where(ends_s < index.duration_s, ends_s, math.inf)])
     firsts, stops = index.times_s.searchsorted(edges_s - index.tolerance_s)
     is_brief = firsts >= stops
-    if is_brief.any():
+    if index.has_every_frame and is_brief.any():
         firsts[is_brief] = on_screen(index, starts_s[is_brief])
         stops[is_brief] = firsts[is_brief] + 1
     return firsts, np.where(starts_s < index.duration_s - 1e-9, stops, firsts)

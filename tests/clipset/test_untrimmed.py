@@ -180,6 +180,8 @@ def test_a_proxys_frames_have_the_labels_that_they_have_in_the_source(trimmed, t
     assert ClipSet.from_file(tmp_path / "clips.json") == cached
     assert cached == trimmed.cache(tmp_path, short_side=72, fps=4, manifest="a.json").untrimmed()
     assert_labels_are_the_frames(load(cached))
+    # Two of the segments lie wholly between this proxy's frames.
+    assert_labels_are_the_frames(load(trimmed.untrimmed().cache(tmp_path / "sparse", fps=1)))
 
 
 def test_the_commands_know_of_segments(trimmed, tmp_path):
