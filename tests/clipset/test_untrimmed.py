@@ -93,6 +93,13 @@ NEAR_A_FRAME = st.builds(
 )
 
 
+def test_segments_past_the_end_are_not_passed_over_in_silence(barcodes):
+    in_frames = ClipSet([Clip(barcodes(), 0, 12, 0), Clip(barcodes(), 12, 40, 1)])
+    with pytest.warns(UserWarning, match=r"1 of the files.*\(6.00 s\).*seconds, not frames"):
+        len(load(in_frames.untrimmed()))
+
+
+@pytest.mark.filterwarnings("ignore:.*start past the end")
 @settings(max_examples=15)
 @given(
     edges=st.lists(st.lists(NEAR_A_FRAME, min_size=2, max_size=2, unique=True), min_size=8),

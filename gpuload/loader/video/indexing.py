@@ -28,7 +28,7 @@ from gpuload.index.summary import Summary, UnevenTimesError
 from gpuload.index.types import Integers, VideoFile, VideoIndex
 from gpuload.loader.video.settings import Settings
 from gpuload.loader.video.trial import fetch_trial
-from gpuload.sources.locations import Video
+from gpuload.sources.locations import Location, Video
 
 _Uncounted = tuple[VideoFile, Summary, list[int]]
 """A file, and the numbers of those of its clips that need its index."""
@@ -54,6 +54,8 @@ class IndexedClips:
         self.errors: dict[int, ClipError] = {}
         """The clips that cannot be loaded, by their numbers."""
         self.clamped = self.overlong = self._outrunning_proxy = 0
+        self._outrun: dict[Location, float] = {}
+        """The duration of each video that has a segment past its end."""
         self.longest = 0
         """The most frames in a clip before it is shortened."""
         self._most = settings.planner.sampling.most
@@ -141,6 +143,8 @@ class IndexedClips:
         self.extents[number] = kept, *size
         self.clamped += sampling.is_clamped(clip, summary)
         self._outrunning_proxy += sampling.outruns_proxy(clip, summary)
+        if clip.segments and clip.segments[-1].start_s >= summary.duration_s:
+            self._outrun[clip.path] = summary.duration_s
         self.overlong += kept < count
         self.longest = max(self.longest, count)
 
@@ -170,6 +174,13 @@ class IndexedClips:
             )
             yield Message(
                 template, some=self._outrunning_proxy, clips=clips, num_frames=sampling.num_frames
+            )
+        if self._outrun:
+            path, duration_s = next(iter(self._outrun.items()))
+            yield (
+                f"In {len(self._outrun)} of the files, such as {path} ({duration_s:.2f} s), some "
+                "segments start past the end, and label no frame. Check that their times are in "
+                "seconds, not frames."
             )
         if hdr := [video.path for video, file in self.files.items() if file.stream.hdr]:
             yield (
