@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -58,6 +59,8 @@ class LazyArray:
             if isinstance(dtype, torch.dtype):
                 dtype = as_numpy(name, torch.empty(0, dtype=dtype)).dtype
             self.dtype: np.dtype[Any] = np.dtype(dtype)
+        self._folder = os.getcwd() if self._is_hdf5() else ""
+        """h5py keeps its file's name as it was typed, and the working directory may change."""
 
     def read(self, index: Index, out: NDArray[Any]) -> None:
         """Fill ``out`` from one slice of the array."""
@@ -75,8 +78,8 @@ class LazyArray:
         """h5py pickles nothing, so a copy opens the file again."""
         array = self._array
         with self._naming_failures():
-            if self._is_hdf5() and os.path.isfile(array.file.filename):
-                return _from_hdf5, (self._name, os.path.abspath(array.file.filename), array.name)
+            if self._is_hdf5() and (path := Path(self._folder, array.file.filename)).is_file():
+                return _from_hdf5, (self._name, path, array.name)
         return LazyArray, (self._name, array)
 
     def _is_of(self, library: str) -> bool:
@@ -99,7 +102,7 @@ class LazyArray:
             raise
 
 
-def _from_hdf5(name: str, path: str, dataset: str) -> LazyArray:
+def _from_hdf5(name: str, path: Path, dataset: str) -> LazyArray:
     import h5py
 
     return LazyArray(name, h5py.File(path, "r")[dataset])

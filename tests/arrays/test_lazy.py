@@ -146,6 +146,15 @@ def test_a_loader_can_be_pickled_without_its_values_and_forked_while_it_reads(fo
     assert contents(pickle.loads(pickled)) == expected
 
 
+def test_a_copy_opens_the_same_hdf5_file_from_another_working_directory(tmp_path, monkeypatch):
+    (tmp_path / "other").mkdir()
+    in_hdf5(tmp_path / "other/x", -STACK)
+    monkeypatch.chdir(tmp_path)
+    loader = ArrayLoader(in_hdf5("x", STACK))
+    monkeypatch.chdir("other")
+    assert contents(pickle.loads(pickle.dumps(loader))) == contents(ArrayLoader(STACK))
+
+
 def test_a_closed_hdf5_file_is_named_whenever_it_is_met(tmp_path):
     dataset = in_hdf5(tmp_path / "x", STACK[0])
     loader = ArrayLoader([STACK[0], dataset])
