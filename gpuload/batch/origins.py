@@ -71,8 +71,8 @@ class RowClips(list[Clip | None]):
             f"{origin.original} is a proxy that does not know its source's size, as an earlier "
             "gpuload made it, so boxes cannot be mapped. Call cache() once with the sources in "
             "place and the same short_side and fps, which records the sizes and encodes nothing. "
-            "If the proxy has left its cache's folder, or that is read-only or at a URL, cache the "
-            "original videos to a new folder."
+            "If the proxy was made from another, or has left its cache's folder, or that is "
+            "read-only or at a URL, cache the original videos to a new folder."
         )
 
 
