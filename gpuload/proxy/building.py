@@ -74,8 +74,10 @@ class Builder(NamedTuple):
             task.cores as (decoders, ahead),
             replacing(directory / wanted.proxy, scratch=directory / SCRATCH) as unfinished,
         ):
+            with as_clip_error(clip):  # The source may be a proxy with too few frames.
+                frames = len(self.recipe.frames(index))
             # It is rounded down, as the bar warns if the shares add up to a hair over the whole.
-            share = 2**30 // len(self.recipe.frames(index)) / 2**30
+            share = 2**30 // frames / 2**30
             transcode(
                 clip, index, unfinished, self.recipe, decoders, ahead, lambda _: task.advance(share)
             )

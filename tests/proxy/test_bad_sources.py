@@ -170,3 +170,11 @@ def test_a_picture_is_cached_once_pillows_limit_is_raised(monkeypatch):
         patch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
         assert "MAX_IMAGE_PIXELS" in skipping("large.png")
     assert skipping("large.png") is None
+
+
+def test_a_proxy_with_too_few_frames_is_a_bad_source():
+    proxies = ClipSet(["good.mp4"]).cache("sparse", fps=2)
+    with pytest.raises(ClipError, match=r"sparse/good.mp4.*holds 2 frames a second"):
+        proxies.cache("dense", fps=4)
+    assert "holds 2 frames a second" in skipping(proxies[0].path, fps=4)
+    assert len(proxies.cache("dense", fps=2)) == 1
