@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -84,6 +85,11 @@ class Clip:
         _set(self, "meta", meta)
         _set(self, "frame_rate", frame_rate)
         _set(self, "segments", segments)
+
+    def __setstate__(self, state: Sequence[Any]) -> None:
+        """A pickle from an earlier release lacks the last fields."""
+        for each, value in zip_longest(fields(self), state):
+            _set(self, each.name, value)
 
     def __repr__(self) -> str:
         rate = "" if self.frame_rate is None else f", frame_rate={self.frame_rate!r}"

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -194,3 +196,11 @@ def test_one_video_by_two_names_cannot_be_split(tmp_path, monkeypatch):
 )
 def test_a_set_prints_a_summary(clips, text):
     assert repr(ClipSet(clips)) == f"ClipSet({text})"
+
+
+def test_a_clip_that_the_first_release_pickled_is_whole():
+    pickled = (
+        b"ccopy_reg\n_reconstructor\n(cgpuload.clips.clip\nClip\nc__builtin__\nobject\nNtR"
+        b"(lcpathlib\nPath\n(Va.mp4\ntRaF1.0\naF2.0\naI3\naNab."
+    )
+    assert pickle.loads(pickled) == Clip("a.mp4", 1, 2, label=3)
