@@ -54,7 +54,7 @@ class ClipSet(Readers, Sequence[Clip]):
         require_one_kind(self._clips)
         if given := checked(classes):
             self._classes = editing.fitted(self._clips, given)
-        elif isinstance(clips, ClipSet):
+        elif classes is None and isinstance(clips, ClipSet):
             self._classes = clips._classes
 
     @classmethod

@@ -91,7 +91,7 @@ def inherited(old: Sequence[Clip], classes: Classes, new: Sequence[Clip]) -> Cla
         return classes
     known, heads, lost = by_head(classes), by_head(classes_of(new)), []
     for head, ids in after.items():
-        same = [other for other in before if before[other] == ids and other in known]
+        same = [other for other in before if other in known and _kept(before[other], ids)]
         found = [known[other] for other in ([head] if head in same else same)]
         if found and all(names == found[0] for names in found) and _suits(new, head, found[0]):
             heads[head] = found[0]
@@ -129,6 +129,11 @@ def _columns(clips: Sequence[Clip]) -> dict[Head, list[Any]]:
     labels = [label for _, label in _labelled(clips)]
     heads = by_head(labels[0]) if labels else {}
     return {h: [plain(label if h is None else label[h]) for label in labels] for h in heads}
+
+
+def _kept(old: list[Any], new: list[Any]) -> bool:
+    """A clip may have lost its class, as with a label of -100, but none has another."""
+    return len(old) == len(new) and all(b in (a, []) for a, b in zip(old, new, strict=True))
 
 
 def _suits(clips: Sequence[Clip], head: Head, names: Names) -> bool:

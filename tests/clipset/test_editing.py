@@ -33,6 +33,7 @@ def one_hot(number, width=97):
         (lambda label: label, {"verb": VERBS, "noun": NOUNS}),
         (lambda label: None, {"verb": VERBS, "noun": NOUNS}),
         (lambda label: label["verb"], VERBS),
+        (lambda label: label["verb"] if label["noun"] == 7 else -100, VERBS),
         (lambda label: one_hot(label["verb"]), VERBS),
         (lambda label: {"what": label["noun"], "speed": 0.5}, {"what": NOUNS, "speed": {}}),
         (lambda x: {"verb": x["noun"], "noun": x["verb"]}, {"verb": NOUNS, "noun": VERBS}),
@@ -103,6 +104,7 @@ def test_given_classes_are_kept_and_saved(label, tmp_path):
 
 def test_a_head_that_is_given_no_classes_has_its_own_ids(epic):
     assert ClipSet(epic, classes={"verb": VERBS}).num_classes == {"verb": 97, "noun": 201}
+    assert ClipSet(epic, classes={}).num_classes == {"verb": 69, "noun": 201}
 
 
 @pytest.mark.parametrize("convert", [list, tuple, np.array])
