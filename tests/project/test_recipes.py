@@ -40,13 +40,13 @@ def rows_of(tmp_path_factory):
     load = partial(gpuload.VideoLoader, backend="pyav", device="cpu", batch_size=len(LENGTHS))
 
     @cache
-    def video(rate):
-        path = folder / f"{float(rate)}.mp4"
+    def video(rate, suffix):
+        path = folder / f"{float(rate)}{suffix}"
         write_barcodes(path, "h264", frames=110, height=32, width=32, fps=rate)
         return path, next(iter(load([path]))).video[0]
 
-    def rows(options, rate=30, draws=1):
-        path, whole = video(rate)
+    def rows(options, rate=30, draws=1, suffix=".mp4"):
+        path, whole = video(rate, suffix)
         clips = ClipSet(Clip(path, float(5 / rate), float((5 + n) / rate)) for n in LENGTHS)
         windows = options.get("views", (draws, 1))[0]
         (batch,) = load(clips, **options | {"size": None, "views": windows})
@@ -81,6 +81,13 @@ def test_a(recipes, rows_of, rate):
         assert frames == formula(length, start)
         starts.add(start)
     assert len(starts) >= DRAWS
+
+
+def test_a_is_given_the_rate_where_times_are_rounded(recipes, rows_of):
+    _, testing = recipes["A"]
+    told = testing | {"choose_frames": partial(testing["choose_frames"], rate=35)}
+    right = rows_of(testing, 35)
+    assert rows_of(told, 35, suffix=".mkv") == right != rows_of(testing, 35, suffix=".mkv")
 
 
 def test_b(recipes, rows_of):
