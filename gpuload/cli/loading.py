@@ -16,7 +16,7 @@ from gpuload.plan.sampling import Fill, Overlong, Temporal
 
 
 def _one_or_two(text: object, examples: str, between: str = "[xX]") -> int | tuple[int, int]:
-    if not (match := re.fullmatch(rf"([1-9]\d*)(?:{between}([1-9]\d*))?", str(text))):
+    if not (match := re.fullmatch(rf"0*([1-9]\d*)(?:{between}([1-9]\d*))?", str(text))):
         raise ValueError(f"{text!r} is not like {examples}.")
     return (int(match[1]), int(match[2])) if match[2] else int(match[1])
 
@@ -110,6 +110,7 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
 _REPLACES = [
     ("num_frames", "fps"),
     ("num_frames", "max_frames"),
+    ("stride", "fps"),
     ("chunk_frames", "max_frames"),
     ("frame_budget", "batch_size"),
     ("size", "short_side"),

@@ -94,7 +94,8 @@ class Batching:
             checks.one_of(name, getattr(self, name), (True, False))
         if (size := self.epoch_size) is not None:
             valid = checks.is_integer(size) and 1 <= size <= _MOST_DRAWS
-            checks.require(valid, "epoch_size", size, f"from 1 to {_MOST_DRAWS:,}, or None")
+            expected = f"an integer from 1 to {_MOST_DRAWS:,}, or None"
+            checks.require(valid, "epoch_size", size, expected)
         if (self.weights or self.epoch_size) and not self.shuffle:
             option = Message("{@weights}" if self.weights else "{@epoch_size}")
             template = "With {option}, an epoch is drawn at random. Give {shuffle=True} too."

@@ -116,3 +116,8 @@ def test_each_view_has_a_row(barcodes, preview):
     assert [barcode.read_index(tile(sheet, row, 0)) for row in range(3)] == [10, 30, 50]
     assert sum(text.startswith("view ") for text in texts) == 3
     refuse("preview", barcodes(), "--views", "3x", saying="is not like 2, or 5x3")
+
+
+def test_a_stride_is_not_blamed_for_the_default_fps(barcodes):
+    flags = "--stride", 2, "--short-side", "064"  # The first release took such a number.
+    refuse("preview", barcodes(), *flags, saying="--stride needs --num-frames")

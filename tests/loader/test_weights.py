@@ -180,5 +180,5 @@ def test_draws_need_shuffle_and_no_chunks(kind, given, option):
 
 @pytest.mark.parametrize("size", [0, -1, 1e3, True, 10**12])
 def test_epoch_size_is_a_count(size):
-    with pytest.raises(ValueError, match="epoch_size must be from 1 to 100,000,000"):
+    with pytest.raises(ValueError, match="epoch_size must be an integer from 1 to 100,000,000"):
         videos(LABELLED, epoch_size=size)
