@@ -73,7 +73,8 @@ def require_every_frame(index: VideoIndex | Summary, stride: int) -> None:
         template = (
             "is a proxy that keeps at most {held:g} frames a second, and {stride=} counts every "
             "frame of the source. Give {@fps} in its place, as the source's rate divided by "
-            "{stride}. Or cache the sources in a new folder, at their own rate or more."
+            "{stride}. Or cache the sources in a new folder at twice their rate, which keeps "
+            "each frame once."
         )
         raise BadVideoError(Message(template, held=held, stride=stride))
 
