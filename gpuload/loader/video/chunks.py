@@ -13,6 +13,7 @@ from itertools import chain, islice
 
 from torch import Tensor
 
+from gpuload._common.progress import progress
 from gpuload.batch.buffer import Buffer
 from gpuload.batch.chunks import ChunkBuffers
 from gpuload.clips.errors import ClipError
@@ -58,7 +59,7 @@ class _Passes:
             yield [pick for picks in kept for pick in picks]
 
     def _counted(self, played: Iterable[list[Pick]]) -> Iterator[list[Pick]]:
-        for picks in played:
+        for picks in progress(played, "Finding the clips that had failed", "batch", delay_s=2):
             self.replays += 1
             yield picks
 
