@@ -7,6 +7,7 @@ import shutil
 import click
 import pytest
 from helpers.cli import refuse, run, succeed
+from helpers.paths import STORED
 
 from gpuload import Clip, ClipSet
 from gpuload._common.messages import Message
@@ -69,7 +70,10 @@ def test_an_unknown_command_is_one_line_and_none_gives_help():
 def test_a_wrong_source_is_one_line(name, arguments, saying, tmp_path):
     (tmp_path / "empty").mkdir()
     (tmp_path / "wrong.csv").write_text("path,start,end,label\na.mp4,2,1,cat\n")
-    refuse(name, *arguments, *needed(name), saying=saying)
+    if name == "predict":  # Its source comes second.
+        refuse(name, STORED / "format-1.checkpoint.pt", *arguments, "-o", "a.csv", saying=saying)
+    else:
+        refuse(name, *arguments, *needed(name), saying=saying)
 
 
 @pytest.mark.parametrize(
