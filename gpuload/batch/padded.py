@@ -61,8 +61,12 @@ class PaddedBatch:
 
     def _map(self, move: Callable[[Tensor], Tensor]) -> Self:
         """Apply ``move`` to the fields that a model needs."""
+
+        def moved(value: Any) -> Any:
+            return move(value) if hasattr(value, "to") else value  # A transform may put text there.
+
         names = [field.name for field in fields(self) if field.metadata == ON_DEVICE]
-        return replace(self, **{name: map_heads(move, getattr(self, name)) for name in names})
+        return replace(self, **{name: map_heads(moved, getattr(self, name)) for name in names})
 
     def __iter__(self) -> Iterator[Any]:
         yield from self[:]

@@ -124,3 +124,9 @@ def test_torchs_default_device_changes_no_batch(barcodes, tmp_path):
     with torch.device("meta"):
         found = [batch[:] for batch in loader]
     torch.testing.assert_close(found, expected, rtol=0, atol=0)
+
+
+def test_a_program_may_keep_its_own_things_under_the_name_targets(clips):
+    (batch,) = VideoLoader(clips, batch_size=2)
+    batch.targets = ["open door", "close door"]
+    assert batch.to("cpu").targets == ["open door", "close door"]
