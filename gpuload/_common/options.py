@@ -28,10 +28,14 @@ def options_of(*parts: Any) -> dict[str, Any]:
 
 def differing_options(
     one: Mapping[str, Any], other: Mapping[str, Any]
-) -> Iterator[tuple[str, Any, Any]]:
-    """Yield the name and both values of each option that differs. One that is left out is off."""
+) -> Iterator[tuple[str, str, str]]:
+    """Yield each option that differs, with both values as text. One that is left out is off."""
     for name in {**one, **other}:
         own, theirs = one.get(name), other.get(name)
         is_in_both = name in one and name in other
         if own != theirs and (is_in_both or own or theirs):
-            yield name, own, theirs
+            yield name, _shown(one, name), _shown(other, name)
+
+
+def _shown(options: Mapping[str, Any], name: str) -> str:
+    return repr(options[name]) if name in options else "unset"

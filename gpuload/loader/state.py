@@ -149,7 +149,7 @@ def load(saved: Mapping[str, Any], identity: Identity) -> tuple[int, int, Layout
     if version != FORMAT_VERSION or not _is_whole(saved):
         raise ValueError("This is not a loader's state. Give what loader.state_dict() returned.")
     differences = [
-        f"{name} was {was!r} and is {now!r}"
+        f"{name} was {was} and is {now}"
         for name, was, now in differing_options(saved["options"], identity.options)
     ]
     if (number := saved["clips"].get("number")) != identity.clips["number"]:

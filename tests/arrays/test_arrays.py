@@ -254,7 +254,7 @@ def test_the_state_of_another_loader_is_refused(tmp_path):
         "had 5 arrays and has 4": resumable(paths[:4], labels=range(4)),
         "arrays' labels differ": resumable(paths, labels=range(1, 6)),
         "arrays' paths and shapes differ": resumable(paths[::-1]),
-        "window was 4 and is None": VideoLoader([Clip("a.mp4")]),
+        "window was 4 and is unset": VideoLoader([Clip("a.mp4")]),
     }.items():
         with pytest.raises(ValueError, match=message):
             other.load_state_dict(state)

@@ -207,5 +207,5 @@ def test_a_state_knows_its_time_axis_only_if_one_was_given():
     square = [np.ones((4, 4))]
     state = ArrayLoader(square).state_dict()
     assert "time_axis" not in state["options"]
-    with pytest.raises(ValueError, match="time_axis was None and is 1"):
+    with pytest.raises(ValueError, match="time_axis was unset and is 1"):
         ArrayLoader(square, time_axis=1).load_state_dict(state)

@@ -154,5 +154,5 @@ def test_an_error_in_the_function_is_not_taken_for_a_bad_clip(clips, tmp_path):
 def test_targets_must_be_a_function_and_are_part_of_a_state(clips):
     with pytest.raises(ValueError, match="targets must be a function"):
         load(clips, [np.arange(2)])
-    with pytest.raises(ValueError, match="targets was 'a function' and is None"):
+    with pytest.raises(ValueError, match="targets was 'a function' and is unset"):
         load(clips, None).load_state_dict(load(clips).state_dict())

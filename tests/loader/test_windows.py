@@ -162,7 +162,7 @@ def test_a_state_knows_how_the_frames_were_chosen(barcodes):
     state = on_cpu([barcodes()], num_frames=3, stride=4).state_dict()
     with pytest.raises(ValueError, match=r": num_frames was 3 and is 5; stride was 4 and is 2\."):
         on_cpu([barcodes()], num_frames=5, stride=2).load_state_dict(state)
-    with pytest.raises(ValueError, match="choose_frames was None and is 'a function'"):
+    with pytest.raises(ValueError, match="choose_frames was unset and is 'a function'"):
         on_cpu([barcodes()], num_frames=3, choose_frames=backwards).load_state_dict(state)
 
 

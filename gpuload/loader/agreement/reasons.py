@@ -33,7 +33,7 @@ def other_terms(board: Board, rank: int, terms: Terms, other: Arrival) -> str:
         return _on_each({rank: own, other.rank: theirs})
 
     parts = [
-        both(f"{name}={own!r}", f"{name}={theirs!r}")
+        both(f"{name}={own}", f"{name}={theirs}")
         for name, own, theirs in differing_options(terms.options, other.options)
     ]
     if terms.amount != other.amount:
