@@ -2,18 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Generator, Iterator, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
-from gpuload._common.streams import Mark, mark, on_stream
 from gpuload.decode.reasons import Refusal
 from gpuload.decode.scaling_once import ScaledTogether
 from gpuload.fetch.types import Cut, CutRules, DecodeTask, RowPart
 from gpuload.index.summary import Traits
 from gpuload.index.types import StreamInfo
+
+if TYPE_CHECKING:  # A decoding process would take seconds to import torch.
+    from torch import Tensor
+
+    from gpuload._common.streams import Mark
 
 Bands = Sequence[NDArray[np.uint8]]
 """Views of a decoder's own memory, each ``[frames, channels, H, W]``: R, G and B in turn."""
@@ -33,7 +36,7 @@ class DeviceFrames(NamedTuple):
     """Every slot of several parts: ``[parts, T, 3, H, W]``, flipped and padded with zeros."""
 
     parts: Sequence[RowPart]
-    video: torch.Tensor
+    video: "Tensor"
 
 
 class StreamedFrames(NamedTuple):
@@ -41,9 +44,9 @@ class StreamedFrames(NamedTuple):
 
     part: RowPart
     first: int
-    pixels: torch.Tensor
+    pixels: "Tensor"
     """They are ``[frames, 3, H, W]``, on the batch's device."""
-    ready: Mark
+    ready: "Mark"
     """On a GPU, the point in the decoder's stream at which the pixels have been written."""
 
 
@@ -136,23 +139,3 @@ def _shared_out(group: ScaledTogether, first: int, bands: Bands) -> Iterator[Hos
         bands = [np.ascontiguousarray(band) for band in bands]
     for part, start, pictures, rows, columns in shares:
         yield HostFrames(part, start, [band[pictures, :, rows, columns] for band in bands])
-
-
-def streamed_shares(
-    group: ScaledTogether, first: int, pixels: torch.Tensor, stream: torch.cuda.Stream | None
-) -> Iterator[StreamedFrames]:
-    """Cut each part's frames out of the whole's, from number ``first`` on, on this stream."""
-    if group.is_lone:
-        yield StreamedFrames(group.whole, first, pixels, mark(stream))
-        return
-    for part, start, pictures, rows, columns in group.shares(first, len(pixels)):
-        own = pixels[:, :, rows, columns]
-        with on_stream(stream):
-            # A list as an index would be sent to the device, and the host would wait for that.
-            if isinstance(pictures, slice):
-                own = own[pictures]
-            else:
-                own = torch.stack([own[n] for n in pictures])
-            axes = [n for n in part.crop.flipped_axes if n not in group.whole.crop.flipped_axes]
-            own = own.flip(axes) if axes else own
-        yield StreamedFrames(part, start, own, mark(stream))

@@ -12,13 +12,14 @@ from gpuload._common import pattern
 from gpuload._common.errors import BadVideoError, raise_if_out_of_memory
 from gpuload._common.messages import Message
 from gpuload.decode import mp4, trial
-from gpuload.decode.base import Backend, DeviceFrames, Frames, streamed_shares
+from gpuload.decode.base import Backend, DeviceFrames, Frames
 from gpuload.decode.dali import graph, memory, workarounds
 from gpuload.decode.dali.color import Correction, corrections
 from gpuload.decode.dali.diagnosis import require_dali, summary, trial_summary
 from gpuload.decode.pictures import picture_refusal
 from gpuload.decode.reasons import Refusal
 from gpuload.decode.scaling_once import ScaledTogether
+from gpuload.decode.streaming import streamed_shares
 from gpuload.fetch.types import Cut, CutRules, DecodeTask
 from gpuload.index.bitstream import Entry
 from gpuload.index.summary import Traits

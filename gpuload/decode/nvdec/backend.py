@@ -9,7 +9,7 @@ from torch import Tensor
 
 from gpuload._common.errors import BackendError, BadVideoError, raise_if_out_of_memory
 from gpuload.decode import trial
-from gpuload.decode.base import Backend, StreamedFrames, streamed_shares
+from gpuload.decode.base import Backend, StreamedFrames
 from gpuload.decode.nvdec import formats, memory
 from gpuload.decode.nvdec.card import card
 from gpuload.decode.nvdec.decoder import Decoder, require_library
@@ -18,6 +18,7 @@ from gpuload.decode.nvdec.pixels import crop_to_rgb
 from gpuload.decode.nvdec.pool import MOST_DECODERS, DecoderPool
 from gpuload.decode.reasons import Refusal
 from gpuload.decode.scaling_once import ScaledTogether
+from gpuload.decode.streaming import streamed_shares
 from gpuload.fetch.types import CutRules, DecodeTask
 from gpuload.index.bitstream import Entry
 from gpuload.index.summary import Traits
