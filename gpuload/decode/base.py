@@ -49,6 +49,12 @@ class StreamedFrames(NamedTuple):
     ready: "Mark"
     """On a GPU, the point in the decoder's stream at which the pixels have been written."""
 
+    def on_host(self) -> "Tensor":
+        """Wait for the pixels, and return them on the CPU."""
+        if self.ready is not None:
+            self.ready.synchronize()
+        return self.pixels.cpu()
+
 
 Frames = HostFrames | DeviceFrames | StreamedFrames
 

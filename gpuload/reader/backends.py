@@ -11,7 +11,7 @@ from gpuload.decode.base import Backend
 from gpuload.decode.choices import GPU_BACKENDS, BackendOption, make_backends
 from gpuload.decode.reasons import Refusal
 from gpuload.decode.routing import Router
-from gpuload.loader.video.trial import fetch_trial
+from gpuload.trial_clips import fetch_trial
 
 _DECODE_BYTES = 1 << 30
 """The GPU memory that each GPU backend may use."""

@@ -24,8 +24,8 @@ from gpuload.index.build import build_index
 from gpuload.index.sequence import parameter_sets, sequence_header
 from gpuload.index.summary import Traits
 from gpuload.index.types import VideoFile
-from gpuload.loader.video.trial import fetch_trial
 from gpuload.plan.geometry import AxisCrop, StoredCrop
+from gpuload.trial_clips import fetch_trial
 
 needs_dali = pytest.mark.needs("dali")
 UNCHANGED = corrections(BT601, False)[0]

@@ -5,7 +5,6 @@ from itertools import chain, islice
 
 import av
 import torch
-from torch import Tensor
 
 from gpuload._common.errors import BackendError, BadVideoError, raise_if_out_of_memory
 from gpuload.decode import trial
@@ -67,7 +66,7 @@ class NvdecBackend(Backend):
     def _try(self, kind: trial.Kind) -> Refusal | None:
         try:
             task = self._fetch_trial(kind, trial.PART)
-            frames = torch.cat([_on_host(frames) for frames in self.decode([task])])
+            frames = torch.cat([frames.on_host() for frames in self.decode([task])])
         except (RuntimeError, BadVideoError, av.FFmpegError) as error:
             return trial.failed(self.name, kind, str(error).rstrip("."))
         finally:
@@ -120,12 +119,6 @@ def _crops(decoder: Decoder, task: DecodeTask, stack_frames: int) -> Iterator[St
                     pixels = crop_to_rgb([stack[frame] for frame in own], stream, whole.crop)
                 yield from streamed_shares(group, first, pixels, decoder.stream)
         stack.clear()  # Its pictures are freed before the next are decoded.
-
-
-def _on_host(frames: StreamedFrames) -> Tensor:
-    if frames.ready is not None:
-        frames.ready.synchronize()
-    return frames.pixels.cpu()
 
 
 def _gpu_number(device: torch.device) -> int:

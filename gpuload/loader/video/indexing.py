@@ -27,8 +27,8 @@ from gpuload.index.store import IndexStore
 from gpuload.index.summary import Summary, UnevenTimesError
 from gpuload.index.types import Integers, VideoFile, VideoIndex
 from gpuload.loader.video.settings import Settings
-from gpuload.loader.video.trial import fetch_trial
 from gpuload.sources.locations import Location, Video
+from gpuload.trial_clips import fetch_trial
 
 _Uncounted = tuple[VideoFile, Summary, list[int]]
 """A file, and the numbers of those of its clips that need its index."""
