@@ -16,7 +16,7 @@ import gil
 import numpy as np
 import psutil
 import torch
-from workloads import DATA, FPS, SHORT_SIDE, SIZE, WORKLOADS, Workload
+from workloads import DATA, FPS, SHORT_SIDE, WORKLOADS, Workload
 
 from gpuload import Clip, ClipSet, VideoLoader
 from gpuload.fetch.spans import spans_of
@@ -32,8 +32,7 @@ _PROXY_S = 30
 def _job(workload: Workload, data: Path, **options: Any) -> Job:
     logging.getLogger("gpuload").setLevel(logging.ERROR)
     torch.set_num_threads(1)
-    fps = None if workload.short_files else FPS
-    own = {"fps": fps, "short_side": SHORT_SIDE, "size": SIZE, "batch_size": 8, "device": "cpu"}
+    own = workload.loading | {"batch_size": 8, "device": "cpu"}
     clips = workload.epoch(data, workload.epoch_clips)
     return Job.plan(clips, **own | {"index_dir": False} | options)
 

@@ -15,7 +15,7 @@ import runs
 import torch
 from contenders import cached, field
 from race import Result, race
-from workloads import DATA, FPS, SHORT_SIDE, SIZE, WORKLOADS, segments_of
+from workloads import DATA, SMALL, WORKLOADS, segments_of
 
 from gpuload import Clip, ClipError, ClipSet
 from gpuload._common.workers import default_threads
@@ -64,14 +64,14 @@ def main(
             "/dev/shm is too small for DataLoader, so its clips go through pipes, which is "
             "slower. For a fair ratio, give `docker run` --shm-size=8g."
         )
-    options = {"short_side": SHORT_SIDE, "size": SIZE, "batch_size": batch_size, "device": "cpu"}
+    options = {"batch_size": batch_size, "device": "cpu"}
     # With no stored index, gpuload's first batch pays for reading the files' tables.
     options |= {"num_workers": workers, "index_dir": False}
     results: dict[str, dict[str, Result]] = {}
     for name in [str(own)] if own else names or WORKLOADS:
         try:
-            clips, fps = _epoch(name, own, data, count, max(workers // 2, 1), tiny=tiny)
-            job = Job.plan(clips, fps=fps, **options)
+            clips, loading = _epoch(name, own, data, count, max(workers // 2, 1), tiny=tiny)
+            job = Job.plan(clips, **loading | options)
         except (ClipError, ValueError) as error:
             raise click.ClickException(str(error)) from error
         fewer = [2**n for n in range((workers - 1).bit_length())]
@@ -102,13 +102,13 @@ def main(
 
 def _epoch(
     name: str, own: Path | None, data: Path, count: int | None, pairs: int, *, tiny: bool
-) -> tuple[list[Clip], int | None]:
+) -> tuple[list[Clip], dict[str, Any]]:
     if own:
         paths = [clip.path for clip in ClipSet.from_folder(own)]
-        return segments_of(paths, count or _OWN_CLIPS * pairs), FPS
+        return segments_of(paths, count or _OWN_CLIPS * pairs), SMALL.loading
     workload = WORKLOADS[name].tiny() if tiny else WORKLOADS[name]
     clips = workload.epoch(data, count or workload.epoch_clips * pairs)
-    return clips, None if workload.short_files else FPS
+    return clips, workload.loading
 
 
 def _machine(workers: int) -> dict[str, Any]:

@@ -4,12 +4,13 @@ import os
 import shutil
 import statistics
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from importlib.metadata import distribution
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import av
 import numpy as np
@@ -29,8 +30,7 @@ SIZE = 224
 # A log-normal fit to the segment lengths of EPIC-Kitchens-100's validation set, in seconds.
 _LOG_LENGTH = statistics.NormalDist(0.834, 0.871)
 _SHORTEST_S, _LONGEST_S = 0.5, 147.0
-_SHORT_FILE_SHARES = (4, 6, 3, 8, 5, 2, 7, 1)
-"""The lengths of the short files, in eighths of the longest."""
+_CENTRED = {"short_side": SHORT_SIDE, "size": SIZE}
 
 
 @dataclass(frozen=True)
@@ -48,14 +48,18 @@ class Workload:
     """For each two cores."""
     noise: int = 0
     """The most that is added to a sample or taken from it, anew in each frame, as in a camera."""
-    short_files: bool = False
-    """Each clip is a file of its own, and all its frames are read."""
+    file_eighths: tuple[int, ...] = ()
+    """Makes each clip a file of its own. These are their lengths, in eighths of ``loop_frames``."""
     loop_frames: int = 480
+    loading: dict[str, Any] = field(default_factory=lambda: _CENTRED | {"fps": FPS})
+    """The options of ``VideoLoader`` that choose the frames and the pixels."""
 
     def tiny(self) -> "Workload":
         """The same at a size that only shows that the benchmark runs."""
         name, options = f"{self.name}-tiny", self.options | {"preset": "ultrafast"}
         sizes = {"width": 456, "height": 256, "duration_s": 6, "epoch_clips": 2, "loop_frames": 16}
+        if "num_frames" in self.loading:
+            sizes["loop_frames"] = 72  # The window must fit.
         return replace(self, name=name, options=options, **sizes)  # type: ignore[arg-type]
 
     def video(self, folder: Path) -> Path:
@@ -74,15 +78,15 @@ class Workload:
         return segments([(video, self.duration_s)] * count)
 
     def epoch(self, folder: Path, count: int) -> list[Clip]:
-        if not self.short_files:
+        if not self.file_eighths:
             return self.clips(self.video(folder), count)
         paths = [folder / self.name / f"{number:05}.mp4" for number in range(count)]
         paths[0].parent.mkdir(parents=True, exist_ok=True)
         for number, path in enumerate(paths):
             if not path.exists():
-                partial, kind = path.with_name("partial.mp4"), number % len(_SHORT_FILE_SHARES)
+                partial, kind = path.with_name("partial.mp4"), number % len(self.file_eighths)
                 if number == kind:
-                    self._encode(partial, self.loop_frames * _SHORT_FILE_SHARES[kind] // 8)
+                    self._encode(partial, self.loop_frames * self.file_eighths[kind] // 8)
                 else:
                     shutil.copy(paths[kind], partial)
                 partial.replace(path)
@@ -110,6 +114,25 @@ _IBBP = _CAMERA | {"x264-params": "bframes=2:b-adapt=0:b-pyramid=none"}
 _HD = 1920, 1080, Fraction(60000, 1001), 180, "libx264"
 
 SMALL = Workload("small", 456, 256, Fraction(30), 600, "libx264", _X264, epoch_clips=128)
+_SHORT_FILES = replace(
+    SMALL,
+    name="short-files",
+    epoch_clips=96,
+    file_eighths=(4, 6, 3, 8, 5, 2, 7, 1),
+    loop_frames=128,
+    loading=_CENTRED,
+)
+_WINDOW = {"num_frames": 16, "stride": 4, "temporal": "random"}
+KINETICS = replace(
+    SMALL,
+    name="kinetics",
+    width=340,
+    duration_s=10,
+    options={},
+    file_eighths=(8,),
+    loop_frames=300,
+    loading=_WINDOW | {"crop": "random_resized", "size": SIZE},
+)
 WORKLOADS = {
     workload.name: workload
     for workload in (
@@ -117,7 +140,8 @@ WORKLOADS = {
         Workload("hd-b", *_HD, _IBBP, epoch_clips=16, noise=4),
         Workload("hd-p", *_HD, _CAMERA | {"bf": "0"}, epoch_clips=16, noise=4),
         Workload("hevc", 1280, 720, Fraction(30), 300, "libx265", _X265, epoch_clips=32),
-        replace(SMALL, name="short-files", short_files=True, loop_frames=128, epoch_clips=96),
+        _SHORT_FILES,
+        KINETICS,
     )
 }
 
