@@ -14,13 +14,13 @@ from unittest import mock
 
 import click
 from remote import Server
-from workloads import DATA, SMALL
+from workloads import DATA, WORKLOADS
 
 from gpuload import ClipSet
 from gpuload._common.wording import counted
 from gpuload.proxy.transcode import transcode
 
-_FILES = replace(SMALL, name="caching", width=640, height=360, short_files=True, loop_frames=160)
+_FILES = replace(WORKLOADS["short-files"], name="caching", width=640, height=360, loop_frames=160)
 _DELAY_S = 0.1
 
 

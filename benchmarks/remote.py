@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import click
 import torch
 from peers import TorchcodecReader
-from workloads import DATA, FPS, SHORT_SIDE, SIZE, WORKLOADS
+from workloads import DATA, SHORT_SIDE, SIZE, WORKLOADS
 
 from gpuload._common.workers import usable_cores
 from gpuload.fetch.spans import spans_of
@@ -147,7 +147,7 @@ def main(
     click.get_current_context().call_on_close(server.close)
     keys = {"key": "dummy", "secret": "dummy", "endpoint_url": server.url}
     options = {"short_side": SHORT_SIDE, "size": SIZE, "batch_size": batch_size, "device": "cpu"}
-    options |= {"fps": None if workload.short_files else FPS, "num_workers": cores}
+    options |= {"fps": workload.loading.get("fps"), "num_workers": cores}
 
     def job_at(root: Location) -> Job:
         moved = [replace(own, path=root / os.path.relpath(str(own.path), data)) for own in clips]
