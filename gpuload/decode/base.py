@@ -12,6 +12,7 @@ from gpuload.decode.scaling_once import ScaledTogether
 from gpuload.fetch.types import Cut, CutRules, DecodeTask, RowPart
 from gpuload.index.summary import Traits
 from gpuload.index.types import StreamInfo
+from gpuload.plan.geometry import AxisCrop
 
 if TYPE_CHECKING:  # A decoding process would take seconds to import torch.
     from torch import Tensor
@@ -30,6 +31,20 @@ class HostFrames(NamedTuple):
     part: RowPart
     first: int
     bands: Bands
+
+
+class HostPlanes(NamedTuple):
+    """The samples from which a device makes the crops of ``part.frames``, from ``first`` on."""
+
+    part: RowPart
+    first: int
+    bands: Bands
+    """Y, U and V, each ``[frames, 1, rows, columns]``."""
+    y: AxisCrop
+    x: AxisCrop
+    """How to scale and crop these samples. They are only a region of the picture."""
+    colorspace: int
+    full_range: bool
 
 
 class DeviceFrames(NamedTuple):
