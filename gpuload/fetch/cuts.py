@@ -10,8 +10,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from gpuload.fetch.spans import spans_of, starting_keyframes
+from gpuload.fetch.spans import spans_of
 from gpuload.fetch.types import Cut, CutRules, RowPart, Span
+from gpuload.index.keyframes import starting_keyframes
 from gpuload.index.types import Integers, VideoFile, VideoIndex
 
 _CUT_PIXELS = 256 * 1920 * 1080

@@ -5,20 +5,13 @@ from itertools import pairwise
 import numpy as np
 
 from gpuload.fetch.types import Span
+from gpuload.index.keyframes import starting_keyframes
 from gpuload.index.types import SILENT, Integers, VideoIndex
 from gpuload.sources.locations import Url
 
 MOST_HELD_BYTES = 32 << 20
 """This bounds the packets in memory. A longer clip takes several reads, with no seek between."""
 _PIECE_BYTES = 8 << 20
-
-
-def starting_keyframes(index: VideoIndex, packets: Integers) -> Integers:
-    """Return, for each packet, the flagged keyframe that decoding must start from."""
-    nth = index.keyframes.searchsorted(packets, side="right") - 1
-    # A picture stored after a keyframe but shown before it may refer to the GOP before.
-    nth -= index.order[packets] < index.order[index.keyframes[nth]]
-    return index.keyframes[np.maximum(nth, 0)]
 
 
 def spans_of(index: VideoIndex, frames: Integers) -> list[Span]:

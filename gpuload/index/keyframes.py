@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuload.index.bitstream import Entry
-from gpuload.index.types import SILENT, Integers
+from gpuload.index.types import SILENT, Integers, VideoIndex
 
 LONG_GOP_PACKETS = 300
 """This is more than encoders allow by default, so the container may have left out some flags."""
@@ -41,6 +41,14 @@ def choose_keyframes(flagged: Integers, entries: dict[int, Entry], order: Intege
     closed_gops = kinds == {Entry.CLEAN} and not has_leading_pictures
     is_sure[others] = True
     return Keyframes(np.flatnonzero(is_sure), closed_gops, has_unflagged=bool(len(others)))
+
+
+def starting_keyframes(index: VideoIndex, packets: Integers) -> Integers:
+    """Return, for each packet, the flagged keyframe that decoding must start from."""
+    nth = index.keyframes.searchsorted(packets, side="right") - 1
+    # A picture stored after a keyframe but shown before it may refer to the GOP before.
+    nth -= index.order[packets] < index.order[index.keyframes[nth]]
+    return index.keyframes[np.maximum(nth, 0)]
 
 
 def in_long_gops(packets: Integers, keyframes: Integers, count: int) -> np.ndarray:
