@@ -32,7 +32,7 @@ class AttentionOutput:
     _baselines: Tensor
 
     def loss(
-        self, labels: Tensor | Mapping[str, Tensor], normalizer: float | None = None
+        self, labels: Tensor | Mapping[str, Tensor] | None, normalizer: float | None = None
     ) -> Tensor:
         """Cross-entropy, plus REINFORCE for the locations, plus the baseline's squared error.
 
@@ -47,7 +47,7 @@ class AttentionOutput:
         return _average(errors + gaze, counted, normalizer)
 
     def frame_loss(
-        self, targets: Tensor | Mapping[str, Tensor], normalizer: float | None = None
+        self, targets: Tensor | Mapping[str, Tensor] | None, normalizer: float | None = None
     ) -> Tensor:
         """As ``loss()``, for a label at each frame: ``[B, T]``, or multi-hot ``[B, T, classes]``.
 
