@@ -34,7 +34,7 @@ class Loader(LikeDataLoader, Generic[Opened]):
         self._stats = self._new_stats()
         self._opened: Opened | None = None
         self._found: Found | None = None
-        self._running: set[Pipeline[Any]] = set()
+        self._running: dict[Pipeline[Any], AccelerateLoop] = {}
         self._process = os.getpid()
         self._worker_warning = forks.WorkerWarning()
 
@@ -80,7 +80,8 @@ class Loader(LikeDataLoader, Generic[Opened]):
     def close(self) -> None:
         """Stop the threads of every unfinished iterator. A new loop may still be started."""
         self._notice_fork()
-        for pipeline in list(self._running):
+        for pipeline, loop in self._running.copy().items():
+            loop.close()
             pipeline.close()
 
     def __enter__(self) -> Self:
@@ -91,7 +92,7 @@ class Loader(LikeDataLoader, Generic[Opened]):
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy, or the loader in another process, settles its own device, backends and rank."""
-        unsettled: dict[str, Any] = {"_opened": None, "_found": None, "_running": set()}
+        unsettled: dict[str, Any] = {"_opened": None, "_found": None, "_running": {}}
         return self.__dict__ | unsettled | {"_stats": self._new_stats()}
 
     @abstractmethod
@@ -144,7 +145,7 @@ class Loader(LikeDataLoader, Generic[Opened]):
             self._process = os.getpid()
             if self._running:
                 forks.leave_untouched(self._running)
-                self._opened, self._running = None, set()
+                self._opened, self._running = None, {}
 
     def _run_epoch(self, opened: Opened, process: int) -> Iterator[Any]:
         forks.require_same_process(process)
@@ -155,8 +156,7 @@ class Loader(LikeDataLoader, Generic[Opened]):
             position, epoch = schedule.begin()
             agreement = start_check(self._terms, self._found, position)
         pipeline = self._pipeline(opened, epoch)
-        self._running.add(pipeline)
-        loop = AccelerateLoop()
+        loop = self._running[pipeline] = AccelerateLoop()
         try:
             while position.delivered < schedule.steps:
                 batch: Any = pipeline.take()
@@ -181,7 +181,7 @@ class Loader(LikeDataLoader, Generic[Opened]):
             loop.close()
             if process == os.getpid():
                 pipeline.close()
-                self._running.discard(pipeline)
+                self._running.pop(pipeline, None)
             else:
                 forks.leave_untouched(pipeline)
         agreement.at_end()

@@ -4,10 +4,22 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Any, Self
+from functools import partial
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from torch.utils.data import SequentialSampler
+
+T = TypeVar("T")
+
+
+class _AssignableProperty(Generic[T]):
+    """A program may set its own value. ``cached_property`` would tie the loader in a cycle."""
+
+    def __init__(self, make: Callable[[Any], T]) -> None:
+        self._make, self.__doc__ = make, make.__doc__
+
+    def __get__(self, loader: object, _: type | None = None) -> T:
+        return self if loader is None else self._make(loader)  # type: ignore[return-value]
 
 
 class LikeDataLoader(SequentialSampler, ABC):
@@ -29,12 +41,12 @@ class LikeDataLoader(SequentialSampler, ABC):
         """The loader itself, for code that calls ``loader.sampler.set_epoch()``."""
         return self
 
-    @cached_property  # Unlike a property, it lets a program set its own.
+    @_AssignableProperty
     def dataset(self) -> "_Dataset":
         """Its ``len()`` is the number of clips or windows, of all ranks. It has no items."""
         return _Dataset(self)
 
-    @property
+    @_AssignableProperty
     def batch_sampler(self) -> "_BatchSampler":
         """For Accelerate's ``skip_first_batches``."""
         return _BatchSampler(self)
@@ -75,6 +87,10 @@ class _BatchSampler:
     def __len__(self) -> int:
         return len(self.sampler)
 
+    def __bool__(self) -> bool:
+        """The first release had ``None`` here, and this is no sampler for a program to use."""
+        return False
+
     def __iter__(self) -> Iterator[Callable[[], Any]]:
         batches = None
 
@@ -99,12 +115,16 @@ class AccelerateLoop:
     end_of_dataloader = False
     remainder = 0
     """No clip is repeated, so ``gather_for_metrics`` has no rows to cut off."""
+    _shown: ClassVar[set["AccelerateLoop"]] = set()
+    """Accelerate's references are weak, and a dead one would hide the loops that began before."""
 
     def __init__(self) -> None:
         self._state = getattr(sys.modules.get("accelerate.state"), "GradientState", None)
         if self._state is not None:
+            self._shown.add(self)
             self._state()._add_dataloader(self)
 
     def close(self) -> None:
         if self._state is not None:
             self._state()._remove_dataloader(self)
+            self._shown.discard(self)

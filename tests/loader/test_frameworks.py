@@ -1,5 +1,8 @@
 """Hugging Face's Trainer, Accelerate, and what the loaders show them of a DataLoader."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 import torch
@@ -83,6 +86,72 @@ def test_accumulation_ends_with_the_epoch(barcodes):
         assert accelerator.gather_for_metrics(batch.indices).equal(batch.indices)
     assert steps == [False, False, True, True] * 2
     assert not accelerator.gradient_state.in_dataloader
+
+
+def arrays(count):
+    return ArrayLoader([np.zeros((1, 1))] * count, num_workers=0)
+
+
+def takes_a_step(accelerator):
+    with accelerator.accumulate():
+        return accelerator.sync_gradients
+
+
+@pytest.mark.parametrize("lengths", [(4, 4), (4, 6), (6, 4)])
+def test_zipped_loops_accumulate_as_accelerates_own_do(lengths):
+    from accelerate import Accelerator
+
+    def steps(make_first, make_second):
+        accelerator = Accelerator(cpu=True, gradient_accumulation_steps=3)
+        loaders = accelerator.prepare(make_first(lengths[0]), make_second(lengths[1]))
+        return [takes_a_step(accelerator) for _ in range(2) for _ in zip(*loaders, strict=False)]
+
+    def plain(count):
+        return torch.utils.data.DataLoader(range(count))
+
+    expected = steps(plain, plain)
+    assert expected[:4] == [False, False, True, lengths[1] == 4]
+    assert steps(arrays, arrays) == steps(plain, arrays) == steps(arrays, plain) == expected
+
+
+@pytest.mark.parametrize("ending", ["break", "close", "collect"])
+@pytest.mark.parametrize("length", [1, 2])
+def test_a_loop_left_inside_training_has_no_more_say(ending, length):
+    from accelerate import Accelerator
+
+    accelerator, steps = Accelerator(cpu=True, gradient_accumulation_steps=3), []
+    validation, held = arrays(length), []
+    for _ in arrays(4):
+        held.append(iter(validation))
+        next(held[-1])
+        if ending == "break":
+            held.clear()
+        elif ending == "close":
+            validation.close()
+        else:
+            held.append(held)
+            held = []
+            gc.collect()
+        steps.append(takes_a_step(accelerator))
+    assert steps == [False, False, True, True]
+    assert not accelerator.gradient_state.in_dataloader
+
+
+@pytest.mark.parametrize("name", ["batch_sampler", "dataset", "collate_fn", "prefetch_factor"])
+def test_a_program_may_set_what_it_could_in_the_first_release(name):
+    loader = arrays(2)
+    setattr(loader, name, None)
+    assert getattr(loader, name) is None
+    assert len(list(loader)) == 2
+
+
+def test_looking_at_a_loader_as_a_dataloader_neither_misleads_nor_keeps_it():
+    loader = arrays(2)
+    assert (loader.batch_sampler or loader.sampler) is loader
+    assert len(loader.dataset) == 2
+    reference = weakref.ref(loader)
+    del loader
+    assert reference() is None
 
 
 @pytest.mark.parametrize("options", [{}, {"chunk_frames": 1}, {"epoch_size": 8}])
