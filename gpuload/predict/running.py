@@ -1,15 +1,13 @@
 """Running a model on every clip once, however the clips are shared among ranks."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from gpuload.batch import Batch
 from gpuload.clips import Clip
-from gpuload.clips.errors import ClipError, without_traceback
 from gpuload.clipset import ClipSet
 from gpuload.labels.heads import by_head
 from gpuload.loader import VideoLoader
@@ -48,17 +46,18 @@ def predict(
     every: list[AnyHead] = [*heads, action] if action else [*heads]
     reasons: dict[tuple[Any, ...], str] = {}
     parts, play = [], Player(model)
-    for batch in processes.progress_bar(_in_step(loader), "Predicting", len(loader)):
-        reasons |= {_span(error.clip): error.reason for error in batch.errors}
-        logits, ended = by_head(play(batch).logits), batch.last.cpu()
-        ranked = {
-            head: head.rank(logits[head.key].cpu()[ended].unflatten(0, (-1, views)), most)
-            for head in heads
-        }
-        rankings = list(ranked.values())
-        if action:
-            rankings.append(action.rank(ranked[action.verb], ranked[action.noun], most))
-        parts.append((batch.indices[ended][::views], rankings))
+    with loader:
+        for batch in processes.progress_bar(processes.in_step(loader), "Predicting", len(loader)):
+            reasons |= {_span(error.clip): error.reason for error in batch.errors}
+            logits, ended = by_head(play(batch).logits), batch.last.cpu()
+            ranked = {
+                head: head.rank(logits[head.key].cpu()[ended].unflatten(0, (-1, views)), most)
+                for head in heads
+            }
+            rankings = list(ranked.values())
+            if action:
+                rankings.append(action.rank(ranked[action.verb], ranked[action.noun], most))
+            parts.append((batch.indices[ended][::views], rankings))
 
     everyones = processes.gather((_joined(parts), reasons))
     indices, rankings = _joined([own for own, _ in everyones])
@@ -78,18 +77,3 @@ def _joined(parts: Iterable[tuple[Tensor, list[Ranking]]]) -> tuple[Tensor, list
     indices, rankings = zip(*parts, strict=True)
     by_heads = zip(*rankings, strict=True)
     return torch.cat(indices), [Ranking(*map(torch.cat, zip(*x, strict=True))) for x in by_heads]
-
-
-def _in_step(loader: VideoLoader) -> Iterator[Batch]:
-    """Yield an epoch's batches. If a clip fails on one rank, all of them raise its error."""
-    with loader:
-        batches = iter(loader)
-        for _ in range(len(loader)):
-            failure = None
-            try:
-                batch = next(batches)
-            except ClipError as error:
-                failure = without_traceback(error)
-            if any(processes.on_any_rank(failure is not None)):
-                raise next(each for each in processes.gather(failure) if each is not None)
-            yield batch

@@ -14,6 +14,7 @@ from torch import Tensor, distributed
 from tqdm import tqdm
 
 from gpuload._common.progress import progress
+from gpuload.clips.errors import ClipError, without_traceback
 from gpuload.loader.ranks import current_ranks
 from gpuload.loader.video import failures
 
@@ -83,6 +84,22 @@ def on_any_rank(*conditions: bool) -> list[bool]:
     if current_ranks().world_size > 1:
         distributed.all_reduce(counts)
     return counts.bool().tolist()
+
+
+def in_step(loader: Iterable[T]) -> Iterator[T]:
+    """Yield an epoch's batches. If a clip fails on one rank, all of them raise its error."""
+    batches = iter(loader)
+    while True:
+        failure = None
+        try:
+            batch = next(batches)
+        except StopIteration:
+            return
+        except ClipError as error:
+            failure = without_traceback(error)
+        if any(on_any_rank(failure is not None)):
+            raise next(each for each in gather(failure) if each is not None)
+        yield batch
 
 
 def average_gradients(parameters: Sequence[Tensor]) -> None:

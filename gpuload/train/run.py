@@ -13,7 +13,7 @@ import torch
 
 from gpuload._common.messages import Message
 from gpuload.batch import Batch
-from gpuload.clips.errors import ClipError, reason_of, without_traceback
+from gpuload.clips.errors import ClipError, reason_of
 from gpuload.loader import VideoLoader
 from gpuload.loader.ranks import current_ranks
 from gpuload.nn import RecurrentAttention
@@ -143,22 +143,10 @@ class TrainingRun:
     def _batches(self, loader: VideoLoader) -> Iterator[Batch]:
         """Yield an epoch's batches. Before each, the ranks agree whether to stop or to save."""
         with loader:
-            batches = iter(loader)
-            while True:
-                failure = None
-                try:
-                    batch = next(batches)
-                except StopIteration:
-                    return
-                except ClipError as error:
-                    failure = without_traceback(error)
+            for batch in processes.in_step(loader):
                 out_of_steps = loader is self._task.training and self._steps_until_stop == 0
                 save_is_due = time.monotonic() - self._saved_at_s >= self._options.save_every_s
-                failed, stop, save = processes.on_any_rank(
-                    failure is not None, out_of_steps or bool(self._signals), save_is_due
-                )
-                if failed:
-                    raise next(each for each in processes.gather(failure) if each is not None)
+                stop, save = processes.on_any_rank(out_of_steps or bool(self._signals), save_is_due)
                 if stop:
                     raise _StopError
                 if save:
