@@ -22,7 +22,11 @@ _MONTH = (
     "january|february|march|april|may|june|july|august|september|october|november|december"
     "|jan|feb|mar|apr|jun|jul|aug|sept|sep|oct|nov|dec"
 )
-_CONVERTED = re.compile(rf"true|false|(?=.*\d)(?:[\W\d]|{_MONTH}|[ap]m|(?<=\d)[etz])++", re.I)
+_WEEKDAY = "(?:mon|tues|wednes|thurs|fri|satur|sun)day|mon|tue|wed|thu|fri|sat|sun"
+_CONVERTED = re.compile(
+    rf"(?:true|false)\s*|(?=.*\d)(?:[\W\d]|{_MONTH}|{_WEEKDAY}|[ap]m|(?<=\d)[etz]|(?<=[. ])e)++",
+    re.IGNORECASE,
+)
 """What a spreadsheet may take for a truth value, a number, a date or a time."""
 _UNHARMED = re.compile(r"0|[1-9][0-9]{0,10}")
 """A spreadsheet shows and saves such a number just as it is written."""

@@ -310,7 +310,9 @@ def test_text_stays_text_in_a_spreadsheet():
         "TRUE",
         "1" * 12,
     ]
+    changed += ["Monday, January 5, 2020", "Tue 1/5/2021", "1.e5", "1 E 5", "true "]
     kept = ["動画 é", 'a,"b"\n=c', "P01_01", "01_02", "2024/a.mp4", "12", "0", "march", "a-b", "e5"]
+    kept += ["sunday", "2 eggs", "true story"]
     checkpoint({0: "=cmd|x", 1: "01"})
     metas = [{"=key": text, "path": -1.5, "meta.path": [text]} for text in changed + kept]
     ClipSet([Clip("v.mp4", 0, 0.1, meta=meta) for meta in metas]).save("clips.json")
