@@ -363,4 +363,5 @@ def test_mistakes_lose_nothing():
     refuse(
         *words("clips.json", "--views", 2, "--chunk-frames", 2), saying="--views.*--chunk-frames"
     )
+    refuse(*words("clips.json", "--short-side", 8), saying="--size is the checkpoint's")
     assert Path("clips.json").read_bytes() == before

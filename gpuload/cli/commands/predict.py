@@ -75,6 +75,9 @@ def command(
                 raise
             advice = "With --on-error skip, such clips are listed in the output, unpredicted."
             raise ClipError(error.clip, Message.joined(" ", [reason_of(error), advice])) from error
+        except ValueError as error:
+            inherited = options.keys() - given.keys()
+            raise ValueError(_naming_the_checkpoint(message_of(error), inherited)) from error
         scores = score(predictions)
         processes.on_first(files.write, output, predictions, scores, top)
         if processes.is_first():
@@ -82,6 +85,17 @@ def command(
             if predictions.errors:
                 done += f", and the errors of {len(predictions.errors):,} more"
             echo("\n".join([*score_lines(scores), f"{done}."]))
+
+
+def _naming_the_checkpoint(problem: str, inherited: set[str]) -> Message:
+    """A flag may clash with a value that the user never typed, so say where that came from."""
+    parts = problem.parts if isinstance(problem, Message) else ()
+    notes = {
+        part.name: Message(f"{{@{part.name}}} is the checkpoint's, unless you give it.")
+        for part in parts
+        if isinstance(part, Option) and part.name in inherited and part.value is not None
+    }
+    return Message.joined(" ", [problem, *notes.values()])
 
 
 def _require_writable(output: Path, inputs: list[Any]) -> None:
