@@ -10,7 +10,7 @@ from unittest.mock import patch
 
 import click
 import numpy as np
-import psutil
+import usage
 from workloads import DATA, FPS, SIZE, SMALL, WORKLOADS, Workload, segments
 
 from gpuload import ArrayLoader, Clip, VideoLoader
@@ -83,12 +83,11 @@ def packet_rows(workload: Workload, folder: Path) -> Iterator[str]:
 
 
 def peak_memory(clips: list[Clip], options: dict[str, Any]) -> str:
-    """Return the most that the process has grown by at any batch of an epoch, in MB."""
+    """Return the most that its processes have grown by at any batch of an epoch, in MB."""
     loader = VideoLoader(clips, fps=FPS, size=SIZE, batch_size=2, device="cpu", **options)
     len(loader)
-    process = psutil.Process()
-    idle = process.memory_info().rss
-    return f"{max(process.memory_info().rss - idle for _ in loader) / 1e6:,.0f}"
+    idle = usage.memory_bytes()
+    return f"{max(usage.memory_bytes() - idle for _ in loader) / 1e6:,.0f}"
 
 
 def memory_rows(video: Path, shortest_s: float) -> Iterator[str]:

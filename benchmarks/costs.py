@@ -5,8 +5,12 @@ import math
 import multiprocessing
 import tempfile
 import time
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -14,9 +18,10 @@ from unittest import mock
 import click
 import gil
 import numpy as np
-import psutil
 import torch
-from workloads import DATA, FPS, SHORT_SIDE, WORKLOADS, Workload
+import usage
+from contenders import cached
+from workloads import DATA, FPS, PROXIED, SHORT_SIDE, WORKLOADS, Workload
 
 from gpuload import Clip, ClipSet, VideoLoader
 from gpuload.fetch.spans import spans_of
@@ -25,52 +30,57 @@ from gpuload.sources.files import version_of
 from gpuload.sources.local_files import LocalFile
 
 _BACKENDS = ("decord", "pyav")
-_MANY_THREADS = 8
+_CONTEXT = multiprocessing.get_context("spawn")
+_MANY_WORKERS = 8
+_EPOCHS_IN_ONE = 200
+"""A workload's clips are repeated, so that the epoch does not end while it is measured."""
+_START_S, _WATCHED_S = 3, 8
 _PROXY_S = 30
 
 
-def _job(workload: Workload, data: Path, **options: Any) -> Job:
+def _settle() -> None:
     logging.getLogger("gpuload").setLevel(logging.ERROR)
     torch.set_num_threads(1)
+
+
+def _job(workload: Workload, data: Path) -> Job:
     own = workload.loading | {"batch_size": 8, "device": "cpu"}
     clips = workload.epoch(data, workload.epoch_clips)
-    return Job.plan(clips, **own | {"index_dir": False} | options)
+    return Job.plan(clips, **own | {"index_dir": False})
 
 
-def gil_share(workload: Workload, data: Path, backend: str) -> float:
-    """py-spy samples which thread holds the GIL, while one worker runs epochs."""
-    program = f"import costs; costs.spied_on({workload.name!r}, {str(data)!r}, {backend!r})"
-    return gil.share(program, _is_in_an_epoch)
+def _in_new_process(measure: Callable[[Job], float], job: Job) -> float:
+    with ProcessPoolExecutor(1, _CONTEXT, _settle) as child:
+        return child.submit(measure, job).result()
 
 
-def _is_in_an_epoch(stack: str) -> bool:
-    """Indexing does not count, nor what the main thread does before and after the epochs."""
-    return "_epochs (" in stack or ("_worker (" in stack and "build_index (" not in stack)
+def gil_share(job: Job) -> float:
+    """One worker loads a part of a long epoch, after its start."""
+    with VideoLoader(job.clips * _EPOCHS_IN_ONE, **job.options | {"num_workers": 1}) as loader:
+        batches = iter(loader)
+        next(batches)
+        _take(batches, _START_S)
+        return gil.share(partial(_take, batches, _WATCHED_S))
 
 
-def spied_on(name: str, data: str, backend: str) -> None:
-    loader = _job(WORKLOADS[name], Path(data), num_workers=1, backend=backend).loader()
-    print(gil.CPU_SECONDS, _epochs(loader), flush=True)
+def _take(batches: Iterator[Any], seconds: float) -> None:
+    end = time.perf_counter() + seconds
+    while time.perf_counter() < end:
+        next(batches)
 
 
-def _epochs(loader: VideoLoader) -> float:
-    start = time.process_time()
-    while time.process_time() - start < 8:
-        for _ in loader:
-            pass
-    return time.process_time() - start
-
-
-def reads(workload: Workload, data: Path) -> str:
+def reads(job: Job, data: Path) -> str:
     """The most that any clip takes: reads, seeks, and bytes over those from its keyframe on."""
-    job, counts = (
-        _job(workload, data, num_workers=1, backend="pyav", index_dir=data / "indexes"),
-        [],
-    )
+    options: Any = job.options | {
+        "num_workers": 1,
+        "backend": "pyav",
+        "index_dir": data / "indexes",
+    }
+    counts = []
     read = LocalFile.read_into
-    for row in job.rows:
-        loader = VideoLoader([row.clip], **job.options)
-        len(loader)  # The reads that index the file do not count.
+    for clip in job.clips:
+        alone = Job.plan([clip], **options)  # What is random is drawn by a clip's place.
+        (row,), loader = alone.rows, alone.loader()
         with mock.patch.object(LocalFile, "read_into", autospec=True, side_effect=read) as spy:
             list(loader)
         places = [call.args[1:] for call in spy.call_args_list]
@@ -84,22 +94,21 @@ def reads(workload: Workload, data: Path) -> str:
     return f"{most_reads:.0f} | {most_seeks:.0f} | {most_bytes:.2f}"
 
 
-def thread_bytes(workload: Workload, data: Path, backend: str) -> float:
-    """A new process's peak, less ``prefetch + 2`` batches, for each thread."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
-        return child.submit(_thread_bytes, workload, data, backend).result()
+def worker_bytes(job: Job) -> float:
+    """The peak of all the loader's processes, less ``prefetch + 2`` batches, for each worker."""
+    # Small batches of small pictures, so that nearly all the memory is the workers'.
+    options: Any = job.options | {"num_workers": _MANY_WORKERS, "size": 32, "prefetch": 2}
+    with VideoLoader(job.clips * _EPOCHS_IN_ONE, **options) as loader:
+        len(loader)
+        batches = iter(loader)
+        one_epoch = -(-len(job.rows) // options["batch_size"])
 
+        def load() -> None:
+            deque(islice(batches, one_epoch), 0)
+            _take(batches, _START_S)
 
-def _thread_bytes(workload: Workload, data: Path, backend: str) -> float:
-    # Small batches of small pictures, so that nearly all the memory is the threads'.
-    options = {"num_workers": _MANY_THREADS, "backend": backend, "size": 32, "prefetch": 2}
-    loader = _job(workload, data, **options).loader()
-    Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak so far.
-    idle = psutil.Process().memory_info().rss
-    for _ in loader:
-        pass
-    peak = 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
-    return max(peak - idle - 4 * loader.describe().largest_batch_bytes, 0) / _MANY_THREADS
+        added = usage.added_memory_bytes(load)
+        return max(added - 4 * loader.describe().largest_batch_bytes, 0) / _MANY_WORKERS
 
 
 def proxy(workload: Workload, data: Path) -> str:
@@ -121,16 +130,24 @@ def proxy(workload: Workload, data: Path) -> str:
     return f"{speed:.1f} | {smaller:.1f} | {mean_db:.1f} | {worst_db:.1f}"
 
 
+def _worker_cells(job: Job) -> str:
+    jobs = [replace(job, options=job.options | {"backend": backend}) for backend in _BACKENDS]
+    cells = [f"{_in_new_process(gil_share, own):.1%}" for own in jobs]
+    cells += [f"{_in_new_process(worker_bytes, own) / 1e6:.0f}" for own in jobs]
+    return " | ".join(cells)
+
+
 def _tables(workloads: list[Workload], data: Path) -> Iterator[str]:
     yield (
-        "| Workload | GIL held, decord | PyAV | MB a thread, decord | PyAV "
+        "| Workload | GIL held, decord | PyAV | MB a worker, decord | PyAV "
         "| Reads a clip | Seeks | Bytes over the least |\n|---|---|---|---|---|---|---|---|"
     )
     for workload in workloads:
-        workload.epoch(data, workload.epoch_clips)
-        cells = [f"{gil_share(workload, data, backend):.1%}" for backend in _BACKENDS]
-        cells += [f"{thread_bytes(workload, data, backend) / 1e6:.0f}" for backend in _BACKENDS]
-        yield f"| {workload.name} | {' | '.join(cells)} | {reads(workload, data)} |"
+        job = _job(workload, data)
+        yield f"| {workload.name} | {_worker_cells(job)} | {reads(job, data)} |"
+        if workload.name in PROXIED:
+            job = Job.plan(cached(job, data / f"{workload.name}-proxies"), **job.options)
+            yield f"| {workload.name}, proxy | {_worker_cells(job)} | {reads(job, data)} |"
     yield "\n| Proxy of | Seconds made a second | Times smaller | PSNR, dB | Worst frame |"
     yield "|---|---|---|---|---|"
     for workload in workloads:
@@ -142,6 +159,7 @@ def _tables(workloads: list[Workload], data: Path) -> Iterator[str]:
 @click.argument("names", nargs=-1, type=click.Choice(list(WORKLOADS)))
 @click.option("--data", type=click.Path(file_okay=False, path_type=Path), default=DATA)
 def main(names: tuple[str, ...], data: Path) -> None:
+    _settle()
     for line in _tables([WORKLOADS[name] for name in names or WORKLOADS], data.absolute()):
         click.echo(line)
 

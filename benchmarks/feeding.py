@@ -6,6 +6,7 @@ It needs no GPU, DALI or PyNvVideoCodec.
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import click
@@ -69,13 +70,6 @@ def _batches(jobs: Sequence[Job], backend: str, cpu_s: float) -> list[float]:
     return seconds
 
 
-def spied_on(tiny: bool, data: str, backend: str, cpu_s: float) -> None:
-    jobs = _jobs(_workload(tiny), Path(data))
-    for job in jobs:
-        _prepare(job, backend)
-    print(gil.CPU_SECONDS, sum(_batches(jobs, backend, cpu_s)), flush=True)
-
-
 def _workload(tiny: bool) -> Workload:
     return WORKLOADS["hd-b"].tiny() if tiny else WORKLOADS["hd-b"]
 
@@ -90,8 +84,7 @@ def main(tiny: bool, data: Path) -> None:
         # This also fills the page cache, and the pool of buffers, as an epoch's first batches do.
         mib = statistics.mean(_prepare(job, backend) for job in jobs) / 2**20
         ms = 1e3 * np.array(_batches(jobs, backend, cpu_s))
-        call = f"feeding.spied_on({tiny}, {str(data.absolute())!r}, {backend!r}, {cpu_s})"
-        held = gil.share(f"import feeding; {call}", lambda stack: "_batches (" in stack)
+        held = gil.share(partial(_batches, jobs, backend, cpu_s))
         click.echo(
             f"| {backend} | {mib:.0f} | {np.median(ms):.0f} | {ms.min():.0f} to {ms.max():.0f} "
             f"| {held:.0%} |"

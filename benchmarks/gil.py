@@ -1,5 +1,8 @@
-"""How much of a program's CPU time is spent with the GIL held, as sampled by py-spy."""
+"""How long this process holds its GIL, as py-spy samples it, over the CPU time of all processes."""
 
+import ctypes
+import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -7,27 +10,41 @@ from collections.abc import Callable
 from pathlib import Path
 
 import click
-
-CPU_SECONDS = "CPU seconds:"
-"""The program prints this, and then the CPU time of the work that is measured."""
+import psutil
+import usage
 
 _SAMPLES_A_SECOND = 500
+_PR_SET_PTRACER = 0x59616D61
 
 
-def share(program: str, is_measured: Callable[[str], bool]) -> float:
-    """Run Python code in this folder. ``is_measured`` says whether a stack belongs to that work."""
+def share(work: Callable[[], object]) -> float:
+    """Run ``work``. Every thread counts meanwhile, and so does the CPU time of any child."""
+    # Where Linux lets only a parent watch a process, this lets our own children watch it too.
+    ctypes.CDLL(None).prctl(_PR_SET_PTRACER, ctypes.c_ulong(os.getpid()), 0, 0, 0)
     with tempfile.NamedTemporaryFile("r") as samples:
-        options = f"record --gil --nonblocking -f raw -r {_SAMPLES_A_SECOND} -o".split()
-        command = [str(Path(sys.executable).with_name("py-spy")), *options, samples.name]
-        run = subprocess.run(
-            [*command, "--", sys.executable, "-c", program],
-            cwd=Path(__file__).parent,
-            capture_output=True,
-            text=True,
-            check=False,  # It may report a child that has ended as an error.
-        )
-        stacks = [line.rpartition(" ") for line in samples]
-    if CPU_SECONDS not in run.stdout:
-        raise click.ClickException(f"py-spy, which needs ptrace, failed: {run.stderr}")
-    held = sum(int(count) for stack, _, count in stacks if is_measured(stack))
-    return held / _SAMPLES_A_SECOND / float(run.stdout.partition(CPU_SECONDS)[2].split()[0])
+        options = f"record --gil --nonblocking -f raw -r {_SAMPLES_A_SECOND} -p {os.getpid()} -o"
+        command = [str(Path(sys.executable).with_name("py-spy")), *options.split(), samples.name]
+        with psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as spy:
+            try:
+                _wait_until_sampling(spy)
+                start_s = _cpu_s_without(spy)
+                work()
+                cpu_s = _cpu_s_without(spy) - start_s
+            finally:
+                spy.send_signal(signal.SIGINT)  # It then writes its samples.
+                spy.communicate()
+        held = sum(int(line.rpartition(" ")[2]) for line in samples)
+    return held / _SAMPLES_A_SECOND / cpu_s
+
+
+def _wait_until_sampling(spy: psutil.Popen) -> None:
+    said = b""
+    while b"Sampling process" not in said:
+        if not (line := spy.stdout.readline()):
+            raise click.ClickException(f"py-spy, which needs ptrace, failed: {said.decode()}")
+        said += line
+
+
+def _cpu_s_without(spy: psutil.Popen) -> float:
+    times = spy.cpu_times()
+    return usage.cpu_s() - times.user - times.system

@@ -1,4 +1,4 @@
-"""Memory and open files, at one size and at ten times that. Each case has a process of its own."""
+"""Memory and open files, at one size and at ten times that. Each case runs in a new process."""
 
 import multiprocessing
 import shutil
@@ -12,7 +12,7 @@ from pathlib import Path
 
 import click
 import numpy as np
-import psutil
+import usage
 from workloads import DATA, FPS, SIZE, SMALL
 
 from gpuload import Clip, VideoLoader
@@ -34,8 +34,7 @@ def one_file(folder: Path, minutes: int) -> list[Clip]:
 
 
 def measure(clips: list[Clip], index_dir: Path, batches: int | None) -> str:
-    process = psutil.Process()
-    idle = process.memory_info().rss
+    idle = usage.memory_bytes()
     loader = VideoLoader(
         clips, fps=FPS, size=SIZE, batch_size=_BATCH_SIZE, shuffle=True, index_dir=index_dir
     )
@@ -43,7 +42,7 @@ def measure(clips: list[Clip], index_dir: Path, batches: int | None) -> str:
     epoch = len(loader)
     index_s = time.perf_counter() - start
     samples = [
-        (process.memory_info().rss - idle, process.num_fds())
+        (usage.memory_bytes() - idle, usage.open_files())
         for _ in islice(chain.from_iterable(repeat(loader)), batches or epoch)
     ]
     memory, files = np.max(samples, axis=0)

@@ -3,16 +3,17 @@
 import multiprocessing
 import statistics
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import av
 import click
 import numpy as np
-import psutil
+import usage
 
 from gpuload import Clip, VideoLoader
+from gpuload.sources.local_files import LocalFile
 
 CORPUS = Path(__file__).parents[1] / "tests" / "corpus"
 
@@ -40,15 +41,19 @@ def late_over_early(path: Path) -> str:
 
 
 def _cost_of_epoch(loader: VideoLoader) -> np.ndarray:
-    def used() -> np.ndarray:
-        return np.array([time.process_time(), psutil.Process().io_counters().read_chars])
-
     len(loader)
-    before = used()
-    for _ in loader:
-        pass
-    cost: np.ndarray = used() - before
-    return cost
+    read_into, sizes = LocalFile.read_into, []
+
+    # The system's own count would include the code that a new worker process reads.
+    def counted(file: LocalFile, position: int, target: memoryview) -> int:
+        sizes.append(len(target))
+        return read_into(file, position, target)
+
+    with mock.patch.object(LocalFile, "read_into", counted):
+        start_s = usage.cpu_s()
+        for _ in loader:
+            pass
+        return np.array([usage.cpu_s() - start_s, sum(sizes)])
 
 
 def write_one_gop(path: Path, seconds: int) -> Path:
@@ -66,14 +71,7 @@ def write_one_gop(path: Path, seconds: int) -> Path:
 def added_memory_mb(clip: Clip) -> float:
     loader = VideoLoader([clip], size=64, device="cpu", index_dir=False)
     len(loader)
-    Path("/proc/self/clear_refs").write_text("5")  # This starts the peak afresh.
-    before_mb = _peak_mb()
-    next(iter(loader))
-    return _peak_mb() - before_mb
-
-
-def _peak_mb() -> float:
-    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1e3
+    return usage.added_memory_bytes(lambda: next(iter(loader))) / 1e6
 
 
 @click.command(help=__doc__)

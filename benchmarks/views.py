@@ -1,26 +1,18 @@
 """What views cost, on 10 s files of 340 x 256 at 30 fps, as Kinetics is usually stored.
 
 Each row has 16 frames, 4 apart, of 224 x 224. The files are in the page cache. The cost is the
-process's CPU time for a clip, in the best of several epochs, which take turns.
+CPU time of all processes for a clip, in the best of several epochs, which take turns.
 """
 
-import shutil
-import tempfile
-import time
-from dataclasses import replace
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 import click
-from workloads import DATA, SMALL
+import usage
+from workloads import DATA, KINETICS
 
 from gpuload import VideoLoader
 
-_X264 = {"preset": "medium", "crf": "23"}
-_KINETICS = replace(
-    SMALL, name="kinetics", width=340, duration_s=10, options=_X264, loop_frames=300
-)
 _COMMON = {"num_frames": 16, "stride": 4, "size": 224, "batch_size": 4, "device": "cpu"}
 _RANDOM = {"temporal": "random", "flip": 0.5}
 _JOBS: dict[str, tuple[Any, Any, dict[str, Any]]] = {
@@ -38,10 +30,10 @@ def cpu_ms_a_clip(loaders: list[VideoLoader], clips: int, rounds: int) -> list[f
         for number, loader in enumerate(loaders):
             loader.set_epoch(0)
             len(loader)  # This indexes the files.
-            start_s = time.process_time()
+            start_s = usage.cpu_s()
             for _ in loader:
                 pass
-            best[number] = min(best[number], 1e3 * (time.process_time() - start_s) / clips)
+            best[number] = min(best[number], 1e3 * (usage.cpu_s() - start_s) / clips)
     return best
 
 
@@ -50,24 +42,22 @@ def _name(views: Any) -> str:
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
-@click.option("--clips", type=click.IntRange(1), default=32, help="In an epoch.")
+@click.option("--clips", type=click.IntRange(1), default=64, help="In an epoch.")
 @click.option("--rounds", type=click.IntRange(1), default=3, help="Epochs of each.")
 @click.option("--tiny", is_flag=True, help="Only show that the benchmark runs.")
 def main(clips: int, rounds: int, tiny: bool) -> None:
-    video = (_KINETICS.tiny() if tiny else _KINETICS).video(DATA)
+    files = (KINETICS.tiny() if tiny else KINETICS).epoch(DATA, clips)
     click.echo("| Job | Backend | Views | ms | Views | ms | Ratio |\n" + "|---" * 7 + "|")
-    with tempfile.TemporaryDirectory(dir=DATA) as folder:
-        paths = [shutil.copy(video, Path(folder, f"{number}.mp4")) for number in range(clips)]
-        for title, (few, many, options) in _JOBS.items():
-            for backend in ("decord", "pyav") if find_spec("decord") else ("pyav",):
-                given: dict[str, Any] = _COMMON | options | {"backend": backend, "index_dir": False}
-                given["num_frames"] = 2 if tiny else given["num_frames"]
-                loaders = [VideoLoader(paths, views=views, **given) for views in (few, many)]
-                base, cost = cpu_ms_a_clip(loaders, clips, rounds)
-                click.echo(
-                    f"| {title} | {backend} | {_name(few)} | {base:.0f} | {_name(many)} | "
-                    f"{cost:.0f} | {cost / base:.2f} |"
-                )
+    for title, (few, many, options) in _JOBS.items():
+        for backend in ("decord", "pyav") if find_spec("decord") else ("pyav",):
+            given: dict[str, Any] = _COMMON | options | {"backend": backend, "index_dir": False}
+            given["num_frames"] = 2 if tiny else given["num_frames"]
+            loaders = [VideoLoader(files, views=views, **given) for views in (few, many)]
+            base, cost = cpu_ms_a_clip(loaders, clips, rounds)
+            click.echo(
+                f"| {title} | {backend} | {_name(few)} | {base:.0f} | {_name(many)} | "
+                f"{cost:.0f} | {cost / base:.2f} |"
+            )
 
 
 if __name__ == "__main__":

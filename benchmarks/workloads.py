@@ -144,6 +144,8 @@ WORKLOADS = {
         KINETICS,
     )
 }
+PROXIED = ("hd-b", "hd-p")
+"""The workloads that are also loaded from the proxy cache."""
 
 
 def segments_of(videos: Sequence[Location], count: int) -> list[Clip]:
