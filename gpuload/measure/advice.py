@@ -26,7 +26,7 @@ def stage_seconds(costs: Costs, threads: int) -> dict[str, float]:
 def advise(
     bottleneck: str, job: Job, costs: Costs, rates: Mapping[str, float], in_use: str, cores: int
 ) -> str:
-    """``rates`` has the frames a second of each backend that ran, ``in_use`` among them."""
+    """``rates`` has the speed of ``in_use``, and of any backend that is known to be faster."""
     if bottleneck == "transfer":
         if job.options["dtype"].is_floating_point:
             return "dtype=torch.uint8, and convert in the model: it moves far fewer bytes."

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from functools import partial
 
 import pytest
 import torch
@@ -10,9 +11,11 @@ from helpers.paths import CORPUS
 from helpers.videos import remux, ruin
 
 from gpuload import Clip, ClipSet, VideoLoader
+from gpuload.cli.commands import bench
 from gpuload.measure import peer
 from gpuload.measure.advice import advise, stage_seconds
 from gpuload.measure.job import Job
+from gpuload.measure.leads import confirmed_lead
 from gpuload.measure.stages import Costs, costs
 
 WRAPPED = {"fps": None, "num_frames": 20, "stride": 5, "fill": "wrap"}
@@ -84,6 +87,36 @@ def test_the_advice(barcodes, bottleneck, options, pyav, cores, advice):
     job = job_of([barcodes()], **options)
     spent = Costs(1, 1, 1, 1, packets=job.frames, cold=True)
     assert advice in advise(bottleneck, job, spent, {"auto": 1, "pyav": pyav}, "auto", cores)
+
+
+@pytest.mark.parametrize(
+    ("ratios", "lead"),
+    [
+        ([1.5, 1.25, 1.5, 2], (1.5, 1.25, 2)),
+        ([1.0], None),
+        ([2, 0.9], None),
+        ([2, 2, 2, 1], None),
+        ([1.5, 1.1, 1.1, 1.1], None),
+    ],
+)
+def test_a_lead_must_be_large_and_there_in_every_round(ratios, lead):
+    first, *later = ratios
+    assert confirmed_lead(first, partial(later.pop, 0), lambda: 1) == lead
+    assert not later
+
+
+@pytest.mark.needs("decord")
+@pytest.mark.parametrize(("pyav_s", "is_advised"), [([1, 1, 1, 1], True), ([1, 2], False)])
+def test_it_names_the_option_only_if_pyav_stays_ahead(barcodes, monkeypatch, pyav_s, is_advised):
+    def seconds(loader):
+        is_pyav = isinstance(loader, VideoLoader) and "pyav" in loader.describe().backends
+        return next(clock) if is_pyav else 2
+
+    clock = iter(pyav_s)
+    monkeypatch.setattr(bench, "_seconds", seconds)
+    text = succeed("bench", barcodes(), "--size", "32", "--device", "cpu", "--clips", "1")
+    assert ("--backend pyav: on these files it is 2.0 times as fast" in text) == is_advised
+    assert ("backend='pyav'" in text) == is_advised
 
 
 def test_a_proxy_is_not_advised_to_be_cached(barcodes, tmp_path):

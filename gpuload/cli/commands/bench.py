@@ -3,7 +3,7 @@
 import logging
 import time
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from typing import Any, get_args
 
@@ -25,6 +25,7 @@ from gpuload.clipset import ClipSet
 from gpuload.decode.choices import BackendName
 from gpuload.measure.advice import advise, stage_seconds
 from gpuload.measure.job import Job
+from gpuload.measure.leads import Lead, confirmed_lead
 from gpuload.measure.peer import DecordReader, PeerLoader, PillowReader, last_line, mismatch
 from gpuload.measure.stages import costs
 from gpuload.sources.locations import Url
@@ -85,6 +86,7 @@ def _report(job: Job) -> None:
         description = job.loader().describe()
         spent = costs(job, description.device)
         rates, notes = _race(job)
+        leads = _leads(job, rates, description.backends)
     finally:
         log.setLevel(level)
 
@@ -98,6 +100,12 @@ def _report(job: Job) -> None:
         echo(f"  {_title(name):<26}{rate:>9,.0f} frames/s{ratio}{used}")
     for name, note in notes.items():
         echo(f"  {_title(name)} {note}")
+    for name, lead in leads.items():
+        echo(
+            f"\nSet backend={name!r}, or --backend {name}: on these files it is {lead.median:.1f} "
+            f"times as fast as the default ({lead.least:.1f} to {lead.most:.1f} over several "
+            "rounds), with the same frames."
+        )
 
     seconds = stage_seconds(spent, threads)
     echo("\nEach stage by itself, on the CPU with PyAV, in ms for a frame:")
@@ -105,11 +113,9 @@ def _report(job: Job) -> None:
     if not spent.cold:
         echo("  The system may have had the files in memory, so the disk may be slower.")
     bottleneck = max(seconds, key=lambda name: seconds[name])
-    rates.pop(peer, None)
-    if len(description.backends) == 1:  # It is what "auto" ran, so any lead that it has is noise.
-        rates.pop(next(iter(description.backends)), None)
+    speeds = {"auto": 1.0} | {name: lead.median for name, lead in leads.items()}
     echo(f"\nBottleneck: {bottleneck}")
-    echo(f"Would help most: {advise(bottleneck, job, spent, rates, 'auto', default_threads())}")
+    echo(f"Would help most: {advise(bottleneck, job, spent, speeds, 'auto', default_threads())}")
 
 
 def _peer_of(job: Job) -> str:
@@ -160,6 +166,22 @@ def _race(job: Job) -> tuple[dict[str, float], dict[str, str]]:
         if wrong := mismatch(PeerLoader(read, first), ours, _TOLERANCE):
             notes[peer] = f"does not give the right frames: {wrong}."
     return rates, notes
+
+
+def _leads(job: Job, rates: dict[str, float], in_use: Collection[str]) -> dict[str, Lead]:
+    """Return the fastest other backend, if it is much faster than ``auto``."""
+
+    def seconds(backend: str) -> float:
+        return _seconds(job.loader(backend=backend))
+
+    # If "auto" ran only one backend, any lead that this one has is noise.
+    others = [n for n in rates if n not in ("auto", _peer_of(job)) and {n} != set(in_use)]
+    if not others:
+        return {}
+    best = max(others, key=lambda name: rates[name])
+    ratio = rates[best] / rates["auto"]
+    lead = confirmed_lead(ratio, partial(seconds, "auto"), partial(seconds, best))
+    return {best: lead} if lead else {}
 
 
 def _seconds(loader: Iterable[Any]) -> float:
