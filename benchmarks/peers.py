@@ -4,7 +4,7 @@ import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import groupby
 from queue import SimpleQueue
 from typing import Any
@@ -54,6 +54,63 @@ class TorchcodecReader:
         return frames if self._steps_inside == 2 else cropped(_scaled(frames, size), row.crop)
 
 
+class TorchcodecBoxReader:
+    """For random resized crops: it cuts the box out first, and scales only that."""
+
+    def __init__(self, job: Job, *, is_inside: bool, **options: Any) -> None:
+        """``is_inside``: the decoder crops and resizes, or else torch does."""
+        self._is_inside, self._options = is_inside, options
+
+    def __call__(self, row: Row) -> Tensor:
+        from torchcodec.decoders import VideoDecoder
+        from torchcodec.transforms import Resize
+
+        steps = [_fixed_crop()(row), Resize(row.extent[1:])] if self._is_inside else None
+        options = self._options | {"num_ffmpeg_threads": 1, "transforms": steps}
+        decoder = VideoDecoder(str(row.clip.path), **options)
+        frames: Tensor = decoder.get_frames_at(row.frames.tolist()).data
+        return frames if self._is_inside else resized_box(frames, row)
+
+
+@cache
+def _fixed_crop() -> Any:
+    """Return torchcodec's ``RandomCrop``, made to take a row's box in place of drawing one."""
+    from torchcodec.transforms import RandomCrop
+
+    class FixedCrop(RandomCrop):  # type: ignore[misc]
+        def __init__(self, row: Row) -> None:
+            self._left, self._top, width, height = whole_pixel_box(row)
+            super().__init__((height, width))
+
+        def _make_transform_spec(self, input_dims: object) -> str:
+            return f"crop, {self.size[0]}, {self.size[1]}, {self._left}, {self._top}"
+
+    return FixedCrop
+
+
+def read_box_with_decord(row: Row) -> Tensor:
+    import decord
+
+    reader = decord.VideoReader(str(row.clip.path), num_threads=1)
+    with decord.bridge.use_torch():
+        return resized_box(reader.get_batch(row.frames).permute(0, 3, 1, 2), row)
+
+
+def has_random_boxes(job: Job) -> bool:
+    return job.options.get("crop") == "random_resized"
+
+
+def whole_pixel_box(row: Row) -> tuple[int, int, int, int]:
+    """Return the left, top, width and height of a row's box, rounded, as the peers need it."""
+    left, top, right, bottom = (round(edge) for edge in row.box)
+    return left, top, right - left, bottom - top
+
+
+def resized_box(frames: Tensor, row: Row) -> Tensor:
+    left, top, width, height = whole_pixel_box(row)
+    return _scaled(frames[:, :, top : top + height, left : left + width], row.extent[1:])
+
+
 def _scaled(frames: Tensor, size: tuple[int, int]) -> Tensor:
     resize = partial(functional.interpolate, size=size, mode="bilinear", antialias=True)
     if frames.shape[2:] == size:
@@ -82,24 +139,20 @@ class OnOwnStream:
 class SpdlReader:
     """Keeps its demuxer open while the file stays the same. Only wanted frames are converted."""
 
-    def __init__(self, job: Job) -> None:
-        self._indexes = job.indexes
+    def __init__(self, job: Job, *, box_first: bool = False) -> None:
+        self._indexes, self._box_first = job.indexes, box_first
         self._latest: tuple[Location | None, Any] = None, None
 
     def __call__(self, row: Row) -> Tensor:
         import spdl.io as io
 
-        index, y, x = self._indexes[row.clip.path], row.crop.y, row.crop.x
+        index, description = self._indexes[row.clip.path], self._filters(row)
         if self._latest[0] != row.clip.path:
             self._latest = row.clip.path, io.Demuxer(str(row.clip.path))
         frames, repeats = np.unique(row.frames, return_inverse=True)
         half_s = index.duration_s / len(index.times_s) / 2
         first_s, last_s = index.times_s[frames[[0, -1]]].tolist()
         packets = self._latest[1].demux_video(window=(max(first_s - half_s, 0.0), last_s + half_s))
-        description = (
-            f"scale={x.scaled}:{y.scaled}:flags=bilinear,format=rgb24,"
-            f"crop={x.length}:{y.length}:{x.start}:{y.start}"
-        )
         if len(frames) == len(packets.get_timestamps(raw=True)):
             images = io.decode_packets(packets, filter_desc=description)
         else:
@@ -107,6 +160,19 @@ class SpdlReader:
             images = io.sample_decode_video(packets, numbers, filter_desc=description)
         video: Tensor = io.to_torch(io.convert_frames(images)).permute(0, 3, 1, 2)
         return video if len(frames) == len(repeats) else video[repeats]
+
+    def _filters(self, row: Row) -> str:
+        y, x = row.crop.y, row.crop.x
+        if self._box_first:
+            left, top, width, height = whole_pixel_box(row)
+            return (
+                f"crop={width}:{height}:{left}:{top}:exact=1,"
+                f"scale={x.length}:{y.length}:flags=bilinear,format=rgb24"
+            )
+        return (
+            f"scale={x.scaled}:{y.scaled}:flags=bilinear,format=rgb24,"
+            f"crop={x.length}:{y.length}:{x.start}:{y.start}"
+        )
 
 
 class InThreads:
@@ -144,6 +210,8 @@ class DaliReader:
     """
 
     def __init__(self, job: Job, *, readers: int) -> None:
+        if has_random_boxes(job):
+            raise ValueError("this benchmark's graph for it has no random resized crop")
         self._job = job
         shares = [job.rows[first::readers] for first in range(min(readers, len(job.rows)))]
         self._readers = [_OneDaliReader(replace(job, rows=rows)) for rows in shares]
@@ -184,7 +252,9 @@ class _OneDaliReader:
 
 
 def _torchcodec_on_cuda(job: Job, *, threads: int, own_streams: bool) -> InThreads:
-    reader = partial(TorchcodecReader, steps_inside=0, device="cuda")
+    reader: Callable[[Job], Read] = partial(TorchcodecReader, steps_inside=0, device="cuda")
+    if has_random_boxes(job):
+        reader = partial(TorchcodecBoxReader, is_inside=False, device="cuda")
     make = partial(OnOwnStream, reader) if own_streams else reader
     return InThreads(make, replace(job, options=job.options | {"num_workers": threads}))
 

@@ -3,12 +3,14 @@
 import statistics
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import runs
-from contenders import BASELINE, DECORD, FLOOR, PYAV, Contender
+from contenders import BASELINE, DECORD, FLOOR, PYAV, ROUNDED_BOXES, Contender
+from peers import has_random_boxes
 
 from gpuload._common.progress import progress
 from gpuload.measure.job import Job
@@ -36,6 +38,16 @@ class Result:
     def median(self) -> float:
         return statistics.median(self.frames_per_s)
 
+    def add_check(self, saved: runs.Saved) -> None:
+        self.peak_bytes = saved.peak_bytes
+        if saved.timing and not self.wrong:
+            self.add_round(saved.timing)
+
+    def add_round(self, timing: runs.Timing) -> None:
+        self.frames_per_s.append(timing.frames_per_s)
+        self.frames_per_cpu_s.append(timing.frames_per_cpu_s)
+        self.first_batch_s += [timing.first_batch_s] if timing.first_batch_s else []
+
 
 def race(
     contenders: dict[str, Contender],
@@ -47,21 +59,18 @@ def race(
     scratch: Path,
 ) -> dict[str, Result]:
     results = {name: Result() for name in contenders}
+    for name in progress(list(contenders), "Trying ways", "loader"):
+        with _noting_failure(results[name]):
+            results[name].way = _best_way(contenders[name], job)
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
-        expected, found = Path(folder, "expected"), Path(folder, "found")
-        results[PYAV].peak_bytes = runs.save_frames(contenders[PYAV], "", job, expected)
-        for name in progress([name for name in contenders if name != PYAV], "Checking", "loader"):
-            contender, result = contenders[name], results[name]
-            with _noting_failure(result):
-                result.way = _best_way(contender, job)
-                if name != FLOOR:
-                    result.peak_bytes = runs.save_frames(contender, result.way, job, found)
-                    error = result.worst_difference = runs.worst_difference(job, found, expected)
-                    result.wrong = error > (contender.tolerance or 255)
+        _check(contenders, job, results, Path(folder))
 
     turns = [(name, None) for name in contenders] + [(n, t) for t in fewer_threads for n in _SCALED]
     # Interleaved, and every other round backwards, so that a noisy minute hurts everyone alike.
     order = [turn for number in range(rounds) for turn in turns[:: -1 if number % 2 else 1]]
+    for name, result in results.items():
+        if result.frames_per_s:  # Its check was its first round.
+            order.remove((name, None))
     for name, threads in progress(order, "Timing", "epoch"):
         if (result := results[name]).cannot_run:
             continue
@@ -70,10 +79,8 @@ def race(
             timing = runs.timing(contenders[name], result.way, own, shortest_s)
             if threads:
                 result.by_threads.setdefault(threads, []).append(timing.frames_per_s)
-                continue
-            result.frames_per_s.append(timing.frames_per_s)
-            result.frames_per_cpu_s.append(timing.frames_per_cpu_s)
-            result.first_batch_s += [timing.first_batch_s] if timing.first_batch_s else []
+            else:
+                result.add_round(timing)
     return results
 
 
@@ -81,10 +88,36 @@ def _best_way(contender: Contender, job: Job) -> str:
     if len(contender.ways) == 1:
         return next(iter(contender.ways))
     trial = replace(job, rows=job.rows[::_TRIAL_SHARE])
-    timings = {way: runs.timing(contender, way, trial, 0) for way in contender.ways}
-    if contender.on_gpu:
-        return max(timings, key=lambda way: timings[way].frames_per_s)
-    return max(timings, key=lambda way: timings[way].frames_per_cpu_s)  # This is less noisy.
+
+    def rate(way: str) -> float:
+        timing = runs.timing(contender, way, trial, 0)
+        return timing.frames_per_s if contender.on_gpu else timing.frames_per_cpu_s
+
+    # CPU time is the less noisy, and lets two ways run at once, so that no core waits.
+    with ThreadPoolExecutor(1 if contender.on_gpu else 2) as threads:
+        rates = dict(zip(contender.ways, threads.map(rate, contender.ways), strict=True))
+    return max(rates, key=lambda way: rates[way])
+
+
+def _check(
+    contenders: dict[str, Contender], job: Job, results: dict[str, Result], folder: Path
+) -> None:
+    """Compare every frame of an epoch with gpuload's on PyAV, and note the peak memory."""
+    exact, rounded, found = folder / "exact", folder / "rounded", folder / "found"
+    answers = [exact]
+    if has_random_boxes(job):
+        runs.save_frames(ROUNDED_BOXES, "", job, rounded)
+        answers.append(rounded)
+    results[PYAV].add_check(runs.save_frames(contenders[PYAV], "", job, exact))
+    others = [name for name in contenders if name not in (PYAV, FLOOR)]
+    for name in progress([n for n in others if not results[n].cannot_run], "Checking", "loader"):
+        contender, result = contenders[name], results[name]
+        with _noting_failure(result):
+            saved = runs.save_frames(contender, result.way, job, found)
+            allowed = answers if contender.may_round_boxes else [exact]
+            error = min(runs.worst_difference(job, found, answer) for answer in allowed)
+            result.worst_difference, result.wrong = error, error > contender.tolerance_on(job)
+            result.add_check(saved)
 
 
 @contextmanager

@@ -1,12 +1,17 @@
-"""The throughput benchmark's results as tables and as a chart."""
+"""The throughput benchmark's results as tables, as JSON and as a chart."""
 
+import json
 import statistics
 from collections.abc import Iterator, Mapping
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
+import click
 from contenders import BASELINE, FLOOR
 from matplotlib.figure import Figure
 from race import Result
+from workloads import WORKLOADS
 
 Results = Mapping[str, Result]
 
@@ -45,7 +50,37 @@ def table(results: Results, threads: int) -> Iterator[str]:
             yield f"- {name}: {rates_by[1]:,.0f} frames/s on 1 core, {gains}"
 
 
-def chart(workloads: Mapping[str, Results], path: Path) -> None:
+def save(workloads: Mapping[str, Results], machine: dict[str, Any], folder: Path) -> None:
+    """Write ``throughput.json`` and ``throughput.png``, with the workloads in their usual order."""
+    ordered = {title: workloads[title] for title in (*WORKLOADS, *workloads) if title in workloads}
+    plain = {title: {n: asdict(r) for n, r in found.items()} for title, found in ordered.items()}
+    text = json.dumps({"machine": machine, "workloads": plain}, indent=1)
+    (folder / "throughput.json").write_text(text)
+    _chart(ordered, folder / "throughput.png")
+
+
+def load(folder: Path, machine: dict[str, Any]) -> dict[str, dict[str, Result]]:
+    """Return what :func:`save` wrote, if anything. It must be from the same ``machine``."""
+    if not (path := folder / "throughput.json").exists():
+        return {}
+    saved = json.loads(path.read_text())
+    if saved["machine"] != machine:
+        raise click.ClickException(
+            f"{path} is from another machine or other versions: {saved['machine']}. "
+            "Leave out --merge, or give another --out."
+        )
+    return {
+        title: {name: _result(fields) for name, fields in found.items()}
+        for title, found in saved["workloads"].items()
+    }
+
+
+def _result(fields: dict[str, Any]) -> Result:
+    by_threads = {int(threads): rates for threads, rates in fields["by_threads"].items()}
+    return Result(**fields | {"by_threads": by_threads})
+
+
+def _chart(workloads: Mapping[str, Results], path: Path) -> None:
     """A panel for each workload, with a bar for the median and a line for the range."""
     shown = {
         title: {name: result for name, result in results.items() if not result.cannot_run}

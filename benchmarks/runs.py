@@ -3,26 +3,33 @@
 import logging
 import multiprocessing
 import os
-import re
 import time
-from concurrent.futures import ProcessPoolExecutor, wait
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-import psutil
 import torch
+import usage
 from contenders import Contender
 
+from gpuload import VideoLoader
+from gpuload.loader import reports
 from gpuload.measure.job import Job
 
 SHORTEST_S = 2.0
 """A quicker epoch is run again."""
-_SAMPLE_S = 0.05
+_MOST_OVERHEAD = 0.015
 _CONTEXT = multiprocessing.get_context("forkserver")
+# torchcodec's transforms import torchvision where it is installed, which takes over a second.
 _CONTEXT.set_forkserver_preload(
-    ["gpuload.measure.peer", "gpuload.measure.stages", "matplotlib.figure"]
+    [
+        "gpuload.measure.peer",
+        "gpuload.measure.stages",
+        "matplotlib.figure",
+        "torchvision.transforms.v2",
+    ]
 )
 
 
@@ -33,28 +40,28 @@ class Timing(NamedTuple):
     """From before the loader is made, so with its indexing or the start of its workers."""
 
 
+class Saved(NamedTuple):
+    peak_bytes: int
+    timing: Timing | None
+    """Given if the epoch was so slow that writing and watching it took next to none of its time."""
+
+
 def timing(contender: Contender, way: str, job: Job, shortest_s: float) -> Timing:
     with ProcessPoolExecutor(1, _CONTEXT) as child:
         return child.submit(_time, contender, way, job, shortest_s).result()
 
 
-def save_frames(contender: Contender, way: str, job: Job, path: Path) -> int:
-    """Write an epoch's real frames to a file, untimed. Return the most memory that it took."""
+def save_frames(contender: Contender, way: str, job: Job, path: Path) -> Saved:
+    """Write an epoch's real frames to a file, and watch its memory."""
     with ProcessPoolExecutor(1, _CONTEXT) as child:
-        saved, peak = child.submit(_save, contender, way, job, path, os.getpid()), 0
-        while wait([saved], _SAMPLE_S).not_done:
-            peak = max(peak, memory_bytes(os.getpid()))
-        return max(peak - saved.result(), 0)
-
-
-def memory_bytes(root: int) -> int:
-    """Of all the descendants of a process, with a shared page counted once, and no file's."""
-    total = 0
-    for process in psutil.Process(root).children(recursive=True):
-        with suppress(OSError):
-            text = Path(f"/proc/{process.pid}/smaps_rollup").read_text()
-            total += 1024 * sum(map(int, re.findall(r"Pss_(?:Anon|Shmem): +(\d+)", text)))
-    return total
+        running = child.submit(_save, contender, way, job, path, os.getpid())
+        start_s = time.thread_time()
+        peak = usage.peak_memory_bytes(running)
+        watching_s = time.thread_time() - start_s
+        idle, timed, writing_s = running.result()
+    wall_s, cpu_s = job.frames / timed.frames_per_s, job.frames / timed.frames_per_cpu_s
+    is_fair = wall_s >= SHORTEST_S and watching_s + writing_s <= _MOST_OVERHEAD * cpu_s
+    return Saved(max(peak - idle, 0), timed if is_fair else None)
 
 
 def _settle(contender: Contender, job: Job) -> None:
@@ -66,37 +73,59 @@ def _settle(contender: Contender, job: Job) -> None:
 
 
 def _time(contender: Contender, way: str, job: Job, shortest_s: float) -> Timing:
+    def count(batches: Iterable[Any]) -> None:
+        counts = [int(batch[1].sum()) for batch in batches]
+        if counts and sum(counts) != job.frames:
+            raise RuntimeError(f"it gave {sum(counts)} frames of {job.frames}")
+
     _settle(contender, job)
-    made = time.perf_counter()
-    loader, first_s, epochs = contender.ways[way](job), None, 0
-    cpu_start, start = _cpu_s(), time.perf_counter()
-    while not epochs or time.perf_counter() - start < shortest_s:
-        frames = 0
+    return _epochs(contender, way, job, shortest_s, count)
+
+
+def _save(
+    contender: Contender, way: str, job: Job, path: Path, root: int
+) -> tuple[int, Timing, float]:
+    """Return the memory before the loader is made, the timing, and the seconds of writing."""
+    seconds = {"writing": 0.0}
+
+    def write(batches: Iterable[Any]) -> None:
+        for batch in batches:
+            with reports.timing(seconds, "writing"):
+                for clip, mask in zip(batch[0], batch[1], strict=True):
+                    file.write(clip[: int(mask.sum())].contiguous().cpu().numpy().data)
+
+    _settle(contender, job)
+    idle = usage.memory_bytes(root)
+    with path.open("wb") as file:
+        return idle, _epochs(contender, way, job, 0, write), seconds["writing"]
+
+
+def _epochs(
+    contender: Contender,
+    way: str,
+    job: Job,
+    shortest_s: float,
+    take: Callable[[Iterable[Any]], None],
+) -> Timing:
+    def one_epoch() -> Iterator[Any]:
+        nonlocal first_s
+        if isinstance(loader, VideoLoader):
+            loader.set_epoch(0)  # This draws the windows and boxes that the peers are given.
         for batch in loader:
-            frames += int(batch[1].sum())
             if contender.on_gpu:
                 torch.cuda.synchronize()
             first_s = first_s or time.perf_counter() - made
-        if first_s and frames != job.frames:
-            raise RuntimeError(f"it gave {frames} frames of {job.frames}")
+            yield batch
+
+    made, epochs = time.perf_counter(), 0
+    first_s: float | None = None
+    loader = contender.ways[way](job)
+    cpu_start, start = usage.cpu_s(), time.perf_counter()
+    while not epochs or time.perf_counter() - start < shortest_s:
+        take(one_epoch())
         epochs += 1
-    wall_s, cpu_s, frames = time.perf_counter() - start, _cpu_s() - cpu_start, epochs * job.frames
-    return Timing(frames / wall_s, frames / cpu_s, first_s)
-
-
-def _cpu_s() -> float:
-    workers = (child.cpu_times() for child in psutil.Process().children())
-    return time.process_time() + sum(times.user + times.system for times in workers)
-
-
-def _save(contender: Contender, way: str, job: Job, path: Path, root: int) -> int:
-    _settle(contender, job)
-    idle = memory_bytes(root)
-    with path.open("wb") as file:
-        for batch in contender.ways[way](job):
-            for clip, mask in zip(batch[0], batch[1], strict=True):
-                file.write(clip[: int(mask.sum())].contiguous().cpu().numpy().data)
-    return idle
+    wall_s, cpu_s = time.perf_counter() - start, usage.cpu_s() - cpu_start
+    return Timing(epochs * job.frames / wall_s, epochs * job.frames / cpu_s, first_s)
 
 
 def worst_difference(job: Job, found: Path, expected: Path) -> float:
@@ -105,4 +134,5 @@ def worst_difference(job: Job, found: Path, expected: Path) -> float:
         return 255.0
     size = 3 * job.rows[0].extent[1] * job.rows[0].extent[2]
     a, b = (np.memmap(path, np.uint8, "r").reshape(-1, size) for path in (found, expected))
-    return max(float(np.abs(x.astype(np.int16) - y).mean()) for x, y in zip(a, b, strict=True))
+    gaps = (np.maximum(x, y) - np.minimum(x, y) for x, y in zip(a, b, strict=True))
+    return max(int(gap.sum(dtype=np.uint32)) for gap in gaps) / size

@@ -1,10 +1,8 @@
 """Real frames a second through gpuload and its peers, as tables, JSON and a chart. Linux only."""
 
-import json
 import platform
 import re
 from contextlib import suppress
-from dataclasses import asdict
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
@@ -15,7 +13,7 @@ import runs
 import torch
 from contenders import cached, field
 from race import Result, race
-from workloads import DATA, SMALL, WORKLOADS, segments_of
+from workloads import DATA, PROXIED, SMALL, WORKLOADS, segments_of
 
 from gpuload import Clip, ClipError, ClipSet
 from gpuload._common.workers import default_threads
@@ -25,7 +23,6 @@ from gpuload.measure.peer import has_shared_memory
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 _PACKAGES = ("gpuload", "torch", "av", "decord", "torchcodec", "spdl")
 _OWN_CLIPS = 24
-_PROXIED = ("hd-b", "hd-p")
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
@@ -43,6 +40,7 @@ _PROXIED = ("hd-b", "hd-p")
 )
 @click.option("--data", type=_FOLDER, default=DATA, help="Where generated videos are kept.")
 @click.option("--out", type=_FOLDER, help="For the JSON and the chart. Default: that of --data.")
+@click.option("--merge", is_flag=True, help="Keep the other workloads of an earlier run's JSON.")
 def main(
     names: tuple[str, ...],
     rounds: int,
@@ -53,6 +51,7 @@ def main(
     videos: Path | None,
     data: Path,
     out: Path | None,
+    merge: bool,
 ) -> None:
     own = videos if videos and any(videos.iterdir()) else None
     out, machine = out or data, _machine(workers)
@@ -67,6 +66,7 @@ def main(
     options = {"batch_size": batch_size, "device": "cpu"}
     # With no stored index, gpuload's first batch pays for reading the files' tables.
     options |= {"num_workers": workers, "index_dir": False}
+    earlier = report.load(out, machine) if merge else {}
     results: dict[str, dict[str, Result]] = {}
     for name in [str(own)] if own else names or WORKLOADS:
         try:
@@ -75,25 +75,21 @@ def main(
         except (ClipError, ValueError) as error:
             raise click.ClickException(str(error)) from error
         fewer = [2**n for n in range((workers - 1).bit_length())]
-        proxies = data / f"{name}-proxies{'-tiny' * tiny}" if name in _PROXIED else None
+        proxies = data / f"{name}-proxies{'-tiny' * tiny}" if name in PROXIED else None
         if proxies:  # Made once, and not timed.
             cached(job, proxies)
         results[name] = race(
-            field(proxies),
+            field(job, proxies),
             job,
             rounds=rounds,
-            fewer_threads=[] if results else fewer,  # Only the first workload shows the scaling.
+            fewer_threads=fewer if own or name == SMALL.name else [],  # One shows the scaling.
             shortest_s=0 if tiny else runs.SHORTEST_S,
             scratch=data,
         )
         click.echo(f"\n## {name}: {len(clips)} clips, {job.frames:,} frames\n")
         click.echo("\n".join(report.table(results[name], workers)))
+        report.save(earlier | results, machine, out)  # A run that is stopped keeps what it has.
 
-    plain = {title: {n: asdict(r) for n, r in found.items()} for title, found in results.items()}
-    (out / "throughput.json").write_text(
-        json.dumps({"machine": machine, "workloads": plain}, indent=1)
-    )
-    report.chart(results, out / "throughput.png")
     click.echo(f"\nWrote throughput.json and throughput.png to {out}.")
     # On others' videos a peer may well be wrong. On these, a ratio to a wrong one means nothing.
     if not own and any(result.wrong for found in results.values() for result in found.values()):
