@@ -1,5 +1,6 @@
 import gc
 import io
+import math
 import os
 from dataclasses import dataclass
 from functools import cache
@@ -19,6 +20,7 @@ from hypothesis import settings
 import gpuload
 from gpuload import VideoLoader
 from gpuload.decode import driver
+from gpuload.offload import pool
 from gpuload.sources.local_files import LocalFile
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -106,6 +108,17 @@ def _one_torch_thread(monkeypatch):
     """Tests run side by side, one to a core. Nor may one depend on what an earlier one set."""
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def _decode_in_threads(monkeypatch):
+    """Many tests count what a decoder does, which they could not see in another process.
+
+    With GPULOAD_TEST_PROCESSES=1 every task goes to a process, and only those tests should fail.
+    """
+    is_forced = bool(os.environ.get("GPULOAD_TEST_PROCESSES"))
+    monkeypatch.setattr(pool, "_PACKETS_BEFORE_A_START", 0 if is_forced else math.inf)
+    monkeypatch.setattr(pool, "_PATIENCE_S", 60)
 
 
 @pytest.fixture(scope="session")

@@ -41,6 +41,10 @@ class DecordBackend(HostBackend[NDArray[np.uint8]]):
         self._views_differ_in_scale = views_differ_in_scale
         self._watcher = watcher_for(decord.__version__)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """A decoding process imports decord for itself, and routes nothing."""
+        return DecordBackend, ()
+
     def refusal(self, traits: Traits, scaled_pixels: int) -> str | None:
         if reason := mp4.refusal(traits):
             return reason

@@ -1,7 +1,7 @@
 """A worker's task: decoding a group of cuts into the batch, and falling back where that fails."""
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from gpuload._common.watch import Step
 from gpuload.batch.buffer import Buffer
 from gpuload.clips.errors import ClipError, UnreadClipError, as_clip_error, without_traceback
-from gpuload.decode.base import Backend
+from gpuload.decode.base import Backend, Frames
 from gpuload.decode.routing import Router
 from gpuload.fetch.packets import fetch_alone
 from gpuload.fetch.read_ahead import Wait
@@ -24,6 +24,12 @@ _PACKETS_A_SECOND = 1e3
 
 Rescues = dict[tuple[VideoFile, Backend], str]
 """Why a backend failed on a file that a later one then decoded. An epoch's tasks share it."""
+
+Decode = Callable[[Backend, Sequence[DecodeTask]], Generator[Frames]]
+
+
+def _in_this_thread(backend: Backend, tasks: Sequence[DecodeTask]) -> Generator[Frames]:
+    return backend.decode(tasks)
 
 
 @dataclass(slots=True)
@@ -42,6 +48,7 @@ class Decoding(NamedTuple):
     buffer: Buffer
     stopping: threading.Event
     rescues: Rescues
+    decode: Decode = _in_this_thread
 
     def run(self, backend: Backend, fetches: Mapping[Cut, Wait]) -> Report:
         """A request or a group fails as a whole, so its parts are then tried one by one."""
@@ -104,7 +111,7 @@ class Decoding(NamedTuple):
                 as_clip_error(clip, storage_too=True),
                 _decoding_step(tasks) as step,
                 timing(report.seconds, "decode"),
-                closing(backend.decode(tasks)) as decoded,
+                closing(self.decode(backend, tasks)) as decoded,
             ):
                 for frames in decoded:
                     if self.stopping.is_set():

@@ -27,6 +27,7 @@ from gpuload.loader.video.failures import fail_together
 from gpuload.loader.video.finishing import filler_video, finished
 from gpuload.loader.video.indexing import IndexedClips
 from gpuload.loader.video.planning import Planning, PlanRow, shown_early
+from gpuload.offload.pool import DecodingProcesses
 from gpuload.plan.choosing import Pick
 from gpuload.plan.rows import Row
 from gpuload.sources.locations import Location, Url
@@ -79,6 +80,7 @@ class VideoPipeline(Pipeline[StartedBatch]):
         super().__init__(steps, runtime, stats, watch=watch)
         self._clips, self._settings, self._epoch = clips, clips.settings, epoch
         self._read_ahead = ReadAhead(runtime.threads, self._workers.watch, is_remote=is_remote)
+        self._processes = DecodingProcesses(runtime.threads, watch.stopping)
         self._rescues: Rescues = {}
         self._failures = 0
         self._unread_in_a_row: set[Location] = set()
@@ -114,9 +116,8 @@ class VideoPipeline(Pipeline[StartedBatch]):
 
         # Decode: turn them into cropped frames, each written straight into its slot.
         buffer = self._new_buffer(rows)
-        decoding = Decoding(
-            clips.router, clips.store.index_of, rows, buffer, stopping, self._rescues
-        )
+        index_of, decode = clips.store.index_of, self._processes.decode
+        decoding = Decoding(clips.router, index_of, rows, buffer, stopping, self._rescues, decode)
         decodes = [
             self._workers.submit(partial(decoding.run, backend, {c: fetches[c] for c in group}))
             for backend in cuts
@@ -181,6 +182,7 @@ class VideoPipeline(Pipeline[StartedBatch]):
         return video, [None] * len(video)
 
     def _release(self) -> None:
+        self._processes.stop()
         self._planning.stop()
         self._read_ahead.stop()
         self._fetching = deque()
