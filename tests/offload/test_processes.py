@@ -74,7 +74,7 @@ def assert_same_without_processes(clips, **options):
 @pytest.mark.parametrize(
     "options",
     [
-        pytest.param({"fps": 40, "size": 400, "hflip": 0.5}, id="more than one tray"),
+        pytest.param({"fps": 40, "size": 400, "flip": 0.5}, id="more than one tray"),
         pytest.param(
             {"num_frames": 8, "stride": 3, "fill": "wrap", "short_side": 300, "size": 288}
             | {"views": (3, 3), "layout": "BCTHW"},
@@ -87,7 +87,7 @@ def assert_same_without_processes(clips, **options):
     ],
 )
 def test_a_process_gives_the_pixels_that_a_thread_gives(backend, options, in_threads):
-    clips = [Clip(footage("bikes"), *span) for span in [(0, 1.5), (1, 1.4), (4, 4.5)]]
+    clips = [Clip(footage("bikes.mp4"), *span) for span in [(0, 1.5), (1, 1.4), (4, 4.5)]]
     options = options | {"backend": backend, "batch_size": 3, "device": "cpu"}
     expected = list(VideoLoader(clips, num_workers=0, **options))
     assert in_threads
@@ -99,11 +99,12 @@ def test_a_process_gives_the_pixels_that_a_thread_gives(backend, options, in_thr
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Skipping", "ignore:.*max_frames")
 def test_awkward_and_broken_files_come_out_as_in_a_thread(tmp_path, barcodes, caplog):
     paths = [path for path in sorted(CORPUS.iterdir()) if path.suffix not in (".json", ".md")]
     paths += [resized(tmp_path, "vp9"), remux(barcodes(), tmp_path / "ruined.mp4", ruin)]
     caplog.set_level(logging.INFO, "gpuload")
-    options = {"max_frames": 40, "batch_size": 1, "on_error": "skip", "max_skipped": 1.0}
+    options = {"max_frames": 40, "batch_size": 1, "on_error": "skip", "max_error_share": 1.0}
     batches = assert_same_without_processes(list(map(Clip, paths)), **options)
     assert "ruined.mp4" in str(batches[-1].errors[0])
     assert "decoding process" not in caplog.text
