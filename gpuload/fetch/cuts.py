@@ -10,9 +10,10 @@ from itertools import pairwise
 
 import numpy as np
 
+from gpuload._common import small_arrays
 from gpuload.fetch.spans import spans_of
 from gpuload.fetch.types import Cut, CutRules, RowPart, Span
-from gpuload.index.keyframes import starting_keyframes
+from gpuload.index.keyframes import packets_of, starting_keyframes
 from gpuload.index.types import Integers, VideoFile, VideoIndex
 
 _CUT_PIXELS = 256 * 1920 * 1080
@@ -38,20 +39,23 @@ def overlapping(rows: Sequence[RowPart], index: VideoIndex) -> list[list[RowPart
     """Group the rows whose packets overlap."""
     if len(rows) == 1:
         return [list(rows)]
-    firsts = starting_keyframes(index, index.frame_packets[[row.slots[0] for row in rows]])
+    ends = packets_of(index, np.array([(row.slots[0], row.slots[-1]) for row in rows]))
+    firsts, lasts = starting_keyframes(index, ends[:, 0]).tolist(), ends[:, 1].tolist()
     groups: list[list[RowPart]] = []
     reached = -1
-    for number in np.argsort(firsts, kind="stable").tolist():
+    for number in sorted(range(len(rows)), key=firsts.__getitem__):
         if firsts[number] > reached:
             groups.append([])
         groups[-1].append(rows[number])
-        reached = max(reached, firsts[number], index.frame_packets[rows[number].slots[-1]])
+        reached = max(reached, firsts[number], lasts[number])
     return groups
 
 
 def whole_cut(parts: list[RowPart], file: VideoFile, index: VideoIndex) -> Cut:
     """Return one cut for all of these parts, however long they are."""
-    frames = np.unique(np.concatenate([part.slots for part in parts]))
+    frames = parts[0].frames
+    if len(parts) > 1:
+        frames = small_arrays.unique(np.concatenate([part.frames for part in parts]))
     return Cut(file, parts, frames, spans_of(index, frames))
 
 
@@ -64,7 +68,10 @@ def divide(whole: Cut, index: VideoIndex, rules: CutRules) -> Iterator[Cut]:
     most_packets = max(1, min(_CUT_PIXELS // pixels, _CUT_PACKETS))
     if index.pictures:  # They take many times the bytes of a video's packets.
         most_packets = max(1, min(most_packets, _CUT_PICTURE_BYTES // int(index.sizes[0])))
-    firsts = _first_slots(_packets_before(index, slots, whole.spans), most_packets, rules)
+    firsts = [0]
+    packets = sum(span.stop - span.first for span in whole.spans)
+    if packets > most_packets or len(slots) > min(rules.preferred_slots, rules.most_slots):
+        firsts = _first_slots(_packets_before(index, slots, whole.spans), most_packets, rules)
     if len(firsts) == 1:
         yield whole
         return
@@ -82,10 +89,10 @@ def divide(whole: Cut, index: VideoIndex, rules: CutRules) -> Iterator[Cut]:
 
 def _packets_before(index: VideoIndex, slots: Integers, spans: list[Span]) -> Integers:
     """Return, for each slot, how many of the spans' packets come before its frame's keyframe."""
-    packets = index.frame_packets[slots]
+    packets = packets_of(index, slots)
     stops = np.array([span.stop for span in spans])
     passed_over = stops - np.cumsum([span.stop - span.first for span in spans])
-    own_span = stops.searchsorted(packets, side="right")
+    own_span = small_arrays.searchsorted(stops, packets, "right")
     before: Integers = starting_keyframes(index, packets) - passed_over[own_span]
     return before
 

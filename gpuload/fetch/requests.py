@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from gpuload._common import small_arrays
 from gpuload.fetch.cuts import divide, overlapping, sharing_groups, whole_cut
 from gpuload.fetch.spans import MOST_HELD_BYTES, has_long_gop, pieces_of
 from gpuload.fetch.types import Cut, CutRules, Request, RowPart, Span
@@ -103,4 +104,4 @@ def _gaps_to_read(spans: Sequence[Span], followers: list[int], index: VideoIndex
 
 
 def _size(index: VideoIndex, first: int, stop: int) -> int:
-    return int(index.sizes[first:stop].sum())
+    return small_arrays.total(index.sizes[first:stop]) if first < stop else 0

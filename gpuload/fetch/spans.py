@@ -4,8 +4,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from gpuload._common import small_arrays
 from gpuload.fetch.types import Span
-from gpuload.index.keyframes import starting_keyframes
+from gpuload.index.keyframes import keyframes_between, packets_of, starting_keyframes
 from gpuload.index.types import SILENT, Integers, VideoIndex
 from gpuload.sources.locations import Url
 
@@ -16,7 +17,7 @@ _PIECE_BYTES = 8 << 20
 
 def spans_of(index: VideoIndex, frames: Integers) -> list[Span]:
     """Return the spans that hold ``frames``, which ascend. No two of the spans overlap."""
-    packets = index.frame_packets[frames]
+    packets = packets_of(index, frames)
     firsts, stops = starting_keyframes(index, packets), packets + 1
     while index.has_silent_packets:  # One that follows may be the picture's second field.
         follows = (stops < len(index.order)) & (index.order.take(stops, mode="clip") == SILENT)
@@ -25,7 +26,7 @@ def spans_of(index: VideoIndex, frames: Integers) -> list[Span]:
         stops += follows
     # A new span begins where no later frame needs a packet that an earlier one has reached.
     firsts, stops = np.minimum.accumulate(firsts[::-1])[::-1], np.maximum.accumulate(stops)
-    breaks = np.flatnonzero(firsts[1:] >= stops[:-1]) + 1
+    breaks = (firsts[1:] >= stops[:-1]).nonzero()[0] + 1
     pictures = index.order[packets].tolist()
     edges = pairwise([0, *breaks.tolist(), len(frames)])
     return [Span(int(firsts[a]), int(stops[b - 1]), pictures[a:b]) for a, b in edges]
@@ -34,16 +35,16 @@ def spans_of(index: VideoIndex, frames: Integers) -> list[Span]:
 def has_long_gop(index: VideoIndex, first: int, stop: int) -> bool:
     """Whether the part of some GOP that lies in these packets is too long to hold."""
     sizes = index.sizes[first:stop]
-    if sizes.sum() <= MOST_HELD_BYTES:
+    if small_arrays.total(sizes) <= MOST_HELD_BYTES:
         return False
-    keyframes = index.keyframes[slice(*index.keyframes.searchsorted([first, stop]))]
+    keyframes = keyframes_between(index, first, stop)
     return bool(np.add.reduceat(sizes, keyframes - first, dtype=np.int64).max() > MOST_HELD_BYTES)
 
 
 def pieces_of(index: VideoIndex, span: Span) -> list[range]:
     """Return the span's packets as one range, or as several if it is too long to hold."""
     sizes = index.sizes[span.first : span.stop]
-    if sizes.sum() <= MOST_HELD_BYTES:
+    if small_arrays.total(sizes) <= MOST_HELD_BYTES:
         return [range(span.first, span.stop)]
     # A packet with no picture stays with the next.
     may_end = np.flatnonzero(index.order[span.first : span.stop - 1] != SILENT)

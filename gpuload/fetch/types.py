@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-import numpy as np
-
+from gpuload._common import small_arrays
 from gpuload.index.bitstream import Entry
 from gpuload.index.types import Integers, PictureNames, VideoFile
 from gpuload.plan.geometry import StoredCrop
@@ -42,7 +41,7 @@ class RowPart:
     """The frames of the slots, each once."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "frames", np.unique(self.slots))
+        object.__setattr__(self, "frames", small_arrays.unique(self.slots))
 
     @property
     def scaled(self) -> StoredCrop:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuload._common import small_arrays
 from gpuload.index.bitstream import Entry
 from gpuload.index.types import SILENT, Integers, VideoIndex
 
@@ -45,10 +46,21 @@ def choose_keyframes(flagged: Integers, entries: dict[int, Entry], order: Intege
 
 def starting_keyframes(index: VideoIndex, packets: Integers) -> Integers:
     """Return, for each packet, the flagged keyframe that decoding must start from."""
-    nth = index.keyframes.searchsorted(packets, side="right") - 1
+    nth = small_arrays.searchsorted(index.keyframes, packets, "right") - 1
     # A picture stored after a keyframe but shown before it may refer to the GOP before.
     nth -= index.order[packets] < index.order[index.keyframes[nth]]
     return index.keyframes[np.maximum(nth, 0)]
+
+
+def keyframes_between(index: VideoIndex, first: int, stop: int) -> Integers:
+    """Return the flagged keyframes among packets ``[first, stop)``."""
+    keyframes, count_below = index.keyframes, small_arrays.count_below
+    return keyframes[count_below(keyframes, first) : count_below(keyframes, stop)]
+
+
+def packets_of(index: VideoIndex, frames: Integers) -> Integers:
+    """Return the frames' packets, in the one type that NumPy indexes by with the GIL held."""
+    return index.frame_packets[frames].astype(np.intp)
 
 
 def in_long_gops(packets: Integers, keyframes: Integers, count: int) -> np.ndarray:

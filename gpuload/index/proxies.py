@@ -4,6 +4,7 @@ The tag is in the file, so it holds wherever the proxy is moved and however it i
 """
 
 import re
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,9 @@ FORMAT_VERSION = 1
 _TAG = re.compile(r"gpuload proxy, format (\d{1,9})\b(?:, (\d+(?:\.\d+)?(?:e[-+]\d+)?) fps)?")
 _SIZE = re.compile(r", from ([1-9]\d{0,8})x([1-9]\d{0,8})\b")
 _EVERY_FRAME = ", every frame"
+
+_earliness_s: WeakKeyDictionary[VideoIndex, tuple[float, float]] = WeakKeyDictionary()
+"""The least and the most by which a proxy's frames begin early. Finding them takes every frame."""
 
 
 def write_tag(fps: float, source_size: Size | None, has_every_frame: bool) -> str:
@@ -93,10 +97,13 @@ def on_proxy_grid(index: VideoIndex, times_s: NDArray[np.float64]) -> NDArray[np
     """
     if (fps := index.stream.proxy_fps) is None:
         return times_s
-    early_s = np.arange(len(index.times_s)) / fps - index.times_s
-    if early_s.min() < -2 * TOLERANCE_S:  # The source had too few frames to fill the grid.
+    if index not in _earliness_s:
+        early_s = np.arange(len(index.times_s)) / fps - index.times_s
+        _earliness_s[index] = early_s.min(), early_s.max()
+    least_s, most_s = _earliness_s[index]
+    if least_s < -2 * TOLERANCE_S:  # The source had too few frames to fill the grid.
         return times_s
-    if early_s.max() <= TOLERANCE_S:  # They all begin on the grid.
+    if most_s <= TOLERANCE_S:  # They all begin on the grid.
         return times_s
-    on_grid: NDArray[np.float64] = np.floor((times_s + early_s.max() + TOLERANCE_S) * fps) / fps
+    on_grid: NDArray[np.float64] = np.floor((times_s + most_s + TOLERANCE_S) * fps) / fps
     return on_grid

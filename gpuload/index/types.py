@@ -195,7 +195,7 @@ class VideoFile:
         return cls(index.path, index.fingerprint, index.stream, index.frame_rate)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, weakref_slot=True, eq=False)
 class VideoIndex:
     """Packets are numbered in decoding order, and frames in the order that a player shows them."""
 

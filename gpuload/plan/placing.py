@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuload._common import small_arrays
 from gpuload.clips import Clip
 from gpuload.index.types import TOLERANCE_S, Integers, VideoIndex
 from gpuload.plan import timing
@@ -25,7 +26,7 @@ class Placing(NamedTuple):
 
     def thinned(self, count: int, kept: int) -> Integers:
         """Return one number from each of ``kept`` equal parts of those below ``count``."""
-        parts, (number, views) = np.arange(kept), self.view
+        parts, (number, views) = small_arrays.arange(kept), self.view
         if self.is_random:
             return self.rng.integers(parts * count // kept, (parts + 1) * count // kept)
         return (2 * (views * parts + number) + 1) * count // (2 * views * kept)
@@ -40,7 +41,8 @@ class Placing(NamedTuple):
         else:
             part_s = timing.length_s(clip, index) / parts
             share = (self.view.number + 0.5) / self.view.out_of
-            chosen = timing.on_screen(index, clip.start_s + (np.arange(parts) + share) * part_s)
+            offsets_s = (small_arrays.arange(parts) + share) * part_s
+            chosen = timing.on_screen(index, clip.start_s + offsets_s)
         # A part in which no frame starts gets the frame before it, which is still on screen.
         return np.minimum(np.maximum(chosen, first), np.maximum(stop - 1, 0))
 
@@ -48,11 +50,11 @@ class Placing(NamedTuple):
         """Return a window's frames. If it overruns the clip, it goes on from the clip's start."""
         own = timing.own_frames(clip, index)
         start = self.start(max(len(own) - (count - 1) * stride - 1, 0))
-        return own.start + (start + np.arange(count) * (stride % len(own))) % len(own)
+        return own.start + (start + small_arrays.arange(count) * (stride % len(own))) % len(own)
 
     def timed(self, clip: Clip, index: VideoIndex, count: int, fps: float) -> NDArray[np.float64]:
         """Return a window's times. It starts with a frame, or with the clip if none leaves room."""
-        offsets_s, length_s = np.arange(count) / fps, timing.length_s(clip, index)
+        offsets_s, length_s = small_arrays.arange(count) / fps, timing.length_s(clip, index)
         if timing.count_at_rate(fps, length_s) < count:
             laps = np.floor((offsets_s + TOLERANCE_S) / length_s)
             return clip.start_s + np.maximum(offsets_s - laps * length_s, 0)

@@ -4,6 +4,9 @@ from enum import IntEnum
 
 import numpy as np
 
+NO_CHANCE = np.random.default_rng(0)
+"""It serves where no draw can change the result, as a new one takes a tenth of a row's planning."""
+
 
 class Stream(IntEnum):
     """These are kept apart, so that changing fps does not move the crops, or the reverse."""

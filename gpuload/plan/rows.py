@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuload._common import small_arrays
 from gpuload._common.turns import Turns
 from gpuload.clips import Clip
 from gpuload.index.types import Integers, Size, VideoIndex
 from gpuload.plan.choosing import Pick
 from gpuload.plan.geometry import Crop, Geometry
-from gpuload.plan.randomness import Stream, generator
+from gpuload.plan.randomness import NO_CHANCE, Stream, generator
 from gpuload.plan.sampling import Sampling
 from gpuload.plan.segments import SegmentFrames
 from gpuload.plan.views import Views
@@ -38,7 +39,7 @@ class Row:
     @property
     def sorted_frames(self) -> Integers:
         """The frames in the order in which they are decoded."""
-        return np.sort(self.frames)
+        return small_arrays.sort(self.frames)
 
     @property
     def extent(self) -> tuple[int, int, int]:
@@ -59,8 +60,9 @@ class RowPlanner:
 
     def row(self, pick: Pick, clip: Clip, index: VideoIndex, epoch: int) -> Row:
         window, place = self.views.split(pick.view)
-        # The crops of one window share its frames, so they must draw them alike.
-        frames_rng = generator(self.seed, epoch, Stream.FRAMES, pick.random_key, window.number)
+        frames_rng = NO_CHANCE
+        if self.sampling.draws:  # The crops of one window share its frames, so they draw alike.
+            frames_rng = generator(self.seed, epoch, Stream.FRAMES, pick.random_key, window.number)
         crop_rng = generator(self.seed, epoch, Stream.CROP, pick.random_key, pick.view)
         frames = self.sampling.frames(clip, index, frames_rng, window)
         height, width = index.stream.upright_size

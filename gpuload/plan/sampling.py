@@ -7,7 +7,7 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuload._common import checks
+from gpuload._common import checks, small_arrays
 from gpuload._common.errors import BadVideoError
 from gpuload._common.messages import Message
 from gpuload._common.options import later_option
@@ -80,6 +80,11 @@ class Sampling:
     def is_window(self) -> bool:
         """Whether a row is ``num_frames`` frames that are a fixed step apart."""
         return bool(self.num_frames and (self.stride or self.fps))
+
+    @property
+    def draws(self) -> bool:
+        """Whether :meth:`frames` has any use for its ``rng``."""
+        return self.temporal == "random" or self.fps_jitter or self.choose_frames is not None
 
     @property
     def slots(self) -> int | None:
@@ -161,7 +166,7 @@ class Sampling:
             return placing.one_from_each_part(clip, index, count)
         kept = min(count, self.most or count)
         if self.overlong == "crop":
-            numbers = placing.start(count - kept) + np.arange(kept)
+            numbers = placing.start(count - kept) + small_arrays.arange(kept)
         else:
             numbers = placing.thinned(count, kept)
         if self.fps:
@@ -183,7 +188,7 @@ class Sampling:
             frames = placing.strided(clip, index, slots, int(self.stride or 1))
         if self.fill == "repeat_last":
             real = frames[: self._available(clip, index)]
-            return real.take(np.arange(slots), mode="clip")
+            return real[np.minimum(small_arrays.arange(slots), len(real) - 1)]
         return frames[:count]
 
     def _at(
@@ -199,4 +204,4 @@ def whole_video_at_rate(index: VideoIndex, fps: float) -> Integers:
     """Return the frames that a loader with this ``fps`` takes from a whole video."""
     proxies.require_rate(index, fps)
     count = timing.count_at_rate(fps, index.duration_s)
-    return timing.on_grid(index, np.arange(count) / float(fps))
+    return timing.on_grid(index, small_arrays.arange(count) / float(fps))

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from gpuload._common import small_arrays
 from gpuload.clips import Clip
 from gpuload.index import proxies
 from gpuload.index.summary import Summary
@@ -21,9 +22,10 @@ def length_s(clip: Clip, index: VideoIndex | Summary) -> float:
 
 def frames_between(index: VideoIndex | Summary, start_s: float, stop_s: float) -> range:
     """Return the frames that begin in this span. A summary may raise ``UnevenTimesError``."""
+    edges_s = _with_tolerance(index, [start_s, stop_s])
     if isinstance(index, Summary):
-        return range(*map(index.frames_before, _with_tolerance(index, [start_s, stop_s])))
-    return range(*first_frames(index, [start_s, stop_s]).tolist())
+        return range(*map(index.frames_before, edges_s))
+    return range(*(small_arrays.count_below(index.times_s, edge_s) for edge_s in edges_s))
 
 
 def count_own(clip: Clip, index: VideoIndex | Summary) -> int:
@@ -57,14 +59,11 @@ def own_frames_of_spans(
 
 def first_frames(index: VideoIndex, edges_s: list[float]) -> Integers:
     """Return the first frame from each of these rising times on."""
-    return index.times_s.searchsorted(_with_tolerance(index, edges_s))
+    return small_arrays.searchsorted(index.times_s, _with_tolerance(index, edges_s))
 
 
 def on_screen(index: VideoIndex, times_s: ArrayLike) -> Integers:
-    begun: Integers = np.searchsorted(
-        index.times_s, np.add(times_s, index.tolerance_s), side="right"
-    )
-    return begun - 1
+    return small_arrays.searchsorted(index.times_s, np.add(times_s, index.tolerance_s), "right") - 1
 
 
 def count_at_rate(fps: float, seconds: float) -> int:

@@ -22,6 +22,7 @@ from gpuload.index.store import is_paged
 from gpuload.index.types import VideoFile, VideoIndex
 from gpuload.loader.runtime import settle_device
 from gpuload.plan.geometry import Geometry
+from gpuload.plan.randomness import NO_CHANCE
 from gpuload.reader.backends import new_router
 from gpuload.reader.reading import RoutedVideo
 from gpuload.sources.in_memory import InMemory
@@ -29,9 +30,6 @@ from gpuload.sources.locations import Location, is_location
 from gpuload.sources.versions import CHANGED
 
 T = TypeVar("T")
-
-_NO_CHANCE = np.random.default_rng(0)
-"""A centred crop that is never flipped is the same whatever this draws."""
 
 
 class OpenVideo:
@@ -52,7 +50,7 @@ class OpenVideo:
             index, self.summary, problem = self._find_index()
             _check(index, problem)
             geometry.output_size(*index.stream.upright_size)
-            self.crop = geometry.choose(*index.stream.upright_size, _NO_CHANCE)
+            self.crop = geometry.choose(*index.stream.upright_size, NO_CHANCE)
             self._fingerprint = index.fingerprint
             self._whole_index = None if is_paged(index) else index
             """One that reads its pages from disk is not copied, but found again."""
