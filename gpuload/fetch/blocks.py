@@ -32,6 +32,7 @@ class Block(NamedTuple):
         Those would fill an aligned word. One call looks for that in all the packets, which is
         several times as fast as a search in each, and leaves the GIL free.
         """
-        edges = np.stack([-(-self.starts // _WORD), self.ends // _WORD], axis=1).ravel()
+        edges = np.empty(2 * len(self.starts), np.intp)
+        edges[::2], edges[1::2] = (self.starts + _WORD - 1) // _WORD, self.ends // _WORD
         least_words = np.minimum.reduceat(self.data.view(np.uint32), edges)[::2]
-        return np.flatnonzero(least_words == 0)
+        return (least_words == 0).nonzero()[0]

@@ -1,5 +1,6 @@
 """Checking, on the packets themselves, that decoding can start where the index says it may."""
 
+from gpuload._common import small_arrays
 from gpuload.fetch.held import HeldPackets
 from gpuload.fetch.spans import MOST_HELD_BYTES
 from gpuload.fetch.types import Span
@@ -24,7 +25,7 @@ def from_true_entries(
             # A picture that is shown before its keyframe may refer to the GOP before.
             if index.order[first] <= wanted[0] and can_start(first, stop, entry, index, packets):
                 break
-            nth, steps = int(index.keyframes.searchsorted(first)) - 1, steps + 1
+            nth, steps = small_arrays.count_below(index.keyframes, first) - 1, steps + 1
             if isinstance(index.path, Url) and steps.bit_count() == 1:
                 _fetch_back(int(index.keyframes[max(nth - steps + 1, 0)]), first, index, packets)
             first = int(index.keyframes[nth])
@@ -38,7 +39,7 @@ def from_true_entries(
 def _fetch_back(first: int, stop: int, index: VideoIndex, packets: HeldPackets) -> None:
     """A search would make a request for each packet, so it gets twice as many GOPs each time."""
     if packets.size + index.sizes[first:stop].sum() <= MOST_HELD_BYTES:
-        packets.between(first, stop)
+        packets.hold(first, stop)
 
 
 def can_start(first: int, stop: int, entry: Entry, index: VideoIndex, packets: HeldPackets) -> bool:

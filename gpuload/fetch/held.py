@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from concurrent.futures import CancelledError
+from contextlib import suppress
 from threading import Event
 
 from gpuload.fetch.readers import PacketReader
@@ -20,11 +21,22 @@ class HeldPackets:
         self.size = 0
         """A packet keeps all of its read in memory, with any audio that lies between packets."""
 
-    def between(self, first: int, stop: int) -> list[memoryview]:
-        if missing := [number for number in range(first, stop) if number not in self._held]:
+    def hold(self, first: int, stop: int) -> None:
+        """Read from the first to the last of these packets that are not held yet."""
+        while first < stop and first in self._held:
+            first += 1
+        while first < stop and stop - 1 in self._held:
+            stop -= 1
+        if first < stop:
             self._raise_if_stopping()
-            self._read(missing[0], missing[-1] + 1)
-        return [self._held[number] for number in range(first, stop)]
+            self._read(first, stop)
+
+    def between(self, first: int, stop: int) -> list[memoryview]:
+        held, numbers = self._held, range(first, stop)
+        with suppress(KeyError):
+            return [held[number] for number in numbers]
+        self.hold(first, stop)
+        return [held[number] for number in numbers]
 
     def look_at(self, number: int) -> memoryview:
         """Return one packet of a search, which may be long. It is kept only if there is room."""
@@ -35,6 +47,8 @@ class HeldPackets:
 
     def check(self, numbers: Iterable[int]) -> None:
         """Raise if a part of one of these packets has been overwritten with zeros."""
+        if not self._with_zeros:
+            return
         for number in self._with_zeros.intersection(numbers):
             check_for_holes(self._stream, self._held[number])
 

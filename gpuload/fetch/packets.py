@@ -24,7 +24,7 @@ def fetch(request: Request, index: VideoIndex, stopping: Event | None = None) ->
     with open_reader(index) as reader:
         packets = HeldPackets(reader, index.stream, stopping)
         for read in request.reads:
-            packets.between(read.start, read.stop)
+            packets.hold(read.start, read.stop)
         tasks = {}
         for cut in request.cuts:
             spans = from_true_entries(cut.spans, request.entry, index, packets)

@@ -41,7 +41,7 @@ class _DirectReader:
     def read(self, first: int, stop: int) -> list[Block]:
         starts = self._index.positions[first:stop]
         ends = starts + self._index.sizes[first:stop]
-        breaks = np.flatnonzero(starts[1:] - ends[:-1] > SEEK_WORTH_BYTES) + 1
+        breaks = (starts[1:] - ends[:-1] > SEEK_WORTH_BYTES).nonzero()[0] + 1
         blocks = []
         for a, b in pairwise([0, *breaks.tolist(), len(starts)]):
             base, end = int(starts[a]), int(ends[a:b].max())

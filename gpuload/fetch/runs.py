@@ -6,6 +6,7 @@ from gpuload._common.errors import BadVideoError
 from gpuload.fetch.held import HeldPackets
 from gpuload.fetch.types import PacketRun, Span
 from gpuload.index.bitstream import Entry, Picture, join_to_pictures, picture_reader
+from gpuload.index.keyframes import keyframes_between
 from gpuload.index.preambles import preamble_at
 from gpuload.index.references import RECOVERY_POINT
 from gpuload.index.types import NumberedPacket, VideoIndex
@@ -15,49 +16,52 @@ from gpuload.index.units import length_size, packet_of
 def run_of(span: Span, piece: range, index: VideoIndex, packets: HeldPackets) -> PacketRun:
     """``piece`` is the span's packets, or the next of them if it is too long to hold."""
     read = picture_reader(index.stream)
-    data = dict(zip(piece, packets.between(piece.start, piece.stop), strict=True))
-    pictures = {number: read(packet) for number, packet in data.items()}
-    order = dict(zip(piece, index.order[piece.start : piece.stop].tolist(), strict=True))
+    # These three lists go by a packet's place in the piece.
+    data = packets.between(piece.start, piece.stop)
+    pictures = list(map(read, data))
+    order = index.order[piece.start : piece.stop].tolist()
     if index.assumes_no_b_pictures:
         # A B picture just after these would be shown before the last of them.
         following = read(packets.look_at(min(piece.stop, len(index.sizes) - 1)))
-        _refuse_b_pictures([*pictures.values(), following])
+        _refuse_b_pictures([*pictures, following])
     kept = _needed(span, pictures, order, index)
-    packets.check(kept)
-    _refuse_known_damage(kept, index)
+    packets.check(piece[place] for place in kept)
+    if index.damaged_packets:
+        _refuse_known_damage([piece[place] for place in kept], index)
 
-    first_key, stop_key = index.keyframes.searchsorted([piece.start, piece.stop])
-    keyframes = index.keyframes[first_key:stop_key].tolist()
+    keyframes = keyframes_between(index, piece.start, piece.stop).tolist()
     for number in keyframes:
-        is_start = number == span.first and number > index.keyframes[0]
-        if headers := _headers_for(number, index, pictures[number], is_start=is_start):
-            data[number] = memoryview(headers + data[number])
-            pictures[number] = read(data[number])
-    if unshown := {number for number in kept if not pictures[number].is_shown}:
-        stored = (NumberedPacket(number, data[number], is_keyframe=False) for number in kept)
-        data = {n: memoryview(own) for n, own, _ in join_to_pictures(index.stream, stored, unshown)}
-        kept, pictures = list(data), {number: read(packet) for number, packet in data.items()}
+        place, is_start = number - piece.start, number == span.first and number > index.keyframes[0]
+        if headers := _headers_for(number, index, pictures[place], is_start=is_start):
+            data[place] = memoryview(headers + data[place])
+            pictures[place] = read(data[place])
+    if unshown := {place for place in kept if not pictures[place].is_shown}:
+        stored = [NumberedPacket(place, data[place], is_keyframe=False) for place in kept]
+        kept = []
+        for place, joined, _ in join_to_pictures(index.stream, stored, unshown):
+            data[place] = memoryview(joined)
+            pictures[place] = read(data[place])
+            kept.append(place)
     return PacketRun(
-        packets=[data[number] for number in kept],
-        order=[order[number] for number in kept],
+        packets=[data[place] for place in kept],
+        order=[order[place] for place in kept],
         wanted=span.wanted,
-        keyframes={order[number] for number in keyframes},
-        set_ups=[place for place, number in enumerate(kept) if pictures[number].may_set_up],
+        keyframes={order[number - piece.start] for number in keyframes},
+        set_ups=[nth for nth, place in enumerate(kept) if pictures[place].may_set_up],
     )
 
 
-def _needed(
-    span: Span, pictures: dict[int, Picture], order: dict[int, int], index: VideoIndex
-) -> list[int]:
+def _needed(span: Span, pictures: list[Picture], order: list[int], index: VideoIndex) -> list[int]:
     """Leave out the pictures that are not wanted, and that no other picture can refer to."""
+    is_hevc = index.stream.codec == "hevc"  # Only its pictures have layers.
     is_piece = len(pictures) < span.stop - span.first  # Another may have a higher layer.
-    if index.has_silent_packets or (is_piece and index.stream.codec == "hevc"):
-        return list(pictures)
-    top_layer, wanted = max(picture.layer for picture in pictures.values()), set(span.wanted)
+    if index.has_silent_packets or (is_piece and is_hevc):
+        return list(range(len(pictures)))
+    top_layer, wanted = max(own.layer for own in pictures) if is_hevc else 0, set(span.wanted)
     return [
-        number
-        for number, picture in pictures.items()
-        if not picture.disposable or picture.layer < top_layer or order[number] in wanted
+        place
+        for place, picture in enumerate(pictures)
+        if not picture.disposable or picture.layer < top_layer or order[place] in wanted
     ]
 
 
@@ -70,7 +74,7 @@ def _refuse_b_pictures(pictures: list[Picture]) -> None:
 
 def _refuse_known_damage(numbers: list[int], index: VideoIndex) -> None:
     damaged = index.damaged_packets
-    if not numbers or not damaged:
+    if not numbers:
         return
     nearby = damaged[bisect_left(damaged, numbers[0]) : bisect_left(damaged, numbers[-1] + 1)]
     if found := set(nearby).intersection(numbers):

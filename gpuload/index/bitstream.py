@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Callable, Container, Iterable, Iterator
 from enum import IntEnum
-from functools import cache, partial
+from functools import cache
 from typing import NamedTuple
 
 from gpuload._common.errors import BadVideoError
@@ -29,7 +29,7 @@ NEVER_WRITE_ZEROS = NAL_CODECS
 MPEG4_PLACEHOLDER_BYTES = 24
 """An MPEG-4 packet this small may be a "not coded" placeholder, with no picture of its own."""
 
-_LENGTH_AND_HEADER = struct.Struct(">I3s")
+_LENGTH_AND_HEADER = {"h264": struct.Struct(">I2sx"), "hevc": struct.Struct(">I3s")}
 _ZEROS = bytes(8)
 _OVERWRITTEN = "a packet is damaged (part of it is overwritten). Replace the file."
 _H264_B, _H264_I = 1, 2
@@ -62,9 +62,6 @@ class Picture(NamedTuple):
     """The header of a picture was found in the bytes that were given."""
 
 
-_UnitReader = Callable[[list[memoryview]], Picture]
-
-
 def read_picture(stream: StreamInfo, data: memoryview) -> Picture:
     """Read a packet's headers. Outside ``PARSED_CODECS``, the index's keyframes are trusted."""
     return picture_reader(stream)(data)
@@ -73,7 +70,7 @@ def read_picture(stream: StreamInfo, data: memoryview) -> Picture:
 def picture_reader(stream: StreamInfo) -> Callable[[memoryview], Picture]:
     """Return :func:`read_picture` for one stream, which is quicker for many packets."""
     if stream.codec in NAL_CODECS:
-        return partial(_read_units, _h264 if stream.codec == "h264" else _hevc, length_size(stream))
+        return _packet_reader(stream.codec, length_size(stream))
     if stream.codec in MPEG_CODECS:
         read = _mpeg4 if stream.codec == "mpeg4" else _mpeg2
         return lambda data: read(nal_units(data, 0))
@@ -100,20 +97,24 @@ def check_for_holes(stream: StreamInfo, data: memoryview) -> None:
             raise BadVideoError(_OVERWRITTEN)
 
 
-def _read_units(read: _UnitReader, size_bytes: int, data: memoryview) -> Picture:
-    """Most packets are one unit, whose first three bytes say all that is needed."""
-    if size_bytes == 4 and len(data) >= _LENGTH_AND_HEADER.size:
-        size, header = _LENGTH_AND_HEADER.unpack_from(data)
-        if size == len(data) - 4:
-            picture = _read_lone_unit(read, header[:2] if read is _h264 else header)
-            if picture.has_header:
-                return picture
-    return read(nal_units(data, size_bytes))
-
-
 @cache
-def _read_lone_unit(read: _UnitReader, header: bytes) -> Picture:
-    return read([memoryview(header)])
+def _packet_reader(codec: str, size_bytes: int) -> Callable[[memoryview], Picture]:
+    """Most packets are one unit, whose first two or three bytes say all that is needed."""
+    read_units, start = _h264 if codec == "h264" else _hevc, _LENGTH_AND_HEADER[codec]
+    unpack, least_bytes = start.unpack_from, start.size
+    by_header: dict[bytes, Picture] = {}
+
+    def read(data: memoryview) -> Picture:
+        if size_bytes == 4 and (length := len(data)) >= least_bytes:
+            size, header = unpack(data)
+            if size == length - 4:
+                if picture := by_header.get(header):
+                    return picture
+                if (picture := read_units([memoryview(header)])).has_header:
+                    return by_header.setdefault(header, picture)
+        return read_units(nal_units(data, size_bytes))
+
+    return read
 
 
 def _without_picture(codec: str, units: list[memoryview]) -> Picture:
