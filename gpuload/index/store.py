@@ -22,6 +22,7 @@ from gpuload.index import making, storage
 from gpuload.index.container import check_frame_size
 from gpuload.index.library import Library
 from gpuload.index.loading import Loading
+from gpuload.index.packs.paged import share_read
 from gpuload.index.pictures import version_of_pictures
 from gpuload.index.roll_call import Found, Outcome, RollCall, threads_for
 from gpuload.index.summary import Summary
@@ -32,6 +33,7 @@ from gpuload.sources.versions import CHANGED, Version
 
 _MEMORY_BYTES = 32 << 20
 _MEMORY_FILES = 1024
+_MOST_SHARE_IN_PAGES = 0.75
 _ANOTHER_FILE = (
     "is not the file that `gpuload index` has indexed under that name. "
     "Make a new loader. If many files differ, run that command on them."
@@ -123,7 +125,7 @@ class IndexStore:
         The arrays of a long one read from the disk as they are used, and may raise as this does.
         """
         video = file.video
-        index, summary = self._get(video, _version_of(file), whole=False)
+        index, summary = self._get(video, _version_of(file), whole=self._is_better_whole(video))
         if index.fingerprint != file.fingerprint:
             raise ChangedFileError(CHANGED)
         library = self._loading.library if self._loading and file.is_doubtful else None
@@ -154,6 +156,13 @@ class IndexStore:
 
     def _is_stored(self, video: Video) -> bool:
         return self._directory is not None and making.may_be_stored(video)
+
+    def _is_better_whole(self, video: Video) -> bool:
+        """Pages are slower to use, so an index that is much used is read whole if there is room."""
+        if not (held := self._held(video, whole=False)) or not is_paged(held[0]):
+            return False
+        has_room = self._recent.currsize + _whole_bytes(held[0]) <= _MEMORY_BYTES
+        return has_room and share_read(held[0]) >= _MOST_SHARE_IN_PAGES
 
     def _open(self) -> Loading | None:
         with self._turn(None):
@@ -221,7 +230,11 @@ def is_paged(index: VideoIndex) -> bool:
     return not isinstance(index.sizes, np.ndarray)
 
 
+def _whole_bytes(index: VideoIndex) -> int:
+    return storage.BYTES_A_PACKET * len(index.sizes)
+
+
 def _charge(held: _Held) -> int:
     """Return an index's share of the memory. A small one takes a file's, and a huge one all."""
-    size = 0 if is_paged(held[0]) else storage.BYTES_A_PACKET * len(held[0].sizes)
+    size = 0 if is_paged(held[0]) else _whole_bytes(held[0])
     return min(max(size, _MEMORY_BYTES // _MEMORY_FILES), _MEMORY_BYTES)

@@ -77,6 +77,22 @@ def test_a_short_clip_reads_little_of_a_long_index(
     assert sum(pages) < size / 10
 
 
+@pytest.mark.parametrize("has_room", [True, False])
+def test_an_index_that_is_much_used_is_held_whole(
+    long, small_pages, tmp_path, monkeypatch, has_room
+):
+    if not has_room:
+        monkeypatch.setattr("gpuload.index.store._MEMORY_BYTES", 1000 * storage.BYTES_A_PACKET)
+    whole = IndexStore(tmp_path).get(Video(long))
+    store, file = IndexStore(tmp_path), VideoFile.of(whole)
+    for name in ARRAYS[:-1]:
+        assert not store.is_at_hand(file)
+        own = getattr(store.index_of(file), name)
+        np.testing.assert_array_equal(own[:], getattr(whole, name))
+    np.testing.assert_array_equal(store.index_of(file).frame_packets[:], whole.frame_packets)
+    assert store.is_at_hand(file) == has_room
+
+
 @pytest.mark.parametrize("mishap", ["spoilt", "deleted"])
 def test_a_lost_page_is_made_good(long, small_pages, tmp_path, mishap):
     index, whole = paged_index_of(long, tmp_path / "kept")

@@ -1,20 +1,23 @@
 """The index of a long video, whose arrays read only the pages that are asked for."""
 
 import threading
+from bisect import bisect_left, bisect_right
+from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
-from cachetools import LRUCache
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike, NDArray
 
+from gpuload._common import small_arrays
+from gpuload._common.small_arrays import Side
 from gpuload.index import storage
 from gpuload.index.packs.pack import Entry
 from gpuload.index.packs.records import PAGE, PAGE_BYTES, SpoiltError, require_checksum
-from gpuload.index.types import VideoIndex
+from gpuload.index.types import Integers, VideoIndex
 from gpuload.sources.locations import Location
 
 _KEPT_PAGES = 1024
@@ -24,8 +27,21 @@ class PageMemory:
     """The latest pages of all of a store's long indexes."""
 
     def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.pages: LRUCache[tuple[object, int], bytes] = LRUCache(_KEPT_PAGES)
+        self._lock = threading.Lock()
+        self._pages: OrderedDict[tuple[object, int], bytes] = OrderedDict()
+
+    def get(self, name: object, number: int) -> bytes:
+        """Return a page, or no bytes if it is not kept."""
+        with self._lock:
+            if page := self._pages.get((name, number), b""):
+                self._pages.move_to_end((name, number))
+        return page
+
+    def keep(self, name: object, pages: dict[int, bytes]) -> None:
+        with self._lock:
+            self._pages.update(((name, number), page) for number, page in pages.items())
+            while len(self._pages) > _KEPT_PAGES:
+                self._pages.popitem(last=False)
 
 
 def paged_index(
@@ -42,23 +58,30 @@ def paged_index(
     return replace(index, fingerprint=fingerprint)
 
 
+def share_read(index: VideoIndex) -> float:
+    """Return how much of a paged index has been read. A page that is read again counts again."""
+    sizes: object = index.sizes
+    return sizes._pages.share_read if isinstance(sizes, PagedArray) else 1
+
+
 class _Pages:
     def __init__(self, entry: Entry, memory: PageMemory, recover: Callable[[], VideoIndex]) -> None:
         self._entry, self._memory, self.recover = entry, memory, recover
         self._name = entry.row.key, entry.row.checksum
         self.table = np.frombuffer(entry.page_table(), PAGE)
         self.whole: VideoIndex | None = None
+        self.share_read = 0.0
 
     def read(self, start: int, stop: int) -> bytes:
-        numbers = range(start // PAGE_BYTES, -(-stop // PAGE_BYTES))
-        with self._memory.lock:
-            pages = {
-                number: self._memory.pages.get((self._name, number), b"") for number in numbers
-            }
+        first, skipped = divmod(start, PAGE_BYTES)
+        end = skipped + stop - start
+        if end <= PAGE_BYTES and (page := self._memory.get(self._name, first)):
+            return page[skipped:end]
+        numbers = range(first, -(-stop // PAGE_BYTES))
+        pages = {number: self._memory.get(self._name, number) for number in numbers}
         if missing := [number for number, page in pages.items() if not page]:
             pages |= self._fetch(range(missing[0], missing[-1] + 1))
-        skipped = numbers.start * PAGE_BYTES
-        return b"".join(pages.values())[start - skipped : stop - skipped]
+        return b"".join(pages.values())[skipped:end]
 
     def _fetch(self, numbers: range) -> dict[int, bytes]:
         start = numbers.start * PAGE_BYTES
@@ -67,8 +90,8 @@ class _Pages:
         for number, place in zip(numbers, range(0, len(data), PAGE_BYTES), strict=True):
             page = data[place : place + PAGE_BYTES]
             pages[number] = require_checksum(page, self.table["checksum"][number])
-        with self._memory.lock:
-            self._memory.pages.update({(self._name, n): page for n, page in pages.items()})
+        self.share_read += len(numbers) / len(self.table)
+        self._memory.keep(self._name, pages)
         return pages
 
 
@@ -80,7 +103,7 @@ class PagedArray(NDArrayOperatorsMixin):
 
     def __init__(self, pages: _Pages, name: str, dtype: str, length: int, offset: int) -> None:
         self._pages, self._name, self._length, self._offset = pages, name, length, offset
-        self.dtype = np.dtype(dtype)
+        self.dtype, self._first_page = np.dtype(dtype), offset // PAGE_BYTES
 
     def __len__(self) -> int:
         return self._length
@@ -101,16 +124,20 @@ class PagedArray(NDArrayOperatorsMixin):
         return getattr(np.asarray(self), name)
 
     def __getitem__(self, key: Any) -> Any:
-        if isinstance(key, int | np.integer):
+        if isinstance(key, slice) and key.step is None:
+            first, stop, _ = key.indices(self._length)
+            return self._between(first, max(first, stop))
+        if isinstance(key, (int, np.integer)):
             number = range(self._length)[key]
             return self._between(number, number + 1)[0]
-        if isinstance(key, slice) and key.step is None:
-            wanted = range(self._length)[key]
-            return self._between(wanted.start, wanted.start + len(wanted))
         numbers = np.asarray(key)
-        is_plain = numbers.dtype.kind == "i" and numbers.size
-        if not (is_plain and numbers.min() >= 0 and numbers.max() < self._length):
+        if numbers.dtype.kind != "i" or not numbers.size:
             return np.asarray(self)[key]
+        least, most = int(numbers.min()), int(numbers.max())
+        if least < 0 or most >= self._length:
+            return np.asarray(self)[key]
+        if (most - least) * self.dtype.itemsize <= PAGE_BYTES:
+            return self._between(least, most + 1)[numbers - least]
         pages = (self._offset + numbers.astype(np.int64) * self.dtype.itemsize) // PAGE_BYTES
         values = np.empty(numbers.shape, self.dtype)
         for run in _runs(pages):
@@ -122,23 +149,32 @@ class PagedArray(NDArrayOperatorsMixin):
     def take(self, numbers: ArrayLike, mode: Literal["clip"]) -> Any:
         return self[np.clip(numbers, 0, self._length - 1)]
 
-    def searchsorted(
-        self, values: ArrayLike, side: Literal["left", "right"] = "left", sorter: None = None
-    ) -> Any:
+    def searchsorted(self, values: ArrayLike, side: Side = "left", sorter: None = None) -> Any:
         size, values = self.dtype.itemsize, np.asarray(values)
         if size != PAGE["start"].itemsize or not values.size:
             return np.asarray(self).searchsorted(values, side)
-        first_page = self._offset // PAGE_BYTES + 1
-        stop_page = -(-(self._offset + self._length * size) // PAGE_BYTES)
-        starts = self._pages.table["start"][first_page:stop_page].view(self.dtype)
-        pages = first_page - 1 + starts.searchsorted(values.ravel(), side)
-        places = np.empty(values.size, np.intp)
-        for run in _runs(pages):
-            first = max((int(pages[run].min()) * PAGE_BYTES - self._offset) // size, 0)
-            stop = ((int(pages[run].max()) + 1) * PAGE_BYTES - self._offset) // size
-            near = self._between(first, min(stop, self._length))
-            places[run] = first + near.searchsorted(values.ravel()[run], side)
+        bisect, sought = bisect_left if side == "left" else bisect_right, values.ravel()
+        pages = [self._first_page + bisect(self._page_starts, own) for own in sought.tolist()]
+        if (most := max(pages)) - (least := min(pages)) <= 1:
+            return self._search_pages(least, most, sought, side).reshape(values.shape)[()]
+        numbers, places = np.array(pages), np.empty(values.size, np.intp)
+        for run in _runs(numbers):
+            least, most = int(numbers[run].min()), int(numbers[run].max())
+            places[run] = self._search_pages(least, most, sought[run], side)
         return places.reshape(values.shape)[()]
+
+    @cached_property
+    def _page_starts(self) -> list[Any]:
+        """The value with which each page begins, from the one after the array's first page."""
+        stop_page = -(-(self._offset + self._length * self.dtype.itemsize) // PAGE_BYTES)
+        starts = self._pages.table["start"][self._first_page + 1 : stop_page]
+        return list(starts.view(self.dtype).tolist())
+
+    def _search_pages(self, least: int, most: int, values: NDArray[Any], side: Side) -> Integers:
+        size = self.dtype.itemsize
+        first = max((least * PAGE_BYTES - self._offset) // size, 0)
+        stop = min(((most + 1) * PAGE_BYTES - self._offset) // size, self._length)
+        return first + small_arrays.searchsorted(self._between(first, stop), values, side)
 
     def _between(self, first: int, stop: int) -> NDArray[Any]:
         pages, size = self._pages, self.dtype.itemsize
