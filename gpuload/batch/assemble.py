@@ -30,9 +30,16 @@ class RowFacts(NamedTuple):
 
     @classmethod
     def of(cls, row: Row) -> "RowFacts":
-        pick, flipped = row.pick, row.crop.flipped
-        facts = cls(row.extent[1:], pick.clip_number, row.times_s, row.box, flipped, pick.view)
-        return facts._replace(clip=row.clip, origin=Origin(row.crop, row.original))
+        return cls(
+            size=row.extent[1:],
+            clip_number=row.pick.clip_number,
+            times_s=row.times_s,
+            box=row.box,
+            flipped=row.crop.flipped,
+            view=row.pick.view,
+            clip=row.clip,
+            origin=Origin(row.crop, row.original),
+        )
 
 
 def assemble(
@@ -62,4 +69,4 @@ def assemble(
         **shared_fields(labels, [row.clip_number for row in rows], lengths, slots),
         **more,
     )
-    return batch._map(lambda tensor: send(tensor, video.device))
+    return batch if video.is_cpu else batch._map(lambda tensor: send(tensor, video.device))
