@@ -70,6 +70,10 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "stride": ("The --num-frames are this many frames apart.", _POSITIVE),
     "fill": ("What follows if they overrun the clip.", _choice(Fill)),
     "fps_jitter": ("Shift the times of --fps at random in each epoch.", {"is_flag": True}),
+    "tolerance_s": (
+        "Swap a frame for one at most this far away that is cheaper to decode.",
+        {"type": click.FloatRange(0), "default": 0.0},
+    ),
     "max_frames": ("The most frames in a clip.", _POSITIVE),
     "overlong": ("What happens to a longer clip.", _choice(Overlong)),
     "temporal": ("Which of its frames are kept.", _choice(Temporal)),

@@ -14,6 +14,8 @@ from gpuload.plan.geometry import Crop, Geometry
 from gpuload.plan.randomness import NO_CHANCE, Stream, generator
 from gpuload.plan.sampling import Sampling
 from gpuload.plan.segments import SegmentFrames
+from gpuload.plan.timing import own_frames
+from gpuload.plan.tolerance import cheaper_frames
 from gpuload.plan.views import Views
 from gpuload.sources.locations import Location
 
@@ -65,6 +67,8 @@ class RowPlanner:
             frames_rng = generator(self.seed, epoch, Stream.FRAMES, pick.random_key, window.number)
         crop_rng = generator(self.seed, epoch, Stream.CROP, pick.random_key, pick.view)
         frames = self.sampling.frames(clip, index, frames_rng, window)
+        if tolerance_s := self.sampling.tolerance_s:
+            frames = cheaper_frames(frames, own_frames(clip, index), index, tolerance_s)
         height, width = index.stream.upright_size
         crop = self.geometry.choose(height, width, crop_rng, place)
         (x0, x1), (y0, y1) = crop.x.in_source(width), crop.y.in_source(height)

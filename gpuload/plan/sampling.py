@@ -41,6 +41,7 @@ class Sampling:
     fps_jitter: bool = later_option(False)
     choose_frames: ChooseFrames | None = later_option(None)
     chunk_frames: int | None = later_option(None)
+    tolerance_s: float = later_option(0)
 
     def __post_init__(self) -> None:
         if self.fps is not None:
@@ -55,6 +56,8 @@ class Sampling:
         checks.one_of("fps_jitter", self.fps_jitter, (True, False))
         valid = self.choose_frames is None or callable(self.choose_frames)
         checks.require(valid, "choose_frames", self.choose_frames, "a function, or None")
+        valid = checks.is_number(self.tolerance_s) and self.tolerance_s >= 0
+        checks.require(valid, "tolerance_s", self.tolerance_s, "a number of seconds, 0 or more")
         if template := self._contradiction():
             raise ValueError(Message(template, fill=self.fill))
         if self.num_frames and self.most and self.num_frames > self.most:

@@ -20,7 +20,7 @@ RUNTIME_OPTIONS = (
 """These may change when a run is resumed."""
 _TRAINING_OPTIONS = ("fps_jitter", "views", "weights", "epoch_size")
 """Validation takes each clip once, and in the same way in every epoch."""
-_LATER_OPTIONS = ("stride", "fill", "chunk_frames", *_TRAINING_OPTIONS)
+_LATER_OPTIONS = ("stride", "fill", "tolerance_s", "chunk_frames", *_TRAINING_OPTIONS)
 """The first release lacked these, so a checkpoint names only those that it uses."""
 _MOST_CLASSES = 1_000_000
 

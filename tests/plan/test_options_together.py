@@ -58,6 +58,7 @@ OPTIONS = st.tuples(
     | some({"size": [(12, 16)], "crop": ["multi_scale", "random_resized"]})
     | some(short_side=[16], group_by_aspect=[True]),
     some(augment=[a_little_brighter], targets=[lambda clip, times_s: times_s * FPS]),
+    some(tolerance_s=[0.3]),
     some(layout=["BCTHW"], pad_to_multiple_of=[3], seed=[1, 2], world_size=[2, 3]),
     some({"batch_size": [1, 2]}, group_by_length=[True]) | some({"frame_budget": [40, 64]}),
     some(shuffle=[True])

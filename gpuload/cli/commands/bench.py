@@ -47,7 +47,8 @@ _MOST_BAD_FILES = 10
 @source_options()
 @loading_options(
     *_FLAGS,
-    *("stride", "fill", "layout", "batch_size", "device", "num_workers", "timeout_s", "seed"),
+    *("stride", "fill", "tolerance_s", "layout", "batch_size"),
+    *("device", "num_workers", "timeout_s", "seed"),
     fps=8.0,
     size=224,
     batch_size=8,

@@ -35,7 +35,7 @@ Examples:
 """
 _AS_TRAINED = (
     *("fps", "num_frames", "stride", "fill", "max_frames", "overlong", "short_side", "size"),
-    *("crop", "views", "batch_size", "frame_budget", "chunk_frames"),
+    *("crop", "views", "batch_size", "frame_budget", "chunk_frames", "tolerance_s"),
 )
 
 

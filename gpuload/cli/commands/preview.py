@@ -39,7 +39,7 @@ _IDLE = "idle", "This row has no clip to play."
 )
 @click.option("--shuffle/--no-shuffle", default=True, help="Random clips, or the first.")
 @loading_options(
-    *("fps", "num_frames", "stride", "fill", "fps_jitter"),
+    *("fps", "num_frames", "stride", "fill", "fps_jitter", "tolerance_s"),
     *("max_frames", "overlong", "temporal", "short_side", "size", "crop"),
     *("flip", "views", "batch_size", "frame_budget", "chunk_frames"),
     *("seed", "backend", "device", "on_error", "timeout_s"),

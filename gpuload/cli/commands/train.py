@@ -71,7 +71,7 @@ def _model_option(name: str, text: str, kind: click.ParamType[Any] = POSITIVE) -
 @_model_option("location_std", "The exploration. The picture is 2 wide.", ABOVE_ZERO)
 @_model_option("truncate_frames", "Backpropagate through only each clip's last frames.")
 @loading_options(
-    *("fps", "num_frames", "stride", "fill", "fps_jitter"),
+    *("fps", "num_frames", "stride", "fill", "fps_jitter", "tolerance_s"),
     *("max_frames", "overlong", "temporal", "short_side", "size", "crop"),
     *("flip", "batch_size", "frame_budget", "chunk_frames", "views", "weights", "epoch_size"),
     *("seed", "backend", "device", "num_workers", "prefetch", "timeout_s"),

@@ -73,6 +73,8 @@ class VideoLoader(Loader[IndexedClips]):
         fps_jitter: Shift a clip's times by a random part of ``1 / fps`` in each epoch.
         choose_frames: ``choose_frames(times_s, view, rng)`` returns ``num_frames`` positions
             among the times of a clip's frames, in any order. It runs in the loader's threads.
+        tolerance_s: A frame may be swapped for one that is cheaper to decode, at most this far
+            away and within the clip. ``batch.times_s`` tells which were taken.
         max_frames: The most frames in a clip.
         overlong: A clip longer than that, or than ``frame_budget``, is thinned evenly, cropped
             to a window, or an error.
@@ -150,6 +152,7 @@ class VideoLoader(Loader[IndexedClips]):
         fill: Fill = "mask",
         fps_jitter: bool = False,
         choose_frames: ChooseFrames | None = None,
+        tolerance_s: float = 0,
         max_frames: int | None = None,
         overlong: Overlong = "subsample",
         temporal: Temporal = "center",
@@ -220,6 +223,7 @@ class VideoLoader(Loader[IndexedClips]):
             fill=fill,
             fps_jitter=fps_jitter,
             choose_frames=choose_frames,
+            tolerance_s=tolerance_s,
             chunk_frames=chunk_frames,
         )
         if (slots := sampling.slots) and not chunk_frames:
