@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -31,9 +31,8 @@ from gpuload.sources.local_files import LocalFile
 
 _BACKENDS = ("decord", "pyav")
 _CONTEXT = multiprocessing.get_context("spawn")
-_MANY_WORKERS = 8
-_EPOCHS_IN_ONE = 200
-"""A workload's clips are repeated, so that the epoch does not end while it is measured."""
+_MANY_WORKERS = 4
+_LONG_EPOCH_CLIPS = 20_000
 _START_S, _WATCHED_S = 3, 8
 _PROXY_S = 30
 
@@ -54,11 +53,17 @@ def _in_new_process(measure: Callable[[Job], float], job: Job) -> float:
         return child.submit(measure, job).result()
 
 
+def _long_epoch(job: Job, **options: Any) -> VideoLoader:
+    """The job's clips are repeated, so that the epoch does not end while it is measured."""
+    loader = VideoLoader(list(islice(cycle(job.clips), _LONG_EPOCH_CLIPS)), **job.options | options)
+    len(loader)
+    return loader
+
+
 def gil_share(job: Job) -> float:
     """One worker loads a part of a long epoch, after its start."""
-    with VideoLoader(job.clips * _EPOCHS_IN_ONE, **job.options | {"num_workers": 1}) as loader:
+    with _long_epoch(job, num_workers=1) as loader:
         batches = iter(loader)
-        next(batches)
         _take(batches, _START_S)
         return gil.share(partial(_take, batches, _WATCHED_S))
 
@@ -97,15 +102,13 @@ def reads(job: Job, data: Path) -> str:
 def worker_bytes(job: Job) -> float:
     """The peak of all the loader's processes, less ``prefetch + 2`` batches, for each worker."""
     # Small batches of small pictures, so that nearly all the memory is the workers'.
-    options: Any = job.options | {"num_workers": _MANY_WORKERS, "size": 32, "prefetch": 2}
-    with VideoLoader(job.clips * _EPOCHS_IN_ONE, **options) as loader:
-        len(loader)
-        batches = iter(loader)
-        one_epoch = -(-len(job.rows) // options["batch_size"])
+    with _long_epoch(job, num_workers=_MANY_WORKERS, size=32, prefetch=2) as loader:
 
         def load() -> None:
-            deque(islice(batches, one_epoch), 0)
-            _take(batches, _START_S)
+            """Go on until each worker has done enough to have started its process."""
+            batches, start = iter(loader), time.perf_counter()
+            deque(islice(batches, 2 * len(job.rows) // job.options["batch_size"]), 0)
+            _take(batches, start + _START_S - time.perf_counter())
 
         added = usage.added_memory_bytes(load)
         return max(added - 4 * loader.describe().largest_batch_bytes, 0) / _MANY_WORKERS

@@ -18,7 +18,10 @@ _PR_SET_PTRACER = 0x59616D61
 
 
 def share(work: Callable[[], object]) -> float:
-    """Run ``work``. Every thread counts meanwhile, and so does the CPU time of any child."""
+    """Run ``work``. Every thread counts meanwhile, and so does the CPU time of any child.
+
+    It needs a quiet machine, as a thread that waits for a core may hold the GIL while it waits.
+    """
     # Where Linux lets only a parent watch a process, this lets our own children watch it too.
     ctypes.CDLL(None).prctl(_PR_SET_PTRACER, ctypes.c_ulong(os.getpid()), 0, 0, 0)
     with tempfile.NamedTemporaryFile("r") as samples:
@@ -28,13 +31,22 @@ def share(work: Callable[[], object]) -> float:
             try:
                 _wait_until_sampling(spy)
                 start_s = _cpu_s_without(spy)
-                work()
+                _watched(work)
                 cpu_s = _cpu_s_without(spy) - start_s
             finally:
                 spy.send_signal(signal.SIGINT)  # It then writes its samples.
                 spy.communicate()
-        held = sum(int(line.rpartition(" ")[2]) for line in samples)
+        held = sum(int(line.rpartition(" ")[2]) for line in samples if _is_work(line))
     return held / _SAMPLES_A_SECOND / cpu_s
+
+
+def _watched(work: Callable[[], object]) -> None:
+    work()
+
+
+def _is_work(stack: str) -> bool:
+    """What :func:`share` itself does before and after the work does not count."""
+    return "_watched (" in stack or "gil.py:" not in stack
 
 
 def _wait_until_sampling(spy: psutil.Popen) -> None:

@@ -3,7 +3,7 @@
 import json
 import statistics
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -77,7 +77,7 @@ def load(folder: Path, machine: dict[str, Any]) -> dict[str, dict[str, Result]]:
 
 def _result(fields: dict[str, Any]) -> Result:
     by_threads = {int(threads): rates for threads, rates in fields["by_threads"].items()}
-    return Result(**fields | {"by_threads": by_threads})
+    return replace(Result(**fields), by_threads=by_threads)
 
 
 def _chart(workloads: Mapping[str, Results], path: Path) -> None:

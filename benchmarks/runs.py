@@ -107,6 +107,8 @@ def _epochs(
     shortest_s: float,
     take: Callable[[Iterable[Any]], None],
 ) -> Timing:
+    first_s: float | None = None
+
     def one_epoch() -> Iterator[Any]:
         nonlocal first_s
         if isinstance(loader, VideoLoader):
@@ -118,7 +120,6 @@ def _epochs(
             yield batch
 
     made, epochs = time.perf_counter(), 0
-    first_s: float | None = None
     loader = contender.ways[way](job)
     cpu_start, start = usage.cpu_s(), time.perf_counter()
     while not epochs or time.perf_counter() - start < shortest_s:
