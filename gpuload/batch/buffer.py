@@ -11,9 +11,10 @@ from torch import Tensor
 
 from gpuload._common.streams import Mark
 from gpuload.batch.layouts import Layout, zeros_in
+from gpuload.batch.staging import Stage
 from gpuload.batch.transfer import DeviceTransfer, send
 from gpuload.batch.writing import as_stored, write_frames, write_slots
-from gpuload.decode.base import DeviceFrames, Frames, HostFrames, StreamedFrames
+from gpuload.decode.base import DeviceFrames, Frames, HostFrames, HostPlanes, StreamedFrames
 from gpuload.fetch.types import RowPart
 from gpuload.plan.rows import Row
 
@@ -29,9 +30,9 @@ class Buffer(Protocol):
 class BatchBuffer:
     """Each part has its own place here, so the result does not depend on the threads' order.
 
-    For the CPU, a frame is copied once, into place. For a GPU, it is copied to pinned memory and
-    uploaded with the rest of its part, so padding is never sent. Frames that are on the device
-    already, and are the whole batch, are not copied.
+    For the CPU, a frame is copied once, into place. For a GPU, it is copied to pinned memory, as
+    RGB or as planes, and uploaded with others of its part, so padding is never sent. Frames that
+    are on the device already, and are the whole batch, are not copied.
     """
 
     def __init__(
@@ -45,21 +46,25 @@ class BatchBuffer:
         self._lock = threading.Lock()
         self._video: Tensor | None = None
         self._mark: Mark = None
-        self._open: dict[RowPart, tuple[Tensor, NDArray[np.uint8]]] = {}
-        """Where each part that is being decoded is written, and that place as it is stored."""
+        self._open: dict[RowPart, NDArray[np.uint8]] = {}
+        """The place of each part that is being written on the host, as its frames are stored."""
+        self._stages: dict[RowPart, Stage] = {}
+        """The frames of each part that have yet to be uploaded."""
 
     def add(self, frames: Frames) -> None:
         if isinstance(frames, DeviceFrames):
             self._add_from_device(frames)
         elif isinstance(frames, StreamedFrames):
             self._add_from_stream(frames)
+        elif isinstance(frames, HostPlanes) or self._transfer.uploads:
+            self._stage(frames)
         else:
             self._add_from_host(frames)
 
     def finish(self, rows: Sequence[Row]) -> Tensor:
         """Return ``[B, T, 3, H, W]`` of these rows, once all their parts have been added."""
         video = self._transfer.hand_over(self._padded(), self._mark).to(self._transfer.device)
-        self._video = None
+        self._video, self._open, self._stages = None, {}, {}
         for number, row in enumerate(self._rows):
             if (row.frames[1:] < row.frames[:-1]).any():
                 _put_in_order(video[number, : len(row.frames)], row)
@@ -70,16 +75,29 @@ class BatchBuffer:
         return torch.stack(kept, out=zeros_in(self._layout, shape, video.device))
 
     def _add_from_host(self, frames: HostFrames) -> None:
-        part, uploads = frames.part, self._transfer.uploads
-        if frames.first == 0:
-            place = self._place(part)
-            place = self._transfer.staging(place.shape) if uploads else place
-            self._open[part] = place, as_stored(place.numpy(), part.crop)
-        write_frames(self._open[part][1], frames)
-        if frames.first + len(frames.bands[0]) == len(part.frames):
-            written, _ = self._open.pop(part)
-            if uploads:
-                self._paste(part, written)
+        part = frames.part
+        if part not in self._open:
+            self._open[part] = as_stored(self._place(part).numpy(), part.crop)
+        write_frames(self._open[part], frames)
+
+    def _stage(self, frames: HostFrames | HostPlanes) -> None:
+        part = frames.part
+        # A part that begins again is with another backend, as the first one has failed.
+        stage = self._stages.get(part) if frames.first else None
+        if stage and not stage.takes(frames):
+            self._upload(part)
+            stage = None
+        if not stage:
+            stage = self._stages[part] = Stage(frames, self._transfer)
+        stage.add(frames)
+        if stage.is_full:
+            self._upload(part)
+
+    def _upload(self, part: RowPart) -> None:
+        place = self._place(part)
+        with self._transfer.uploading, self._lock, self._transfer.aside():
+            self._stages.pop(part).upload(place)
+            self._mark = self._transfer.mark()
 
     def _add_from_device(self, frames: DeviceFrames) -> None:
         if frames.video.shape == self._shape and all(

@@ -1,5 +1,6 @@
 """The way that frames reach the device, beside the training's own work."""
 
+import threading
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
@@ -20,6 +21,8 @@ class DeviceTransfer:
     def __init__(self, device: torch.device) -> None:
         self.device = device
         self.host_memory = Recycler()
+        self.uploading = threading.Lock()
+        """Threads take turns to upload and convert, which bounds the device's memory."""
         self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
 
     @property

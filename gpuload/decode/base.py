@@ -71,7 +71,7 @@ class StreamedFrames(NamedTuple):
         return self.pixels.cpu()
 
 
-Frames = HostFrames | DeviceFrames | StreamedFrames
+Frames = HostFrames | HostPlanes | DeviceFrames | StreamedFrames
 
 
 class Backend(ABC):
@@ -84,6 +84,8 @@ class Backend(ABC):
     keeps_failed_files = False
     """A failure on the GPU costs a whole run, so by default a file that had one leaves for good."""
     uses_gpu = False
+    gives_planes = False
+    """Whether it leaves conversion to the batch's device, where that is fewer bytes to upload."""
     max_bytes = 0
     """The GPU memory that it may use. The router lowers this if two backends must share it."""
 
@@ -134,7 +136,11 @@ class HostBackend(Backend, Generic[Picture]):
     def cropper(self, part: RowPart, stream: StreamInfo) -> Callable[[Picture], Iterator[Bands]]:
         """Return what takes each of the part's pictures. It may hold some back until the last."""
 
-    def decode(self, tasks: Sequence[DecodeTask]) -> Generator[HostFrames]:
+    def planes(self, picture: Picture, group: ScaledTogether, number: int) -> list[HostPlanes]:
+        """Return the samples of the group's frame for its parts, or none if it must be RGB."""
+        return []
+
+    def decode(self, tasks: Sequence[DecodeTask]) -> Generator[HostFrames | HostPlanes]:
         (task,) = tasks
         groups, stream = ScaledTogether.among(task.cut.parts), task.cut.file.stream
         showing: dict[int, list[ScaledTogether]] = {}
@@ -145,6 +151,10 @@ class HostBackend(Backend, Generic[Picture]):
         done = dict.fromkeys(groups, 0)
         for frame, picture in zip(task.cut.frames.tolist(), self.pictures(task), strict=True):
             for group in showing[frame]:
+                if planes := self.planes(picture, group, done[group]):
+                    yield from planes
+                    done[group] += 1
+                    continue
                 for bands in croppers[group](picture):
                     if group.is_lone:
                         yield HostFrames(group.whole, done[group], bands)

@@ -26,6 +26,8 @@ GPU_BACKENDS = (DaliBackend.name, NvdecBackend.name)
 
 _AUTO_ON_GPU = {"cuda": GPU_BACKENDS}
 """The GPU backends that ``auto`` tries, by the type of the batches' device."""
+_CONVERTING_DEVICES = ("cuda",)
+"""The types of device that convert YUV planes for less than it costs the host."""
 
 
 def parse_backend(option: BackendName | Sequence[BackendName]) -> BackendOption:
@@ -55,7 +57,7 @@ def make_backends(
         DaliBackend.name: partial(DaliBackend, *on_gpu),
         NvdecBackend.name: partial(NvdecBackend, *on_gpu),
         DecordBackend.name: partial(DecordBackend, views_differ_in_scale=views_differ_in_scale),
-        PyAVBackend.name: PyAVBackend,
+        PyAVBackend.name: partial(PyAVBackend, gives_planes=device.type in _CONVERTING_DEVICES),
     }
     names = BACKENDS if option == "auto" else (option,) if isinstance(option, str) else option
     untried = set(GPU_BACKENDS) - set(_AUTO_ON_GPU.get(device.type, ()))

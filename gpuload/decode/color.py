@@ -15,6 +15,9 @@ _LUMA_WEIGHTS = {
 }
 """The weights of red and blue, by ``AVColorSpace``."""
 
+KNOWN_COLORSPACES = frozenset({*_LUMA_WEIGHTS, 2, 5})
+"""The other two are a missing tag and BT.470, which has the weights of BT.601."""
+
 
 def yuv_to_rgb(colorspace: int, full_range: bool) -> NDArray[np.float64]:
     """Return the 4 x 4 matrix from ``(Y, U, V, 1)`` to ``(R, G, B, 1)``, on the scale of 8 bits."""

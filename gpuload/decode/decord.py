@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from gpuload._common.errors import BackendError, BadVideoError, raise_if_out_of_memory
 from gpuload._common.messages import Message
 from gpuload.decode import decord_hevc, mp4
-from gpuload.decode.base import Bands, HostBackend, HostFrames
+from gpuload.decode.base import Bands, HostBackend, HostFrames, HostPlanes
 from gpuload.decode.decord_damage import watcher_for
 from gpuload.decode.pyav import PyAVBackend
 from gpuload.fetch.types import CutRules, DecodeTask, RowPart
@@ -60,7 +60,7 @@ class DecordBackend(HostBackend[NDArray[np.uint8]]):
     def cut_rules(self, stream: StreamInfo, scaled_pixels: int) -> CutRules:
         return CutRules(Entry.CLEAN, sharing="at one scale")  # decord scales before we can crop.
 
-    def decode(self, tasks: Sequence[DecodeTask]) -> Generator[HostFrames]:
+    def decode(self, tasks: Sequence[DecodeTask]) -> Generator[HostFrames | HostPlanes]:
         """decord queues every packet that it is given, so PyAV takes a GOP too long to hold."""
         is_too_long = any(run.rest for task in tasks for run in task.runs)
         return PyAVBackend().decode(tasks) if is_too_long else super().decode(tasks)

@@ -1,13 +1,15 @@
 """PyAV: decodes every file that can be indexed, and checks each picture against its packet."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import chain
 
 import av
 
 from gpuload._common.errors import BadVideoError, naming_picture
-from gpuload.decode.base import HostBackend
+from gpuload.decode.base import HostBackend, HostPlanes
+from gpuload.decode.planes import converting_bytes, planes_of
 from gpuload.decode.scaler import Scaler
+from gpuload.decode.scaling_once import ScaledTogether
 from gpuload.fetch.types import CutRules, DecodeTask, PacketRun, RowPart
 from gpuload.index.bitstream import Entry
 from gpuload.index.decoders import new_decoder, numbered_packet
@@ -16,6 +18,9 @@ from gpuload.index.types import PictureNames, StreamInfo
 
 class PyAVBackend(HostBackend[av.VideoFrame]):
     name = "pyav"
+
+    def __init__(self, *, gives_planes: bool = False) -> None:
+        self.gives_planes = gives_planes
 
     def cut_rules(self, stream: StreamInfo, scaled_pixels: int) -> CutRules:
         return CutRules(Entry.OPEN, sharing="always")
@@ -31,7 +36,18 @@ class PyAVBackend(HostBackend[av.VideoFrame]):
             decoder.flush_buffers()
 
     def cropper(self, part: RowPart, stream: StreamInfo) -> Scaler:
-        return Scaler(part.crop, len(part.frames), scales_to_planes=stream.numbered)
+        stacks = not self.gives_planes  # Frames that go as planes would overtake a stack.
+        return Scaler(part.crop, len(part.frames), scales_to_planes=stream.numbered, stacks=stacks)
+
+    def planes(
+        self, picture: av.VideoFrame, group: ScaledTogether, number: int
+    ) -> list[HostPlanes]:
+        return planes_of(picture, group, number) if self.gives_planes else []
+
+    def peak_bytes(
+        self, streams: Collection[StreamInfo], rows: int, slots: int, scaled_pixels: int
+    ) -> int:
+        return converting_bytes(scaled_pixels) if self.gives_planes else 0
 
 
 def _named_frames(

@@ -18,6 +18,11 @@ class Region(NamedTuple):
     scaled: int
     keep: slice
 
+    @property
+    def crop(self) -> AxisCrop:
+        """The same crop, taken from the region alone."""
+        return AxisCrop(self.scaled, self.keep.start, self.keep.stop - self.keep.start)
+
 
 @lru_cache(maxsize=1024)
 def region_of(crop: AxisCrop, source: int, step: int) -> Region:
@@ -36,13 +41,3 @@ def region_of(crop: AxisCrop, source: int, step: int) -> Region:
     start = nearest(first)
     keep = slice(crop.start - first, crop.stop - first)
     return Region(start, min(nearest(stop), source) - start, stop - first, keep)
-
-
-def widened(region: Region, multiple: int, source: int) -> Region:
-    """Take in more of the source, if there is enough, to make an unscaled region a multiple."""
-    length = region.length + -region.length % multiple
-    start = min(region.start, (source - length) // 2 * 2)
-    if start < 0 or start + length < region.start + region.length:
-        return region
-    shift = region.start - start
-    return Region(start, length, length, slice(region.keep.start + shift, region.keep.stop + shift))

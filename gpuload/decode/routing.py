@@ -11,6 +11,7 @@ from gpuload._common.messages import Message
 from gpuload._common.wording import counted
 from gpuload.decode.base import Backend
 from gpuload.decode.choices import GPU_BACKENDS, BackendOption
+from gpuload.decode.planes import are_likely_smaller
 from gpuload.decode.pyav import PyAVBackend
 from gpuload.decode.reasons import Refusal, explain
 from gpuload.index.summary import Traits
@@ -144,7 +145,7 @@ class Router:
         try:
             cause = backend.refusal(traits, scaled_pixels)
             if not cause and self._option == "auto":
-                cause = backend.drawback(traits)
+                cause = backend.drawback(traits) or self._costs_more(backend, traits, scaled_pixels)
             if cause:
                 cause = "it is a still picture" if traits.stream.still else cause
                 cause = "it is a folder of pictures" if traits.stream.numbered else cause
@@ -157,6 +158,14 @@ class Router:
             cause = str(error)
         self.leave_gpu(cause)
         return Refusal(backend.name, "out of memory")
+
+    def _costs_more(self, backend: Backend, traits: Traits, scaled_pixels: int) -> str | None:
+        """Say why a backend that would upload RGB should leave the file to one that need not."""
+        has_planes = any(isinstance(own, Backend) and own.gives_planes for own in self._choices)
+        uploads_rgb = not (backend.uses_gpu or backend.gives_planes)
+        if has_planes and uploads_rgb and are_likely_smaller(traits.stream, scaled_pixels):
+            return "it is fewer bytes to upload as YUV, which only pyav gives"
+        return None
 
     def _why(self, passed: Iterable[Refusal]) -> str:
         is_auto = self._option == "auto"

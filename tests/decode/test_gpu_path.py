@@ -95,6 +95,7 @@ def test_staged_frames_equal_those_written_in_place(barcodes, tmp_path, monkeypa
     with pytest.warns(UserWarning, match="Skipping"):
         (direct,) = VideoLoader(clips, device="cpu", **options)
     monkeypatch.setattr(DeviceTransfer, "uploads", True)
+    monkeypatch.setattr(choices, "_CONVERTING_DEVICES", ())
     with pytest.warns(UserWarning, match="Skipping"):
         (staged,) = VideoLoader(clips, device=target, **options)
     assert staged.video.cpu().equal(direct.video)
