@@ -60,7 +60,7 @@ class Stage:
 
     def _to_rgb(self, samples: Tensor) -> Tensor:
         if isinstance(self._start, HostFrames):
-            return samples.unflatten(1, (3, *self._shapes[0][1:]))
+            return samples.view(len(samples), 3, *self._shapes[0][1:])
         _, _, _, y, x, colorspace, full_range = self._start
         luma_bytes = math.prod(self._shapes[0])
         luma = samples[:, :luma_bytes].unflatten(1, self._shapes[0])

@@ -25,7 +25,8 @@ def planes_to_rgb(
         whole = _resized(planes.float(), y.scaled, x.scaled)
         return whole[:, :, y.start : y.stop, x.start : x.stop]
 
-    weights = _weights(colorspace, full_range, luma.element_size(), luma.device)
+    weights = _weights(colorspace, full_range, luma.element_size(), luma.is_cuda)
+    weights = weights.to(luma.device, non_blocking=True)
     rgb = torch.addcmul(weights[3], scaled(luma), weights[0])
     chroma = scaled(chroma)
     rgb.addcmul_(chroma[:, :1], weights[1]).addcmul_(chroma[:, 1:], weights[2])
@@ -41,9 +42,13 @@ def _resized(planes: Tensor, height: int, width: int) -> Tensor:
 
 
 @cache
-def _weights(colorspace: int, full_range: bool, sample_bytes: int, device: torch.device) -> Tensor:
-    """Return ``[4, 3, 1, 1]``: what Y, U, V and 1 each add to R, G and B."""
+def _weights(colorspace: int, full_range: bool, sample_bytes: int, is_pinned: bool) -> Tensor:
+    """Return ``[4, 3, 1, 1]``: what Y, U, V and 1 each add to R, G and B.
+
+    It stays on the host, from where any stream can take it without making the host wait.
+    """
     matrix = yuv_to_rgb(colorspace, full_range)[:3].T
     if sample_bytes == 2:  # The 10 bits lie at the top of 16.
         matrix[:3] /= 256
-    return torch.tensor(matrix, dtype=torch.float32, device=device).reshape(4, 3, 1, 1)
+    weights = torch.from_numpy(matrix).float().contiguous().reshape(4, 3, 1, 1)
+    return weights.pin_memory() if is_pinned else weights

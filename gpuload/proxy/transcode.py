@@ -18,6 +18,7 @@ from gpuload._common.workers import Workers
 from gpuload.batch.writing import as_stored, write_frames
 from gpuload.clips import Clip
 from gpuload.clips.errors import as_clip_error
+from gpuload.decode.base import HostFrames
 from gpuload.decode.pyav import PyAVBackend
 from gpuload.fetch.cuts import divide, whole_cut
 from gpuload.fetch.entries import can_start
@@ -143,5 +144,5 @@ def _decode(
                 raise CancelledError
             frames = np.empty((len(decoded.bands[0]), *size, 3), np.uint8)
             slots = as_stored(frames.transpose(0, 3, 1, 2), decoded.part.crop)
-            write_frames(slots, decoded._replace(first=0))
+            write_frames(slots, HostFrames(decoded.part, 0, decoded.bands))
             yield from frames

@@ -177,7 +177,7 @@ def test_chunks_joined_are_the_whole_clip(device, barcodes):
     (whole,) = device.load(clips, **options)
     chunks = device.agrees_with_rgb(clips, chunk_frames=4, **options)
     joined = torch.cat([chunk.video for chunk in chunks], dim=1)[:, : whole.video.shape[1]]
-    assert difference(joined, whole.video) < 0.01
+    assert joined.equal(whole.video)
 
 
 @pytest.mark.parametrize("frames_at_once", [1, 4, 100])
@@ -231,7 +231,7 @@ def test_planes_may_come_in_any_runs(device, barcodes, monkeypatch, run):
     (singly,) = device.load(clips, fps=13)
     monkeypatch.setattr(PyAVBackend, "decode", in_runs)
     monkeypatch.setattr(staging, "MOST_CONVERTED_PIXELS", 4 * 144 * 192)
-    assert difference(device.load(clips, fps=13)[0].video, singly.video) < 0.01
+    assert device.load(clips, fps=13)[0].video.equal(singly.video)
 
 
 def test_a_damaged_clip_leaves_its_neighbours_right(device, barcodes, tmp_path):
