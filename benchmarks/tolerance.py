@@ -31,8 +31,10 @@ def packets_a_frame(job: Job) -> float:
 def contenders_with(job: Job, tolerance_s: float) -> dict[str, Contender]:
     contenders = {name: field(job, None)[name] for name in (BASELINE, PYAV)}
     for backend in ("auto", "pyav"):
-        ways = {"": partial(Job.loader, backend=backend, tolerance_s=tolerance_s)}
-        contenders[f"gpuload, {backend}, with the tolerance"] = Contender(ways, tolerance=None)
+        make = partial(Job.loader, backend=backend, tolerance_s=tolerance_s)
+        contenders[f"gpuload, {backend}, with the tolerance"] = Contender(
+            {"": make}, tolerance=None
+        )
     return contenders
 
 
@@ -58,9 +60,11 @@ def main(tolerance_s: float, count: int, workers: int, rounds: int, tiny: bool) 
         "most.\n"
     )
 
-    timing = {"rounds": rounds, "shortest_s": 0 if tiny else runs.SHORTEST_S}
+    shortest_s = 0 if tiny else runs.SHORTEST_S
     contenders = contenders_with(exact, tolerance_s)
-    results = race(contenders, exact, fewer_threads=[], scratch=DATA, **timing)
+    results = race(
+        contenders, exact, rounds=rounds, fewer_threads=[], shortest_s=shortest_s, scratch=DATA
+    )
     click.echo("| Loader | Frames/s | Speed | Frames/CPU s | Speed |\n" + "|---" * 5 + "|")
     base: list[float] = []
     for name, result in results.items():
