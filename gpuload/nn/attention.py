@@ -12,6 +12,7 @@ from gpuload._common import checks
 from gpuload.labels.heads import map_heads
 from gpuload.nn.checkpoints import read_checkpoint
 from gpuload.nn.encoder import GlimpseEncoder
+from gpuload.nn.gru import lengthen_memory
 from gpuload.nn.inputs import check_first, check_shape, check_video, read_sizes
 from gpuload.nn.masks import exact_dtype, send, zero_padding
 from gpuload.nn.output import AttentionOutput
@@ -34,6 +35,8 @@ class RecurrentAttention(nn.Module):
             sharpest first, to ``[N, hidden_size]``. ``None`` is two linear layers.
         truncate_frames: Backpropagate through only this many of each clip's last frames. The
             earlier ones are still watched, but nothing is kept of them for the backward pass.
+        memory_frames: Start with a state that keeps what it sees for up to about this many frames.
+            Give a clip's length when training in chunks. ``None`` keeps it for a frame or two.
     """
 
     def __init__(
@@ -47,6 +50,7 @@ class RecurrentAttention(nn.Module):
         glimpses: int = 1,
         encoder: nn.Module | None = None,
         truncate_frames: int | None = None,
+        memory_frames: int | None = None,
     ) -> None:
         super().__init__()
         # The heads are sorted, so that a checkpoint fits whatever order they were given in.
@@ -63,6 +67,7 @@ class RecurrentAttention(nn.Module):
         valid = encoder is None or isinstance(encoder, nn.Module)
         checks.require(valid, "encoder", encoder, "an nn.Module, or None")
         checks.integer("truncate_frames", truncate_frames, minimum=1, optional=True)
+        checks.integer("memory_frames", memory_frames, minimum=1, optional=True)
 
         self._head_names = list(heads)
         self._glimpse_size, self._scales, self._glimpses = glimpse_size, scales, glimpses
@@ -74,6 +79,8 @@ class RecurrentAttention(nn.Module):
         )
         self._where = nn.Linear(2, hidden_size)
         self._core = nn.GRUCell(hidden_size, hidden_size)
+        if memory_frames is not None:
+            lengthen_memory(self._core, memory_frames * glimpses)
         self._baseline = nn.Linear(hidden_size, 1)
         self._heads = nn.ModuleList(nn.Linear(hidden_size, count) for count in counts)
         # It gives a move from the last location, so an untrained model stays where it is.

@@ -1,5 +1,6 @@
 """Torch's GRU cell, with its gradient worked out for all the steps of a batch together."""
 
+import math
 from typing import Any, NamedTuple
 
 import torch
@@ -17,6 +18,15 @@ class Gates(NamedTuple):
     keep: Tensor
     recalled: Tensor
     new: Tensor
+
+
+@torch.no_grad()
+def lengthen_memory(cell: nn.GRUCell, steps: int) -> None:
+    """Spread the units' memories from a step or two to ``steps``, by the bias of their keep gates.
+
+    No gradient leaves a chunk, so a cell that forgets within one can hardly learn not to.
+    """
+    cell.bias_hh.chunk(3)[1].add_(torch.linspace(0, math.log(steps), cell.hidden_size))
 
 
 def take_step(cell: nn.GRUCell, inputs: Tensor, before: Tensor) -> tuple[Tensor, Gates]:

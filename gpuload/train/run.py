@@ -52,6 +52,9 @@ class TrainingRun:
         self._draw, self._say = draw, say
         self._device = task.training.describe().device
         self._model_options = options.model | {"num_classes": task.num_classes}
+        # The first release lacked this option, so a checkpoint names it only if it is used.
+        if memory_frames := self._model_options.pop("memory_frames") or task.memory_frames():
+            self._model_options["memory_frames"] = memory_frames
         seed, ranks = task.options["seed"], current_ranks()
         torch.manual_seed(seed)  # The ranks start with the same weights, but explore differently.
         self._model = RecurrentAttention(**self._model_options).to(self._device)

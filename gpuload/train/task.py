@@ -1,5 +1,6 @@
 """What ``gpuload train`` learns: the clips, checked, and their loaders."""
 
+import math
 import warnings
 from inspect import signature
 from typing import Any
@@ -70,6 +71,13 @@ class Task:
             return clips
         rows: int = self.options["batch_size"]
         return max(clips, rows * (1 - self.training.describe().padding_share))
+
+    def memory_frames(self) -> int | None:
+        """Return the mean length of the clips, if they come in chunks."""
+        if "chunk_frames" not in self.options:
+            return None
+        described = self.training.describe()
+        return math.ceil(described.frames / described.clips)
 
     def identity(self) -> dict[str, Any]:
         """Return what must not change while a run lasts. The data's folder may move."""

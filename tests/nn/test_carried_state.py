@@ -127,6 +127,20 @@ def test_every_frame_weighs_the_same_and_a_glimpse_earns_the_rewards_to_come():
     torch.testing.assert_close(output.frame_loss(targets, normalizer=8), total / 8)
 
 
+def test_memory_frames_makes_a_new_model_remember_that_long():
+    def left_after_40_frames(**options):
+        model, (clip,) = make_model(**options).eval(), make_clips(40)
+        nn.init.zeros_(model._locator.weight)
+        starts = model.initial_state(2)
+        starts[1, 2:] = 1
+        ends = model(clip.expand(2, *clip.shape), torch.ones(2, 40) > 0, state=starts).state
+        return (ends[1] - ends[0]).abs().max()
+
+    assert left_after_40_frames() < 1e-4
+    assert 0.2 < left_after_40_frames(memory_frames=40) < 0.7
+    assert 0.2 < left_after_40_frames(memory_frames=40, glimpses=2) < 0.7
+
+
 def test_wrong_targets_and_states_are_named():
     model = make_model()
     ((video, mask, first, _),) = in_chunks([make_clips(2)], 2)

@@ -159,6 +159,7 @@ def test_chunks_take_whole_clips_and_leave_rows_idle():
     flags = ["--chunk-frames", 4, "--batch-size", 9, "--validation-share", 0, "--epochs", 1]
     succeed("train", "videos", "--size", 16, "--hidden-size", 4, "--fps", 10, "-o", "run", *flags)
     assert load()["loader_options"]["max_frames"] is None
+    assert load()["model_options"]["memory_frames"] == 7  # The clips have 3 to 10 frames.
     assert 0.5 < load()["history"][0]["loss"] < 10
     assert Path("run/glimpses.png").exists()
     refuse(*train(*CHUNKS, "--epoch-size", 4), saying="--epoch-size cannot .* --chunk-frames 2")
@@ -168,8 +169,8 @@ def test_weights_and_views_are_for_training_alone():
     flags = ["--weights", "balanced", "--epoch-size", 4, "--views", 2, "--epochs", 1]
     assert "Epoch 1/1" in succeed(*train(*flags))
     assert load()["resume"]["step"] == 2
-    released = torch.load(STORED_CHECKPOINT, weights_only=True)["loader_options"]
-    assert load()["loader_options"].keys() == released.keys()
+    released = torch.load(STORED_CHECKPOINT, weights_only=True)
+    assert all(load()[x].keys() == released[x].keys() for x in ("loader_options", "model_options"))
     refuse(*train("--epochs", 1, "--resume"), saying="--views was 2 and is not set")
 
 

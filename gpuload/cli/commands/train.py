@@ -70,6 +70,7 @@ def _model_option(name: str, text: str, kind: click.ParamType[Any] = POSITIVE) -
 @_model_option("hidden_size", "Of the recurrent state.")
 @_model_option("location_std", "The exploration. The picture is 2 wide.", ABOVE_ZERO)
 @_model_option("truncate_frames", "Backpropagate through only each clip's last frames.")
+@_model_option("memory_frames", "How long it remembers at first. In chunks, the mean clip.")
 @loading_options(
     *("fps", "num_frames", "stride", "fill", "fps_jitter", "tolerance_s"),
     *("max_frames", "overlong", "temporal", "short_side", "size", "crop"),
