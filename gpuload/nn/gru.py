@@ -1,11 +1,12 @@
 """Torch's GRU cell, with its gradient worked out for all the steps of a batch together."""
 
 import math
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from gpuload.nn.steps import Steps
@@ -29,12 +30,17 @@ def lengthen_memory(cell: nn.GRUCell, steps: int) -> None:
     cell.bias_hh.chunk(3)[1].add_(torch.linspace(0, math.log(steps), cell.hidden_size))
 
 
-def take_step(cell: nn.GRUCell, inputs: Tensor, before: Tensor) -> tuple[Tensor, Gates]:
-    """Return ``cell(inputs, before)``, and the gates, which the cell itself does not show."""
-    # The state would drift if it were rounded to 16 bits at every step.
-    dtype, widths = before.dtype, [2 * cell.hidden_size, cell.hidden_size]
-    from_inputs = functional.linear(inputs, cell.weight_ih, cell.bias_ih).to(dtype)
-    from_state = functional.linear(before, cell.weight_hh, cell.bias_hh).to(dtype)
+def weights_of(cell: nn.GRUCell) -> tuple[Tensor, ...]:
+    return cell.weight_ih, cell.weight_hh, cell.bias_ih, cell.bias_hh
+
+
+def take_step(weights: Sequence[Tensor], inputs: Tensor, before: Tensor) -> tuple[Tensor, Gates]:
+    """Return what the cell would, and its gates, which the cell itself does not show."""
+    input_weight, state_weight, input_bias, state_bias = weights
+    # The state would drift if autocast rounded it to 16 bits at every step.
+    from_inputs = functional.linear(inputs, input_weight, input_bias).to(before.dtype)
+    from_state = functional.linear(before, state_weight, state_bias).to(before.dtype)
+    widths = [2 * before.shape[1], before.shape[1]]
     input_gates, offered = from_inputs.split(widths, 1)
     state_gates, recalled = from_state.split(widths, 1)
     reset, keep = (input_gates + state_gates).sigmoid().chunk(2, 1)
@@ -48,26 +54,38 @@ def replay_steps(
     """Give ``after`` its gradient, which flows through every earlier step. All are packed."""
     if steps.real is not None:  # Padding keeps the whole state.
         gates = gates._replace(keep=gates.keep.where(steps.real, 1))
-    weights = cell.weight_ih, cell.weight_hh, cell.bias_ih, cell.bias_hh
     outputs: Tensor = _Replay.apply(  # type: ignore[no-untyped-call]
-        inputs.to(after.dtype), *weights, before, *gates, after, steps.counts
+        inputs.to(after.dtype), *weights_of(cell), before, *gates, after, steps.counts
     )
     return outputs
 
 
+def _take_steps(state: Tensor, counts: list[int], inputs: Tensor, *weights: Tensor) -> Tensor:
+    states = []
+    for own in inputs.split(counts):
+        state, _ = take_step(weights, own, state[: len(own)])
+        states.append(state)
+    return torch.cat(states)
+
+
 class _Replay(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, *arguments: Any) -> Tensor:
-        *tensors, after, ctx.counts = arguments
-        ctx.save_for_backward(*tensors)
-        outputs: Tensor = after.clone()
-        return outputs
+    def forward(*arguments: Any) -> Tensor:
+        after: Tensor = arguments[-2]
+        return after.clone()
 
     @staticmethod
-    @once_differentiable
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        *tensors, _, ctx.counts = inputs
+        ctx.save_for_backward(*tensors)
+
+    @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        inputs, input_weight, state_weight, _, _, before, *gates = ctx.saved_tensors
-        reset, keep, recalled, new = gates
+        inputs, *weights, before, reset, keep, recalled, new = ctx.saved_tensors
+        if torch.is_grad_enabled():  # A second derivative needs autograd's own record of the steps.
+            steps = partial(_take_steps, before, ctx.counts)
+            return *torch.func.vjp(steps, inputs, *weights)[1](gradient), *[None] * 7
+        input_weight, state_weight, _, _ = weights
         # These are the slopes of a step's result by what goes into each gate.
         by_new = (1 - keep) * (1 - new * new)
         by_recalled = by_new * reset

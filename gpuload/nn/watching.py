@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from gpuload._common.messages import Message
 from gpuload.nn.encoder import GlimpseEncoder
-from gpuload.nn.gru import Gates, replay_steps, take_step
+from gpuload.nn.gru import Gates, replay_steps, take_step, weights_of
 from gpuload.nn.sensor import Sensor
 from gpuload.nn.small_batches import call_on_frames
 from gpuload.nn.steps import Steps
@@ -97,7 +97,7 @@ class Watcher(NamedTuple):
         """
         locations, hiddens = [state[:, :2]], [state[:, 2:].to(self.core.weight_hh.dtype)]
         location, hidden, notes = locations[0][steps.order], hiddens[0][steps.order], []
-        sizes = sizes[steps.rows]
+        sizes, weights = sizes[steps.rows], weights_of(self.core)
         if steps.real is not None:  # Padding may hold NaN, and nothing is inside an empty picture.
             sizes = sizes * steps.real
         sensor = Sensor(video, self.glimpse_size, self.scales, offsets.dtype)
@@ -115,7 +115,7 @@ class Watcher(NamedTuple):
             patches = sensor.look(moved, *frames)
             what, note = self._encode(patches.to(self.where.weight.dtype))
             with torch.no_grad():
-                updated, gates = take_step(self.core, self._with_location(what, moved), hidden)
+                updated, gates = take_step(weights, self._with_location(what, moved), hidden)
             location = moved if real is None else moved.where(real, location)
             hidden = updated if real is None else updated.where(real, hidden)
             locations.append(location)
