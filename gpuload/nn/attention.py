@@ -16,6 +16,7 @@ from gpuload.nn.gru import lengthen_memory
 from gpuload.nn.inputs import check_first, check_shape, check_video, read_sizes
 from gpuload.nn.masks import exact_dtype, send, zero_padding
 from gpuload.nn.output import AttentionOutput
+from gpuload.nn.replaying import can_replay
 from gpuload.nn.small_batches import learning_batch_norms
 from gpuload.nn.steps import Steps
 from gpuload.nn.watching import Watcher
@@ -181,7 +182,8 @@ class RecurrentAttention(nn.Module):
 
     def _watcher(self) -> Watcher:
         layers = self._encoder, self._where, self._core, self._locator, self._baseline
-        return Watcher(*layers, self._glimpse_size, self._scales, self._location_std)
+        replays = can_replay(self._encoder, self._where, self._core)
+        return Watcher(*layers, self._glimpse_size, self._scales, self._location_std, replays)
 
     def _by_glimpse(self, mask: Tensor) -> Tensor:
         return mask.repeat_interleave(self._glimpses, 1)

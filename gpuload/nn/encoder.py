@@ -12,7 +12,7 @@ _FAINTEST_CONTRAST = 0.02
 
 
 class GlimpseEncoder(nn.Module):
-    """Two linear layers. ``forward`` records no gradient for them, and ``replay`` adds it."""
+    """Two linear layers. ``preview`` and then ``replay`` do the work of many calls, but faster."""
 
     def __init__(self, size: int, scales: int, features: int) -> None:
         super().__init__()
@@ -22,16 +22,13 @@ class GlimpseEncoder(nn.Module):
             nn.Linear(inputs, features), nn.ReLU(), nn.Linear(features, features)
         )
 
-    def forward(self, glimpse: Tensor) -> tuple[Tensor, tuple[Tensor, Tensor]]:
-        """Return the features, and the arguments for ``replay``."""
-        # Each patch is standardised, or its brightness would drown its texture. Its mean and
-        # contrast go in beside it, so nothing is lost.
-        patches = glimpse.view(len(glimpse), *self._patch_shape).to(exact_dtype(glimpse.dtype))
-        mean = patches.mean(2, keepdim=True)
-        patches = patches - mean
-        variance = patches.norm(dim=2, keepdim=True).square() / patches.shape[2]
-        contrast = (variance + _FAINTEST_CONTRAST**2).sqrt()
-        seen = torch.cat([patches / contrast, mean, contrast], 2).flatten(1).to(glimpse.dtype)
+    def forward(self, glimpse: Tensor) -> Tensor:
+        features: Tensor = self.layers(self._standardised(glimpse))
+        return features
+
+    def preview(self, glimpse: Tensor) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+        """Return the features with no gradient, and the arguments for ``replay``."""
+        seen = self._standardised(glimpse)
         with torch.no_grad():
             middle = self.layers[0](seen)
             return self.layers[2](middle.relu()), (seen, middle)
@@ -43,17 +40,24 @@ class GlimpseEncoder(nn.Module):
         features: Tensor = self.layers[2](middle.relu())
         return features
 
+    def _standardised(self, glimpse: Tensor) -> Tensor:
+        # Each patch is standardised, or its brightness would drown its texture. Its mean and
+        # contrast go in beside it, so nothing is lost.
+        patches = glimpse.view(len(glimpse), *self._patch_shape).to(exact_dtype(glimpse.dtype))
+        mean = patches.mean(2, keepdim=True)
+        patches = patches - mean
+        variance = patches.norm(dim=2, keepdim=True).square() / patches.shape[2]
+        contrast = (variance + _FAINTEST_CONTRAST**2).sqrt()
+        return torch.cat([patches / contrast, mean, contrast], 2).flatten(1).to(glimpse.dtype)
+
 
 class _KnownLinear(torch.autograd.Function):
     """A linear layer whose result is known. The first layer is too wide to work out twice."""
 
     @staticmethod
-    def forward(inputs: Tensor, weight: Tensor, bias: Tensor, known: Tensor) -> Tensor:
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor, known: Tensor) -> Tensor:
+        ctx.save_for_backward(inputs, weight)
         return known.clone()
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-        ctx.save_for_backward(*inputs[:2])
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:

@@ -70,14 +70,11 @@ def _take_steps(state: Tensor, counts: list[int], inputs: Tensor, *weights: Tens
 
 class _Replay(torch.autograd.Function):
     @staticmethod
-    def forward(*arguments: Any) -> Tensor:
-        after: Tensor = arguments[-2]
-        return after.clone()
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        *tensors, _, ctx.counts = inputs
+    def forward(ctx: Any, *arguments: Any) -> Tensor:
+        *tensors, after, ctx.counts = arguments
         ctx.save_for_backward(*tensors)
+        outputs: Tensor = after.clone()
+        return outputs
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
@@ -101,7 +98,7 @@ class _Replay(torch.autograd.Function):
                 ending = len(total) - len(passed)
                 total = total + (functional.pad(passed, (0, 0, 0, ending)) if ending else passed)
             totals.append(total)
-            of_gates.append((total[:, None] * slope).flatten(1))
+            of_gates.append((total[:, None] * slope).reshape(len(total), len(state_weight)))
             passed = torch.addmm(total * kept, of_gates[-1], state_weight)
 
         of_state = torch.cat(of_gates[::-1])

@@ -1,7 +1,8 @@
 """The model's loop: move the gaze, take a glimpse, and remember it.
 
 Autograd would make a whole gradient of each weight at every step, and add them up. So the loop
-records no gradient, and its steps are then replayed all at once to give them one.
+records no gradient, and its steps are then replayed all at once to give them one. Only
+where that could give another result does the loop leave each step to autograd.
 """
 
 from typing import NamedTuple
@@ -52,6 +53,7 @@ class Watcher(NamedTuple):
     glimpse_size: int
     scales: int
     location_std: float
+    replays: bool
 
     def watch(
         self, video: Tensor, sizes: Tensor, offsets: Tensor, steps: Steps, state: Tensor
@@ -63,8 +65,8 @@ class Watcher(NamedTuple):
 
         latest, taken = steps.latest(), slice(len(state), None)
         before = latest[steps.rows, steps.columns]
-        if torch.is_grad_enabled():
-            torch.clear_autocast_cache()  # Older torch would reuse weights cast with no gradient.
+        torch.clear_autocast_cache()  # Older torch would reuse weights cast with no gradient.
+        if self.replays and torch.is_grad_enabled():
             gates, notes = Gates(*notes[:4]), notes[4:]
             encoder = self.encoder
             what = encoder.replay(*notes) if isinstance(encoder, GlimpseEncoder) else notes[0]
@@ -91,13 +93,10 @@ class Watcher(NamedTuple):
         state: Tensor,
         glimpses: int,
     ) -> tuple[Tensor, Tensor, list[Tensor]]:
-        """Return every location and hidden state, after the rows' first, and the encoder's notes.
-
-        Only a user's encoder, and a video that needs one, get a gradient here.
-        """
-        locations, hiddens = [state[:, :2]], [state[:, 2:].to(self.core.weight_hh.dtype)]
+        """Return every location and hidden state, after the rows' first, and the replay's notes."""
+        locations, hiddens = [state[:, :2]], [state[:, 2:].to(self.where.weight.dtype)]
         location, hidden, notes = locations[0][steps.order], hiddens[0][steps.order], []
-        sizes, weights = sizes[steps.rows], weights_of(self.core)
+        sizes = sizes[steps.rows]
         if steps.real is not None:  # Padding may hold NaN, and nothing is inside an empty picture.
             sizes = sizes * steps.real
         sensor = Sensor(video, self.glimpse_size, self.scales, offsets.dtype)
@@ -109,27 +108,38 @@ class Watcher(NamedTuple):
             if len(offset) < len(hidden):
                 location, hidden = location[: len(offset)], hidden[: len(offset)]
             with torch.no_grad():
-                moved = (location.add(self.locator(hidden), alpha=_MOVE_SCALE) + offset).clamp(
-                    -1, 1
-                )
-            patches = sensor.look(moved, *frames)
-            what, note = self._encode(patches.to(self.where.weight.dtype))
-            with torch.no_grad():
-                updated, gates = take_step(weights, self._with_location(what, moved), hidden)
+                aimed = location.add(self.locator(hidden), alpha=_MOVE_SCALE)
+                moved = (aimed + offset).clamp(-1, 1).detach()  # Or forward mode would follow it.
+            patches = sensor.look(moved, *frames).to(self.where.weight.dtype)
+            updated, note = self._remember(patches, moved, hidden)
             location = moved if real is None else moved.where(real, location)
             hidden = updated if real is None else updated.where(real, hidden)
             locations.append(location)
             hiddens.append(hidden)
             if torch.is_grad_enabled():
-                notes.append((*gates, *note))
+                notes.append(note)
         joined = [torch.cat(parts) for parts in zip(*notes, strict=True)]
         return torch.cat(locations), torch.cat(hiddens), joined
 
+    def _remember(
+        self, patches: Tensor, location: Tensor, hidden: Tensor
+    ) -> tuple[Tensor, tuple[Tensor, ...]]:
+        """Return the next hidden state, and what a replay needs to give it its gradient.
+
+        Before a replay, only a user's encoder, and a video that needs one, get a gradient here.
+        """
+        what, note = self._encode(patches)
+        if not self.replays:
+            return self.core(self._with_location(what, location), hidden).to(hidden.dtype), ()
+        with torch.no_grad():
+            inputs = self._with_location(what, location)
+            updated, gates = take_step(weights_of(self.core), inputs, hidden)
+        return updated, (*gates, *note)
+
     def _encode(self, patches: Tensor) -> tuple[Tensor, tuple[Tensor, ...]]:
         """Return the features, and what must be noted to give them a gradient afterwards."""
-        if isinstance(self.encoder, GlimpseEncoder):
-            what, note = self.encoder(patches)
-            return what, note
+        if self.replays and isinstance(self.encoder, GlimpseEncoder):
+            return self.encoder.preview(patches)
         what = call_on_frames(self.encoder, patches)
         shape = [len(patches), self.core.hidden_size]
         found = list(what.shape) if isinstance(what, Tensor) else type(what)

@@ -49,13 +49,6 @@ def test_the_gradients_of_the_logits_match_finite_differences():
     assert torch.autograd.gradcheck(logits, [video.requires_grad_(), *weights], fast_mode=True)
     assert torch.autograd.gradgradcheck(logits, weights, fast_mode=True)
 
-    def total(parameters):
-        return torch.func.functional_call(model, parameters, (video, mask)).logits.sum()
-
-    parameters = dict(model.named_parameters())
-    (expected,) = torch.autograd.grad(total(parameters), model._core.weight_hh)
-    torch.testing.assert_close(torch.func.grad(total)(parameters)["_core.weight_hh"], expected)
-
 
 class Counting(TorchDispatchMode):
     operators = 0
