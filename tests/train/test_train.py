@@ -171,7 +171,7 @@ def test_weights_and_views_are_for_training_alone():
     assert load()["resume"]["step"] == 2
     released = torch.load(STORED_CHECKPOINT, weights_only=True)
     assert all(load()[x].keys() == released[x].keys() for x in ("loader_options", "model_options"))
-    refuse(*train("--epochs", 1, "--resume"), saying="--views was 2 and is not set")
+    refuse(*train("--epochs", 1, "--resume"), saying="--views was 2 and is unset")
 
 
 def test_the_learning_rate_rises_for_a_tenth_and_falls_to_zero_across_a_resume():
@@ -249,7 +249,7 @@ def test_another_run_never_touches_a_checkpoint(videos, barcodes):
         *train("--resume", "--epochs", 3, "--fps", 2), saying="--fps was 4.0 and is 2.0; --epochs"
     )
     refuse(*train("--resume", "--hidden-size", 4), saying="--hidden-size was 8 and is 4")
-    refuse(*train("--resume", "--chunk-frames", 2), saying="--chunk-frames was not set and is 2")
+    refuse(*train("--resume", "--chunk-frames", 2), saying="--chunk-frames was unset and is 2")
     refuse(*train("--resume", "--validation-share", 0), saying="training clips differ")
     shutil.copy(barcodes(), videos[0])
     refuse(*train("--resume"), saying="lengths")
