@@ -7,11 +7,14 @@ import tarfile
 import tempfile
 import time
 import zipfile
+from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import click
+import usage
 from workloads import DATA, FPS, SIZE, SMALL
 
 from gpuload import Clip, VideoLoader
@@ -22,10 +25,10 @@ _PICTURE_BYTES = (1000, 3000)
 """They are smaller than real frames, to save disk. Only their headers are read in listing."""
 
 
-def cpu_s(work: Callable[[], object]) -> float:
-    start = time.process_time()
+def cpu_s(work: Callable[[], object], clock: Callable[[], float] = time.process_time) -> float:
+    start = clock()
     work()
-    return time.process_time() - start
+    return clock() - start
 
 
 def many_members(folder: Path, count: int) -> None:
@@ -71,7 +74,7 @@ def clips_of_one_video(folder: Path, video: Path, duration_s: int, count: int) -
         clips = [Clip(place / video.name, start, start + 2) for start in starts]
         loader = VideoLoader(clips, fps=FPS, size=SIZE, device="cpu")
         indexing_s = cpu_s(loader.__len__)
-        epoch_s = min(cpu_s(lambda: sum(1 for _ in loader)) for _ in range(3))  # noqa: B023
+        epoch_s = min(cpu_s(partial(deque, loader, 0), usage.cpu_s) for _ in range(3))
         name = "loose" if place == video.parent else place.name
         print(f"  {name}: indexing {indexing_s:.2f} s, {1e3 * epoch_s / count:.1f} ms a clip")
 

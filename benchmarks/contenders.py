@@ -1,7 +1,7 @@
 """Who takes part in the throughput benchmark."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib import import_module
@@ -42,7 +42,7 @@ _ENLARGED_TOLERANCE = 3.5
 
 
 class Contender(NamedTuple):
-    ways: dict[str, Callable[[Job], Loader]]
+    ways: Mapping[str, Callable[[Job], Loader]]
     """Each makes a loader. The fastest in a trial is used."""
     module: str = "av"
     on_gpu: bool = False

@@ -20,7 +20,7 @@ from gpuload.measure.job import Job
 
 SHORTEST_S = 2.0
 """A quicker epoch is run again."""
-_MOST_OVERHEAD = 0.015
+_MOST_OVERHEAD = 0.03
 _CONTEXT = multiprocessing.get_context("forkserver")
 # torchcodec's transforms import torchvision where it is installed, which takes over a second.
 _CONTEXT.set_forkserver_preload(
