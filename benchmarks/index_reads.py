@@ -51,7 +51,8 @@ def long_files(short: Path, suffix: str, hours: float) -> str:
     reads = process.io_counters().read_count - reads
     index_bytes = sum(path.stat().st_size for path in index_dir.glob("packs/*")) / 2
     before, start_s = process.io_counters().read_chars, time.process_time()
-    sum(1 for _ in VideoLoader(clips, index_dir=index_dir, **_OPTIONS))
+    # With no workers, no other process takes CPU time or reads its code.
+    sum(1 for _ in VideoLoader(clips, index_dir=index_dir, num_workers=0, **_OPTIONS))
     clip_ms = 1e3 * (time.process_time() - start_s) / _CLIPS
     clip_kb = (process.io_counters().read_chars - before) / _CLIPS / 1e3
     return (
