@@ -4,7 +4,7 @@ import ctypes
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,19 +14,34 @@ from gpuload._common.messages import Message
 from gpuload.decode import decord_hevc, mp4
 from gpuload.decode.base import Bands, HostBackend, HostFrames, HostPlanes
 from gpuload.decode.decord_damage import watcher_for
+from gpuload.decode.decord_filters import filters_for
+from gpuload.decode.decord_primer import primer_for
+from gpuload.decode.decord_shortcuts import shortcuts_for
 from gpuload.decode.pyav import PyAVBackend
-from gpuload.fetch.types import CutRules, DecodeTask, RowPart
+from gpuload.fetch.types import CutRules, DecodeTask, PacketRun, RowPart
 from gpuload.index.bitstream import Entry
 from gpuload.index.summary import Traits
 from gpuload.index.types import MAX_FRAME_PIXELS, StreamInfo
+from gpuload.plan.geometry import AxisCrop
 
 _NO_SUBSTITUTES = "0.000000001"
 """decord's ``fault_tol``. It reads 0 as "no limit", and this share as a limit of 0 frames."""
 
 _PIXEL_FORMATS = ("yuv420p", "yuv422p", "yuv444p", "yuv420p10le")
 
+_LONGEST_SKIP = 100
+"""A skip that ends more than 128 frames beyond the last one that was decoded never returns."""
 
-class DecordBackend(HostBackend[NDArray[np.uint8]]):
+
+class Picture(NamedTuple):
+    """The part of a scaled picture from ``top`` and ``left`` on, as ``[1, 3, H, W]``."""
+
+    pixels: NDArray[np.uint8]
+    top: int
+    left: int
+
+
+class DecordBackend(HostBackend[Picture]):
     name = "decord"
 
     def __init__(self, *, views_differ_in_scale: bool = False) -> None:
@@ -40,6 +55,7 @@ class DecordBackend(HostBackend[NDArray[np.uint8]]):
         self._decord = decord
         self._views_differ_in_scale = views_differ_in_scale
         self._watcher = watcher_for(decord.__version__)
+        self._shortcuts = shortcuts_for(decord.__version__)
 
     def __reduce__(self) -> tuple[object, ...]:
         """A decoding process imports decord for itself, and routes nothing."""
@@ -65,17 +81,16 @@ class DecordBackend(HostBackend[NDArray[np.uint8]]):
         is_too_long = any(run.rest for task in tasks for run in task.runs)
         return PyAVBackend().decode(tasks) if is_too_long else super().decode(tasks)
 
-    def cropper(
-        self, part: RowPart, stream: StreamInfo
-    ) -> Callable[[NDArray[np.uint8]], Iterator[Bands]]:
+    def cropper(self, part: RowPart, stream: StreamInfo) -> Callable[[Picture], Iterator[Bands]]:
         y, x = part.crop.y, part.crop.x
 
-        def crop(picture: NDArray[np.uint8]) -> Iterator[Bands]:
-            yield [picture[:, :, y.start : y.stop, x.start : x.stop]]
+        def crop(picture: Picture) -> Iterator[Bands]:
+            top, left = y.start - picture.top, x.start - picture.left
+            yield [picture.pixels[:, :, top : top + y.length, left : left + x.length]]
 
         return crop
 
-    def pictures(self, task: DecodeTask) -> Iterator[NDArray[np.uint8]]:
+    def pictures(self, task: DecodeTask) -> Iterator[Picture]:
         y, x, *_ = task.cut.parts[0].crop
         if y.scaled * x.scaled > MAX_FRAME_PIXELS:
             template = "decord would scale it to {x} x {y} before cropping. Use {backend='auto'}."
@@ -84,42 +99,52 @@ class DecordBackend(HostBackend[NDArray[np.uint8]]):
         if stream.codec == "hevc":
             is_suspect = decord_hevc.has_doubtful_header(stream, runs)
             runs = decord_hevc.without_sei(stream, runs)
-        movie = mp4.wrap(stream, runs)
         try:
-            is_suspect |= yield from self._read(movie, stream.codec, y.scaled, x.scaled)
+            is_suspect |= yield from self._read(task, runs)
         except (RuntimeError, self._decord.DECORDError, self._decord.DECORDLimitReachedError) as e:
             raise_if_out_of_memory(e)
             raise BadVideoError("a frame could not be decoded by decord. Replace the file.") from e
         if is_suspect:  # PyAV can tell a damaged picture from a harmless remark, and raises at one.
             deque(PyAVBackend().pictures(task), maxlen=0)
 
-    def _read(
-        self, movie: mp4.Mp4, codec: str, height: int, width: int
-    ) -> Generator[NDArray[np.uint8], None, bool]:
+    def _read(self, task: DecodeTask, runs: list[PacketRun]) -> Generator[Picture, None, bool]:
         """Yield the wanted pictures, and return whether the decoder may have met damage."""
+        stream, shortcuts = task.cut.file.stream, self._shortcuts
+        primer = primer_for(stream) if shortcuts else None
+        movie = mp4.wrap(stream, [primer, *runs] if primer else runs)
+        y, x = (AxisCrop(side, 0, side) for side in task.cut.parts[0].crop.scale)
         reader = self._decord.VideoReader(
             SimpleNamespace(read=lambda: movie.data.data),  # BytesIO would make one more copy.
-            width=width,
-            height=height,
+            width=-1 if shortcuts else x.scaled,  # Filters that are replaced need not scale.
+            height=-1 if shortcuts else y.scaled,
             num_threads=1,
             fault_tol=_NO_SUBSTITUTES,
         )
         try:
-            suspicion = self._watcher and self._watcher.watch(reader, codec)
-            if len(reader) != len(movie.packets):
-                raise RuntimeError(f"decord counts {len(reader)} of {len(movie.packets)} frames")
-            # decord numbers frames by counting them, so a lost one shows only as a missing last
-            # frame. It reports that only if it has returned a frame before, so read both ends.
-            next_frame = self._decord.video_reader._CAPI_VideoReaderNextFrame
-            wanted, position = set(movie.wanted), 0
-            for number in sorted(wanted | {0, len(movie.packets) - 1}):
+            suspicion = self._watcher and self._watcher.watch(reader, stream.codec)
+            if len(reader) != (count := len(movie.packets)):
+                raise RuntimeError(f"decord counts {len(reader)} of {count} frames")
+            # decord numbers frames by counting them, so a lost one shows only as a missing last.
+            wanted = set(movie.wanted)
+            read = wanted | {*range(_LONGEST_SKIP, count, _LONGEST_SKIP), count - 1}
+            if shortcuts:
+                source, chain, y, x = filters_for(task)
+                shortcuts.set_filters(reader, source, chain)
+                shortcuts.pass_over(reader, [n for n in range(count) if n not in read])
+                shortcuts.report_losses_from_start(reader)
+                if primer:  # Opening has measured the primer's depth, in place of the stream's.
+                    shortcuts.set_reorder_depth(reader, stream.reorder_depth)
+            else:
+                read.add(0)  # It reports a loss only if it has returned a frame before.
+            next_frame, position = self._decord.video_reader._CAPI_VideoReaderNextFrame, 0
+            for number in sorted(read):
                 if number > position:
                     reader.skip_frames(number - position)
                 # next() and DLPack would take twice as long with the GIL held.
-                picture = _pixels(next_frame(reader._handle), height, width)
+                pixels = _pixels(next_frame(reader._handle), y.length, x.length)
                 position = number + 1
                 if number in wanted:
-                    yield picture
+                    yield Picture(pixels, y.start, x.start)
             return bool(suspicion and suspicion())
         finally:
             del reader  # A traceback would keep it, and its decoding thread, alive.

@@ -11,16 +11,12 @@ setting of the process changes, and other readers are left as they are.
 
 import ctypes
 from collections.abc import Callable
-from contextlib import suppress
 from ctypes import c_char_p, c_int, c_int64, c_size_t, c_void_p
 from functools import cache, partial
 from typing import Any
 
-# These hold for one build, the only wheel of this version for Linux. Its FFmpeg is named by a hash.
-_VERSION = "0.6.0"
-_LIBRARY = "libavcodec-bc50294c.so.58.35.100"
-_DECODER_IN_READER = 0xB0
-_CONTEXT_IN_DECODER = 0x48
+from gpuload.decode.decord_build import context_of, known_libraries, pointer_at
+
 _CLASS_BYTES = 80
 _NAMER_IN_CLASS = 8
 
@@ -39,11 +35,8 @@ Suspicion = Callable[[], bool]
 @cache
 def watcher_for(version: str) -> "Watcher | None":
     """Return ``None`` if the decord that has been imported is not the build that is known."""
-    if version == _VERSION:
-        with suppress(OSError):  # The name is found only if decord has loaded that library.
-            # The calls are too short to be worth releasing the GIL for.
-            return Watcher(ctypes.PyDLL(_LIBRARY))
-    return None
+    libraries = known_libraries(version)
+    return Watcher(libraries.avcodec) if libraries else None
 
 
 class Watcher:
@@ -58,15 +51,14 @@ class Watcher:
         library.av_memdup.restype = library.avcodec_get_class.restype = c_void_p
 
         self._hooked_class = library.av_memdup(library.avcodec_get_class(), _CLASS_BYTES)
-        namer = _pointer_at(self._hooked_class + _NAMER_IN_CLASS)
+        namer = pointer_at(self._hooked_class + _NAMER_IN_CLASS)
         self._name_of = _Namer(namer.value)
         self._hook = _Namer(self._note_message)
         namer.value = ctypes.cast(self._hook, c_void_p).value
 
     def watch(self, reader: Any, codec: str) -> Suspicion | None:
         """Call this before the first frame is read, and its result while the reader is alive."""
-        decoder = _pointer_at(reader._handle.value + _DECODER_IN_READER).value
-        context = _pointer_at(decoder + _CONTEXT_IN_DECODER).value
+        context = context_of(reader)
         if codec == "hevc":  # Most of its errors are never logged.
             self._library.av_opt_set(context, b"err_detect", b"explode", 0)
         return self._listen(context) if codec == "h264" else None
@@ -75,7 +67,7 @@ class Watcher:
         """Shift this context's levels, so that INFO just passes the one that the user has set."""
         level = self._library.av_log_get_level()
         self._library.av_opt_set_int(context, _LEVEL_SHIFT, level - _INFO, 0)
-        _pointer_at(context).value = self._hooked_class
+        pointer_at(context).value = self._hooked_class
         return partial(self._may_have_reported, context, level)
 
     def _note_message(self, context: int) -> Any:
@@ -87,7 +79,3 @@ class Watcher:
         shift = c_int64()
         self._library.av_opt_get_int(context, _LEVEL_SHIFT, 0, shift)
         return shift.value == _HUSHED or self._library.av_log_get_level() != level
-
-
-def _pointer_at(address: int) -> Any:
-    return c_void_p.from_address(address)
