@@ -55,6 +55,7 @@ class ReadAhead:
         readers = requests_in_flight(threads) if is_remote else threads
         self._readers, self._stopping = Workers(readers, watch), watch.stopping
         self._lock = threading.Lock()
+        self._idle_readers = readers
         self._unstarted: OrderedDict[_Fetching, None] = OrderedDict()
         self._free_bytes = max(threads * _BYTES_A_THREAD, _REMOTE_BYTES * is_remote)
 
@@ -63,13 +64,29 @@ class ReadAhead:
         fetching = _Fetching(fetch, expected_bytes if self._is_remote else 0)
         with self._lock:
             self._unstarted[fetching] = None
-        self._readers.submit(self._fetch_while_there_is_room)
+        self._wake_a_reader()
         return partial(self._take, fetching)
 
     def stop(self) -> None:
         self._readers.stop()
         with self._lock:  # A thread that was left behind may still look at it.
             self._unstarted.clear()
+
+    def _wake_a_reader(self) -> None:
+        """One that found nothing to do would still have taken the GIL from the training loop."""
+        with self._lock:
+            if not (self._idle_readers and self._unstarted and self._free_bytes > 0):
+                return
+            self._idle_readers -= 1
+        self._readers.submit(self._take_a_turn)
+
+    def _take_a_turn(self) -> None:
+        try:
+            self._fetch_while_there_is_room()
+        finally:
+            with self._lock:
+                self._idle_readers += 1
+            self._wake_a_reader()  # Work may have come since this one last looked.
 
     def _fetch_while_there_is_room(self) -> None:
         while not self._stopping.is_set():
@@ -78,9 +95,8 @@ class ReadAhead:
                     return
                 fetching, _ = self._unstarted.popitem(last=False)
                 self._count(fetching, fetching.expected_bytes)
-                has_room_for_more = self._free_bytes > 0 and bool(self._unstarted)
-            if has_room_for_more and self._is_remote:
-                self._readers.submit(self._fetch_while_there_is_room)
+            if self._is_remote:
+                self._wake_a_reader()
             with self._holding(fetching):
                 if fetching.was_tried:  # A decoder has come for it in the meantime.
                     continue
@@ -98,8 +114,7 @@ class ReadAhead:
             with self._lock:
                 self._unstarted.pop(fetching, None)
                 self._count(fetching, 0)
-            if self._unstarted:
-                self._readers.submit(self._fetch_while_there_is_room)
+            self._wake_a_reader()
             fetching.try_once()
             return fetching.fetched
 

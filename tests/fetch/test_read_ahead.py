@@ -81,6 +81,16 @@ def test_a_stalled_read_does_not_hold_up_the_decoding_of_earlier_clips(loader, m
     assert waits == [True] * 3
 
 
+def test_a_reader_goes_on_after_an_error_that_it_did_not_expect():
+    ahead, is_fetched = read_ahead.ReadAhead(1, watch.Watch()), threading.Event()
+    try:
+        ahead.submit(lambda: 1 / 0, 0)
+        ahead.submit(is_fetched.set, 0)
+        assert is_fetched.wait(30)
+    finally:
+        ahead.stop()
+
+
 def test_closing_with_reads_held_back_leaves_no_thread(barcodes, monkeypatch):
     monkeypatch.setattr(read_ahead, "_BYTES_A_THREAD", 1)
     monkeypatch.setattr(watch, "_GRACE_S", 60)  # A busy machine must not look like a stall.
