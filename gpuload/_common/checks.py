@@ -17,12 +17,13 @@ def from_array(value: Any) -> Any:
 
 
 def is_integer(value: object) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool)
+    return isinstance(value, (int, Integral)) and not isinstance(value, bool)
 
 
 def is_number(value: Any) -> bool:
     """True for a finite int or float."""
-    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    is_real = isinstance(value, (int, float, Real))  # The last is many times as slow to ask about.
+    return is_real and not isinstance(value, bool) and math.isfinite(value)
 
 
 def require(valid: bool, name: str, value: object, expected: str) -> None:
@@ -34,7 +35,8 @@ def require(valid: bool, name: str, value: object, expected: str) -> None:
 
 
 def one_of(name: str, value: object, choices: Sequence[object]) -> None:
-    require(value in choices, name, value, "one of " + ", ".join(map(repr, choices)))
+    if value not in choices:
+        require(False, name, value, "one of " + ", ".join(map(repr, choices)))
 
 
 def integer(name: str, value: Any, *, minimum: int, optional: bool = False) -> None:
