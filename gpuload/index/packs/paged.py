@@ -194,6 +194,6 @@ def _runs(pages: NDArray[Any]) -> list[Any]:
     """Return what selects the elements in each run of adjacent pages, which is then one read."""
     if pages.max() - pages.min() <= 1:
         return [...]
-    distinct = np.unique(pages)
+    distinct = small_arrays.unique(pages.ravel())
     runs = np.split(distinct, np.flatnonzero(np.diff(distinct) > 1) + 1)
     return [(pages >= run[0]) & (pages <= run[-1]) for run in runs]
