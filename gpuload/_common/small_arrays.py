@@ -17,7 +17,7 @@ _FEW = 500
 _FIRST_NUMBERS = np.arange(_FEW)
 
 
-def arange(count: int) -> NDArray[np.signedinteger]:
+def arange(count: int) -> NDArray[np.int64]:
     return _FIRST_NUMBERS[:count].copy() if 0 <= count <= _FEW else np.arange(count)
 
 

@@ -35,4 +35,5 @@ class Block(NamedTuple):
         edges = np.empty(2 * len(self.starts), np.intp)
         edges[::2], edges[1::2] = (self.starts + _WORD - 1) // _WORD, self.ends // _WORD
         least_words = np.minimum.reduceat(self.data.view(np.uint32), edges)[::2]
-        return (least_words == 0).nonzero()[0]
+        places: Integers = (least_words == 0).nonzero()[0]
+        return places
