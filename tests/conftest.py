@@ -117,7 +117,7 @@ def _decode_in_threads(monkeypatch):
     With GPULOAD_TEST_PROCESSES=1 every task goes to a process, and only those tests should fail.
     """
     is_forced = bool(os.environ.get("GPULOAD_TEST_PROCESSES"))
-    monkeypatch.setattr(pool, "_PACKETS_BEFORE_A_START", 0 if is_forced else math.inf)
+    monkeypatch.setattr(pool, "_LEAST_PACKETS", 0 if is_forced else math.inf)
     monkeypatch.setattr(pool, "_PATIENCE_S", 60)
 
 

@@ -34,6 +34,7 @@ class RankEpoch(NamedTuple):
     number: int
     world_size: int
     steps: Iterator[list[Pick]]
+    step_count: int
     played: Iterable[list[Pick]] = ()
     """If it resumes inside clips, their earlier chunks."""
 
@@ -118,7 +119,8 @@ class Schedule:
         played: Iterable[list[Pick]] = ()
         if position.part_way and isinstance(plan, ChunkPlan):
             played = plan.played(position.delivered, rank)
-        return position, RankEpoch(position.epoch, self.ranks.world_size, steps, played)
+        count = self.steps - position.delivered
+        return position, RankEpoch(position.epoch, self.ranks.world_size, steps, count, played)
 
     def advance(self, position: Position) -> None:
         position.delivered += 1

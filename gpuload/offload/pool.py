@@ -4,19 +4,19 @@ import logging
 import os
 import sys
 import threading
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from concurrent.futures import CancelledError
 
 from gpuload._common.errors import BadVideoError
 from gpuload.decode.base import Backend, Frames, HostBackend
-from gpuload.fetch.types import DecodeTask
+from gpuload.fetch.types import Cut, DecodeTask
 from gpuload.offload.process import DecodingProcess
 from gpuload.offload.tray import TRAY_BYTES
 
 _log = logging.getLogger("gpuload")
 
-_PACKETS_BEFORE_A_START = 500
-"""A thread decodes so many itself, so that a short epoch does not pay for starting a process."""
+_LEAST_PACKETS = 10_000
+"""An epoch of fewer would lose more by starting processes than it would gain from them."""
 _PATIENCE_S = 0
 """How long a task waits for a process that is starting, before its thread decodes it instead."""
 _LOSSES_A_THREAD = 3
@@ -24,24 +24,32 @@ _LOSSES_A_THREAD = 3
 
 class _Own(threading.local):
     process: DecodingProcess | None = None
-    packets = 0
 
 
 class DecodingProcesses:
     """Each of an epoch's decoding threads gets one. With or without it, the pixels are the same."""
 
-    def __init__(self, threads: int, stopping: threading.Event) -> None:
+    def __init__(self, threads: int, steps: int, stopping: threading.Event) -> None:
         # In a frozen program, sys.executable is that program, and not Python.
         has_python = bool(sys.executable) and not getattr(sys, "frozen", False)
         self._may_start = threads > 0 and has_python and hasattr(os, "memfd_create")
         self._stopping = stopping
         self._losses_left = _LOSSES_A_THREAD * threads
+        self._steps, self._noted_steps, self._noted_packets = steps, 0, 0
+        self._is_worthwhile = False
         self._own = _Own()
         self._running: set[DecodingProcess] = set()
 
+    def note_step(self, cuts: Iterable[Cut]) -> None:
+        """The steps that have been planned so far tell how much the whole epoch will decode."""
+        self._noted_steps += 1
+        self._noted_packets += sum(span.stop - span.first for cut in cuts for span in cut.spans)
+        if self._noted_packets / self._noted_steps * self._steps > _LEAST_PACKETS:
+            self._is_worthwhile = True
+
     def decode(self, backend: Backend, tasks: Sequence[DecodeTask]) -> Generator[Frames]:
         """Do as ``backend.decode`` does, but the frames may start again from the first."""
-        process = self._ready_process(backend, *tasks) if _can_be_sent(backend, tasks) else None
+        process = self._ready_process(backend) if _can_be_sent(backend, tasks) else None
         if process is None:
             yield from backend.decode(tasks)
             return
@@ -68,11 +76,10 @@ class DecodingProcesses:
         for process in processes:
             process.wait()
 
-    def _ready_process(self, backend: Backend, task: DecodeTask) -> DecodingProcess | None:
+    def _ready_process(self, backend: Backend) -> DecodingProcess | None:
         own = self._own
-        own.packets += sum(len(run.packets) for run in task.runs)
         try:
-            if not own.process and self._may_start and own.packets > _PACKETS_BEFORE_A_START:
+            if not own.process and self._may_start and self._is_worthwhile:
                 own.process = DecodingProcess(backend, self._stopping)
                 self._running.add(own.process)
             if own.process and own.process.is_ready(_PATIENCE_S):

@@ -16,11 +16,11 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from gpuload._common.watch import POLL_S
-from gpuload.decode.base import Backend, HostFrames
+from gpuload.decode.base import Backend
 from gpuload.fetch.types import DecodeTask
 from gpuload.offload.jobs import packed
 from gpuload.offload.serving import Reply
-from gpuload.offload.tray import TRAY_BYTES
+from gpuload.offload.tray import TRAY_BYTES, OnHost
 
 _ENDING_S = 0.5
 _ENVIRONMENT = {
@@ -76,7 +76,7 @@ class DecodingProcess:
             self._is_ready = True
         return self._is_ready
 
-    def decode(self, backend: Backend, task: DecodeTask) -> Generator[HostFrames, None, str]:
+    def decode(self, backend: Backend, task: DecodeTask) -> Generator[OnHost, None, str]:
         """Yield frames that last until the next are asked for. If it fails, return why."""
         self._send((self._pickled(backend), packed(task, self._packet_file)))
         while True:

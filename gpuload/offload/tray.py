@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuload.decode.base import Bands, HostFrames
+from gpuload.decode.base import Bands, HostFrames, HostPlanes
 from gpuload.fetch.types import RowPart
+
+OnHost = HostFrames | HostPlanes
 
 TRAY_BYTES = 8 << 20
 """It holds 55 frames of 224 x 224."""
@@ -20,7 +22,7 @@ class Stack(NamedTuple):
 
     part: int
     """Its place among the cut's parts."""
-    frames: HostFrames
+    frames: OnHost
     """What the backend gave for the first of them, but with no part and no bands."""
     length: int
     places: list[tuple[int, tuple[int, ...]]]
@@ -32,7 +34,7 @@ class Stack(NamedTuple):
             for offset, shape in self.places
         ]
 
-    def read(self, memory: mmap.mmap, parts: Sequence[RowPart]) -> HostFrames:
+    def read(self, memory: mmap.mmap, parts: Sequence[RowPart]) -> OnHost:
         return self.frames._replace(part=parts[self.part], bands=self.bands(memory))
 
 
@@ -54,7 +56,7 @@ class Tray:
         self._latest: dict[RowPart, _Growing] = {}
         self._used_bytes = 0
 
-    def put(self, frames: HostFrames) -> Iterator[list[Stack]]:
+    def put(self, frames: OnHost) -> Iterator[list[Stack]]:
         """Copy the frames in. If they do not all fit, first yield what must be taken off."""
         done, count, kind = 0, len(frames.bands[0]), _kind_of(frames)
         while done < count:
@@ -75,7 +77,7 @@ class Tray:
         self._stacks, self._latest, self._used_bytes = [], {}, 0
         return stacks
 
-    def _begin_stack(self, frames: HostFrames) -> _Growing:
+    def _begin_stack(self, frames: OnHost) -> _Growing:
         """Parts grow side by side, so none may take more than its share of the tray."""
         size, whole = _frame_bytes(frames), len(self._memory)
         share = min(max(whole // len(self._numbers), size), whole - self._used_bytes)
@@ -94,10 +96,10 @@ class Tray:
         return stack
 
 
-def _frame_bytes(frames: HostFrames) -> int:
+def _frame_bytes(frames: OnHost) -> int:
     return sum(math.prod(band.shape[1:]) for band in frames.bands)
 
 
-def _kind_of(frames: HostFrames) -> tuple[Any, ...]:
+def _kind_of(frames: OnHost) -> tuple[Any, ...]:
     """Only frames of one kind can be joined. It changes if a stream's size or colours do."""
     return type(frames), *(band.shape[1:] for band in frames.bands), *frames[3:]

@@ -29,7 +29,7 @@ every_backend = pytest.mark.parametrize(
 
 @pytest.fixture(autouse=True)
 def _every_task_goes_to_a_process(monkeypatch):
-    monkeypatch.setattr(pool, "_PACKETS_BEFORE_A_START", 0)
+    monkeypatch.setattr(pool, "_LEAST_PACKETS", 0)
     monkeypatch.setattr(pool, "_PATIENCE_S", PATIENCE_S)
 
 
@@ -110,10 +110,13 @@ def test_awkward_and_broken_files_come_out_as_in_a_thread(tmp_path, barcodes, ca
     assert "decoding process" not in caplog.text
 
 
-def test_a_short_epoch_starts_no_process(barcodes, monkeypatch):
-    monkeypatch.setattr(pool, "_PACKETS_BEFORE_A_START", 40)
-    running = [len(decoding_processes()) for _ in one_at_a_time(barcodes(), 12)]
-    assert (running[0], running[-2]) == (0, 1)
+@pytest.mark.parametrize(("steps", "processes"), [(3, 0), (50, 1)])
+def test_only_a_long_epoch_starts_processes(barcodes, monkeypatch, steps, processes):
+    monkeypatch.setattr(pool, "_LEAST_PACKETS", 100)
+    with one_at_a_time(barcodes(), steps) as loader:
+        batches = iter(loader)
+        next(batches)
+        assert len(decoding_processes()) == processes
 
 
 def test_a_killed_process_is_replaced_and_no_frame_is_lost(barcodes, caplog):

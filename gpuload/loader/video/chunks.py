@@ -75,9 +75,11 @@ class ChunkPipeline(VideoPipeline):
         self._reports: list[Report] = []
         # A state is the same on every rank, and so cannot say which of a rank's clips had failed.
         # Decoding again what was played of the present ones finds that out.
-        passes = self._passes.of(epoch, steps_in_a_pass(clips), replay=settings.failures.skips)
+        together = steps_in_a_pass(clips)
+        passes = self._passes.of(epoch, together, replay=settings.failures.skips)
+        epoch = epoch._replace(steps=passes, step_count=math.ceil(epoch.step_count / together))
         runtime = replace(settings.runtime, prefetch=min(settings.runtime.prefetch, 1))
-        super().__init__(clips, epoch._replace(steps=passes), stats, self._rows.row, runtime)
+        super().__init__(clips, epoch, stats, self._rows.row, runtime)
 
     def _new_buffer(self, rows: list[Row]) -> Buffer:
         return ChunkBuffers(rows, self._shape, self._clips.transfer, self._settings.pixels.layout)

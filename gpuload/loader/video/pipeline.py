@@ -80,7 +80,7 @@ class VideoPipeline(Pipeline[StartedBatch]):
         super().__init__(steps, runtime, stats, watch=watch)
         self._clips, self._settings, self._epoch = clips, clips.settings, epoch
         self._read_ahead = ReadAhead(runtime.threads, self._workers.watch, is_remote=is_remote)
-        self._processes = DecodingProcesses(runtime.threads, watch.stopping)
+        self._processes = DecodingProcesses(runtime.threads, epoch.step_count, watch.stopping)
         self._rescues: Rescues = {}
         self._failures = 0
         self._unread_in_a_row: set[Location] = set()
@@ -115,6 +115,7 @@ class VideoPipeline(Pipeline[StartedBatch]):
         rows = [row for row in planned if isinstance(row, Row)]
 
         # Decode: turn them into cropped frames, each written straight into its slot.
+        self._processes.note_step(fetches)
         buffer = self._new_buffer(rows)
         index_of, decode = clips.store.index_of, self._processes.decode
         decoding = Decoding(clips.router, index_of, rows, buffer, stopping, self._rescues, decode)
