@@ -83,7 +83,11 @@ def _stop(process: "subprocess.Popen[bytes]") -> None:
     """Ask first, as only then does torchrun stop its ranks, which are in groups of their own."""
     with suppress(ProcessLookupError):
         os.killpg(process.pid, signal.SIGTERM)
-        time.sleep(_STOPPING_S)
+        deadline = time.monotonic() + _STOPPING_S
+        while time.monotonic() < deadline:
+            time.sleep(0.05)
+            process.poll()  # An ended process stays in its group until it is waited for.
+            os.killpg(process.pid, 0)  # This raises once the group is empty.
         os.killpg(process.pid, signal.SIGKILL)
 
 

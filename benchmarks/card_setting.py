@@ -35,6 +35,8 @@ class Setting:
     def job(self, workload: Workload, **options: Any) -> Job:
         """Plan 32 segments of EPIC-like lengths, which do not overlap."""
         clips = workload.epoch(self.folder, 2 if self.tiny else 32)
+        if self.tiny:
+            clips = [replace(clip, end_s=clip.start_s + 0.25) for clip in clips]
         own = {"fps": FPS, "short_side": SHORT_SIDE, "size": SIZE, "batch_size": 16}
         return Job.plan(clips, **own | {"device": self.device} | options)
 

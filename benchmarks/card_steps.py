@@ -125,9 +125,12 @@ def training(setting: Setting) -> Iterator[str]:
     launch = [sys.executable, *_TORCHRUN, f"--nproc-per-node={ranks}"]
     yield _output_of([*launch, str(Path(__file__).with_name("card_ranks.py"))])
     table = setting.folder / "footage.csv"
+    names = ["bikes", "carphone_pristine", "carphone_distorted"]
+    if not setting.tiny:
+        names.insert(1, "bigbuckbunny")
     rows = [
         f"{footage(f'{name}.mp4')},{start_s / 2},{start_s / 2 + 1},{name[0]}\n"
-        for name in ("bikes", "bigbuckbunny", "carphone_pristine", "carphone_distorted")
+        for name in names
         for start_s in range(3)
     ]
     table.write_text("".join(["path,start_s,end_s,label\n", *rows]), encoding="utf-8")
@@ -145,9 +148,13 @@ def tests(setting: Setting) -> Iterator[str]:
     if missing := [name for name in ("pytest", "xdist", "hypothesis") if not find_spec(name)]:
         yield f"They were not run, for want of {', '.join(missing)}."
         return
-    folders = ["fetch"] if setting.tiny else ["decode", "fetch", "index", "loader", "nn", "batch"]
-    paths = [str(_ROOT / "tests" / folder) for folder in folders]
+    names = ["decode", "fetch", "index", "loader", "nn", "batch"]
+    if setting.tiny:
+        names = ["fetch/test_long_gops.py"]
+    paths = [str(_ROOT / "tests" / name) for name in names]
     options = ["-q", "--tb=line", "-rfE", "-m", "gpu", "--maxprocesses=8", "-p", "no:cacheprovider"]
+    if setting.tiny:
+        options.append("--numprocesses=0")
     yield "```"
     status = subprocess.run([sys.executable, "-m", "pytest", *options, *paths]).returncode
     yield "```"

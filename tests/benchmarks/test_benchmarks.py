@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -91,6 +92,16 @@ def test_the_check_for_a_card_runs_on_the_stand_in(stand_in_folder, tmp_path):
     assert "Nothing below is a figure of a GPU" in report
     assert report.count(" | 0 |") == 10  # Every kind's samples are PyAV's.
     assert "each clip came once" in report
+    assert " passed" in report.partition("## tests")[2]
+
+
+def test_a_step_of_the_check_is_asked_to_stop(monkeypatch):
+    import card
+
+    monkeypatch.setattr(card, "_STOPPING_S", 60)
+    with subprocess.Popen(["sleep", "60"], start_new_session=True) as process:
+        card._stop(process)
+        assert process.returncode == -signal.SIGTERM
 
 
 @pytest.mark.needs("stand-in")
