@@ -21,8 +21,8 @@ BEFORE = set()
 
 @pytest.fixture(autouse=True)
 def _note_other_threads(monkeypatch):
+    gc.collect()  # An earlier test's stalled loop must not be given the longer wait below.
     monkeypatch.setattr(watch, "_GRACE_S", 60)  # A busy machine must not look like a stall.
-    gc.collect()
     BEFORE.update(threading.enumerate())
 
 
