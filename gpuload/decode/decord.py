@@ -3,6 +3,7 @@
 import ctypes
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
+from itertools import pairwise
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -29,7 +30,7 @@ _NO_SUBSTITUTES = "0.000000001"
 
 _PIXEL_FORMATS = ("yuv420p", "yuv422p", "yuv444p", "yuv420p10le")
 
-_LONGEST_SKIP = 100
+_LONGEST_SKIP = 120
 """A skip that ends more than 128 frames beyond the last one that was decoded never returns."""
 
 
@@ -124,9 +125,7 @@ class DecordBackend(HostBackend[Picture]):
             suspicion = self._watcher and self._watcher.watch(reader, stream.codec)
             if len(reader) != (count := len(movie.packets)):
                 raise RuntimeError(f"decord counts {len(reader)} of {count} frames")
-            # decord numbers frames by counting them, so a lost one shows only as a missing last.
-            wanted = set(movie.wanted)
-            read = wanted | {*range(_LONGEST_SKIP, count, _LONGEST_SKIP), count - 1}
+            wanted, read = set(movie.wanted), _frames_to_read(movie)
             if shortcuts:
                 source, chain, y, x = filters_for(task)
                 shortcuts.set_filters(reader, source, chain)
@@ -148,6 +147,13 @@ class DecordBackend(HostBackend[Picture]):
             return bool(suspicion and suspicion())
         finally:
             del reader  # A traceback would keep it, and its decoding thread, alive.
+
+
+def _frames_to_read(movie: mp4.Mp4) -> set[int]:
+    """decord numbers frames by counting them, so a lost one shows only as a missing last one."""
+    stops = [*movie.wanted, len(movie.packets) - 1]
+    gaps = pairwise([0, *stops])
+    return set(stops).union(*(range(a + _LONGEST_SKIP, b, _LONGEST_SKIP) for a, b in gaps))
 
 
 def _pixels(array: Any, height: int, width: int) -> NDArray[np.uint8]:
