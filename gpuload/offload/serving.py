@@ -2,10 +2,12 @@
 
 import ctypes
 import mmap
+import os
 import pickle
 import signal
 import socket
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -28,6 +30,7 @@ class Reply(NamedTuple):
 def serve(socket_file: int, packet_file: int, tray_file: int) -> None:
     # The kernel now kills this process when the thread that started it ends, however it ends.
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    _wait_for_turns()
     memory = mmap.mmap(tray_file, TRAY_BYTES)
     with socket.socket(fileno=socket_file) as connection, connection.makefile("rb") as messages:
         try:
@@ -38,6 +41,16 @@ def serve(socket_file: int, packet_file: int, tray_file: int) -> None:
                         pickle.load(messages)
         except (EOFError, ConnectionError):
             return
+
+
+def _wait_for_turns() -> None:
+    """Keep a thread that wakes from displacing one that runs. Its share of the CPU is the same.
+
+    decord's thread wakes its reader for every picture, and each would empty the other's caches.
+    """
+    with suppress(OSError):  # A sandbox may forbid it.
+        if os.sched_getscheduler(0) == os.SCHED_OTHER:
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def _replies(
