@@ -1,7 +1,7 @@
 """PyAV: decodes every file that can be indexed, and checks each picture against its packet."""
 
 from collections.abc import Collection, Iterator
-from itertools import chain
+from itertools import chain, islice
 
 import av
 
@@ -14,6 +14,9 @@ from gpuload.fetch.types import CutRules, DecodeTask, PacketRun, RowPart
 from gpuload.index.bitstream import Entry
 from gpuload.index.decoders import new_decoder, numbered_packet
 from gpuload.index.types import PictureNames, StreamInfo
+
+_BURST_PIXELS = 1 << 21
+"""So many pixels of wanted frames are decoded before any is passed on."""
 
 
 class PyAVBackend(HostBackend[av.VideoFrame]):
@@ -32,7 +35,8 @@ class PyAVBackend(HostBackend[av.VideoFrame]):
             if run.names:
                 yield from _named_frames(decoded_frames(decoder, stream, run), run.order, run.names)
             else:
-                yield from _wanted_frames(decoded_frames(decoder, stream, run), run)
+                frames = _wanted_frames(decoded_frames(decoder, stream, run), run)
+                yield from _in_bursts(frames, stream)
             decoder.flush_buffers()
 
     def cropper(self, part: RowPart, stream: StreamInfo) -> Scaler:
@@ -58,6 +62,13 @@ def _named_frames(
         with naming_picture(names.name(number)):
             frame = next(frames)
         yield frame
+
+
+def _in_bursts(frames: Iterator[av.VideoFrame], stream: StreamInfo) -> Iterator[av.VideoFrame]:
+    """Decoding evicts all other code from the CPU's caches, so that is run for several in a row."""
+    count = max(_BURST_PIXELS // (stream.height * stream.width), 1)
+    while burst := list(islice(frames, count)):
+        yield from burst
 
 
 def _wanted_frames(frames: Iterator[av.VideoFrame], run: PacketRun) -> Iterator[av.VideoFrame]:
