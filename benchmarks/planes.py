@@ -43,7 +43,7 @@ def _uploading(*, planes: bool) -> Iterator[None]:
         patches.enter_context(mock.patch.object(choices, "_CONVERTING_DEVICES", converting))
         if _DEVICE.type == "meta":
             patches.enter_context(mock.patch.object(DeviceTransfer, "uploads", True))
-            patches.enter_context(mock.patch.object(Stage, "upload", lambda *_: None))
+            patches.enter_context(mock.patch.object(Stage, "upload", return_value=None))
         yield
 
 
