@@ -42,9 +42,14 @@ _CUT_BYTES = 32 << 20
 _X264 = {
     "preset": "faster",
     "tune": "fastdecode,psnr",
-    "x264-params": "qp=18:chroma-qp-offset=-3:keyint=8:scenecut=0:bframes=0",
+    "x264-params": "qp=18:chroma-qp-offset=-5:ipratio=1.25:keyint=8:scenecut=0:bframes=0"
+    ":trellis=0:subme=6:ref=1",
 }
-"""A fixed quantiser, unlike a rate factor, bounds the error in busy scenes too."""
+"""A fixed quantiser, unlike a rate factor, bounds the error in busy scenes too.
+
+The preset's trellis would take more than half of the encoder's time. Finer chroma and a better
+choice of modes win back what it gains, for far less.
+"""
 
 
 @dataclass(frozen=True, slots=True)
