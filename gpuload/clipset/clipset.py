@@ -24,6 +24,7 @@ from gpuload.clipset import editing
 from gpuload.clipset.reading import Readers
 from gpuload.clipset.summary import summary
 from gpuload.clipset.windowing import cut_windows
+from gpuload.decode.choices import BackendName
 from gpuload.labels.classes import Classes, GivenClasses, checked, count, merged
 from gpuload.labels.heads import by_head
 from gpuload.labels.values import NO_LABEL
@@ -131,6 +132,7 @@ class ClipSet(Readers, Sequence[Clip]):
         short_side: int = 256,
         fps: float = 8,
         manifest: str = "clips.json",
+        backend: BackendName | Sequence[BackendName] = "auto",
         num_workers: int | None = None,
         on_error: OnError = "raise",
     ) -> ClipSet:
@@ -144,6 +146,9 @@ class ClipSet(Readers, Sequence[Clip]):
             short_side: Of a proxy, in pixels. A smaller video keeps its size.
             fps: The frames kept for each second, and so the most that a loader can ask for.
             manifest: The file in ``directory`` that lists these clips, for :meth:`from_file`.
+            backend: What decodes the sources. ``"auto"`` is NVDEC where it can run, or else PyAV.
+                A GPU passes damage that PyAV would refuse, and the wrong frames stay in the proxy,
+                so give ``"pyav"`` for sources that you doubt.
             num_workers: Decoding threads. ``None`` shares the cores among the ranks that call.
             on_error: For videos that cannot be read: ``"raise"`` one ``ClipError`` once the
                 others are done, or ``"skip"`` their clips with one warning.
@@ -154,6 +159,7 @@ class ClipSet(Readers, Sequence[Clip]):
             place_to_write("directory", directory),
             Recipe(short_side, fps),
             manifest=manifest,
+            backend=backend,
             num_workers=num_workers,
             on_error=on_error,
         )

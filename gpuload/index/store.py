@@ -133,6 +133,13 @@ class IndexStore:
             raise BadVideoError(_ANOTHER_FILE)
         return index
 
+    def recorded_damage(self, video: Video, version: Version) -> tuple[int, ...]:
+        """Return the ``damaged_packets`` of a video's stored index. None is built for this."""
+        loading = self._open() if self._is_stored(video) else None
+        entry = loading and loading.library.find(video, version)
+        is_recorded = entry and entry.row.revision
+        return self._get(video, version, whole=True)[0].damaged_packets if is_recorded else ()
+
     def is_at_hand(self, file: VideoFile) -> bool:
         """Whether all of its index is in memory just now."""
         return self._held(file.video, whole=True) is not None

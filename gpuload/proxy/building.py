@@ -1,8 +1,10 @@
 """Making the proxy of one source that has fallen to this process, and recording what came of it."""
 
+import math
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,10 +13,12 @@ from gpuload._common.errors import BadVideoError, ChangedFileError
 from gpuload._common.workers import Workers
 from gpuload.clips.clip import Clip, video_of
 from gpuload.clips.errors import ClipError, as_clip_error, without_traceback
+from gpuload.decode.base import Backend
 from gpuload.index.store import IndexStore
 from gpuload.index.types import VideoIndex
 from gpuload.proxy.catalogue import Catalogue, Failure, Record
 from gpuload.proxy.copies import is_worth_copying, local_copy
+from gpuload.proxy.decoders import Decoders
 from gpuload.proxy.faults import is_the_files_fault
 from gpuload.proxy.stamps import Stamp
 from gpuload.proxy.transcode import Recipe, transcode
@@ -35,7 +39,7 @@ class Task(NamedTuple):
     old: Record
     """The record that the new one will replace."""
     cores: AbstractContextManager[tuple[Workers, int]]
-    """It waits for a core to encode on, and gives the decoders and how far they may run ahead."""
+    """It waits for a core to encode on, and gives decoding threads and how far they may lead."""
     advance: Callable[[float], object]
     """It is told of each further share of the work that is done."""
 
@@ -44,6 +48,7 @@ class Builder(NamedTuple):
     catalogue: Catalogue
     store: IndexStore
     recipe: Recipe
+    decoders: Decoders
 
     def build(self, task: Task) -> Record | ClipError:
         wanted = task.wanted
@@ -71,16 +76,16 @@ class Builder(NamedTuple):
         is_copied = is_worth_copying(clip, wanted.stamp.version)
         with (
             self._indexed(clip, wanted.stamp, is_copied=is_copied) as index,
-            task.cores as (decoders, ahead),
+            task.cores as (workers, ahead),
             replacing(directory / wanted.proxy, scratch=directory / SCRATCH) as unfinished,
         ):
             with as_clip_error(clip):  # The source may be a proxy with too few frames.
-                frames = len(self.recipe.frames(index))
-            # It is rounded down, as the bar warns if the shares add up to a hair over the whole.
-            share = 2**30 // frames / 2**30
-            transcode(
-                clip, index, unfinished, self.recipe, decoders, ahead, lambda _: task.advance(share)
-            )
+                advance = _by_frames(task.advance, len(self.recipe.frames(index)))
+
+            def make(backend: Backend) -> None:
+                transcode(clip, index, unfinished, self.recipe, backend, workers, ahead, advance)
+
+            self.decoders.try_each(clip, index, math.prod(self.recipe.size(index)), make)
             if not is_copied:  # Each request for a copy has checked this.
                 _require_unchanged(clip, wanted.stamp)
             if task.old.settings != wanted.settings:
@@ -96,7 +101,24 @@ class Builder(NamedTuple):
             yield _whole_index(clip, video_of(clip), store)
             return
         with local_copy(clip, stamp.version, self.catalogue.directory / SCRATCH) as copy:
-            yield _whole_index(clip, Video(copy), IndexStore(None))
+            index = _whole_index(clip, Video(copy), IndexStore(None))
+            with as_clip_error(clip):
+                damaged = self.store.recorded_damage(video_of(clip), stamp.version)
+            yield replace(index, damaged_packets=damaged)
+
+
+def _by_frames(advance: Callable[[float], object], frames: int) -> Callable[[int], None]:
+    """Return what is told how many frames are done. Those that are done again count once."""
+    # It is rounded down, as the bar warns if the shares add up to a hair over the whole.
+    share, most = 2**30 // frames / 2**30, 0
+
+    def reach(done: int) -> None:
+        nonlocal most
+        if done > most:
+            most = done
+            advance(share)
+
+    return reach
 
 
 def _whole_index(clip: Clip, video: Video, store: IndexStore) -> VideoIndex:

@@ -20,6 +20,7 @@ from gpuload._common.workers import default_threads
 from gpuload.clips.clip import Clip, video_of
 from gpuload.clips.errors import ClipError, OnError, message_of, raise_together
 from gpuload.clips.manifest import FORMAT, manifest_bytes
+from gpuload.decode.choices import BackendName, BackendOption, parse_backend
 from gpuload.index.store import IndexStore, default_directory
 from gpuload.labels.classes import Classes
 from gpuload.proxy.building import SCRATCH
@@ -46,11 +47,13 @@ def build_cache(
     recipe: Recipe,
     *,
     manifest: str,
+    backend: BackendName | Sequence[BackendName],
     num_workers: int | None,
     on_error: OnError,
     say: Callable[[str], None] = _log.warning,
 ) -> list[Clip]:
     """Return the clips as they are in their proxies. ``classes`` are for the manifest."""
+    option = parse_backend(backend)
     checks.integer("num_workers", num_workers, minimum=0, optional=True)
     checks.one_of("on_error", on_error, get_args(OnError))
     valid = isinstance(manifest, str) and manifest == Path(manifest).stem + ".json"
@@ -64,7 +67,7 @@ def build_cache(
     if directory.exists() and not os.access(directory, os.W_OK):
         _use_as_it_is(found, max(num_workers or default_threads(), 1))
     else:
-        _bring_up_to_date(found, num_workers, say)
+        _bring_up_to_date(found, option, num_workers, say)
 
     if errors := [found.errors[source] for source in sources if source in found.errors]:
         if on_error == "raise" or not found.ready:
@@ -83,7 +86,9 @@ def build_cache(
     return cached
 
 
-def _bring_up_to_date(found: Survey, num_workers: int | None, say: Callable[[str], None]) -> None:
+def _bring_up_to_date(
+    found: Survey, backend: BackendOption, num_workers: int | None, say: Callable[[str], None]
+) -> None:
     catalogue, directory = found.catalogue, found.catalogue.directory
     claims = Claims(claims_folder := directory / WORK / "claims")
     if found.needed or found.moved or found.unreviewed or (found.unreached and has_fellow_ranks()):
@@ -94,7 +99,7 @@ def _bring_up_to_date(found: Survey, num_workers: int | None, say: Callable[[str
             try:
                 cores, store = Cores(claims, num_workers), IndexStore(default_directory())
                 prepare(found, claims, store, cores.count, say)
-                Sharing(found, claims, cores, store, say).run()
+                Sharing(found, claims, cores, store, backend, say).run()
             except OSError as error:
                 raise _explained(error, directory) from error.__cause__
             with suppress(OSError), claims.turn(TURN):  # If this fails, the journals still serve.

@@ -13,10 +13,12 @@ from gpuload._common.progress import progress
 from gpuload._common.watch import POLL_S
 from gpuload._common.workers import Workers
 from gpuload.clips.errors import ClipError
+from gpuload.decode.choices import BackendOption
 from gpuload.index.store import IndexStore
 from gpuload.proxy.building import SCRATCH, Builder, Task
 from gpuload.proxy.catalogue import Record
 from gpuload.proxy.cores import Cores
+from gpuload.proxy.decoders import Decoders
 from gpuload.proxy.forecast import Forecast
 from gpuload.proxy.journals import WORK
 from gpuload.proxy.survey import Survey
@@ -36,11 +38,13 @@ class Sharing:
         claims: Claims,
         cores: Cores,
         store: IndexStore,
+        backend: BackendOption,
         say: Callable[[str], None],
     ) -> None:
         self._found, self._claims, self._cores = found, claims, cores
         self._directory = found.catalogue.directory
-        self._builder = Builder(found.catalogue, store, found.recipe)
+        self._decoders = Decoders(backend if found.needed else "pyav", cores.most)
+        self._builder = Builder(found.catalogue, store, found.recipe, self._decoders)
         self._verdicts = Verdicts(self._directory / WORK / "verdicts", found.recipe)
         self._forecast = Forecast(found, say)
         self._running: dict[Future[Record | ClipError], str] = {}
@@ -76,7 +80,9 @@ class Sharing:
         finally:
             workers.stop()
             cores.stop()
+            self._decoders.release()
             self._bar.close()
+        self._decoders.announce()
 
     def _task(self, source: str) -> Task:
         found = self._found

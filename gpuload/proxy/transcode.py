@@ -1,8 +1,9 @@
 """Making the proxy of one video."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import CancelledError
+from contextlib import closing
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
@@ -18,15 +19,14 @@ from gpuload._common.workers import Workers
 from gpuload.batch.writing import as_stored, write_frames
 from gpuload.clips import Clip
 from gpuload.clips.errors import as_clip_error
-from gpuload.decode.base import HostFrames
-from gpuload.decode.pyav import PyAVBackend
+from gpuload.decode.base import Backend, DeviceFrames, Frames, HostFrames, HostPlanes
 from gpuload.fetch.cuts import divide, whole_cut
 from gpuload.fetch.entries import can_start
 from gpuload.fetch.held import HeldPackets
 from gpuload.fetch.packets import fetch
 from gpuload.fetch.readers import open_reader
 from gpuload.fetch.requests import requests_for
-from gpuload.fetch.types import CutRules, DecodeTask, RowPart
+from gpuload.fetch.types import DecodeTask, RowPart
 from gpuload.index.bitstream import Entry
 from gpuload.index.proxies import write_tag
 from gpuload.index.types import Integers, VideoFile, VideoIndex
@@ -81,15 +81,21 @@ def transcode(
     index: VideoIndex,
     target: Path,
     recipe: Recipe,
+    backend: Backend,
     workers: Workers,
     ahead: int,
     advance: Callable[[int], object],
 ) -> None:
-    """Encode in this thread, while ``workers`` fetch and decode ``ahead`` more cuts."""
+    """Encode in this thread, while ``workers`` fetch and decode ``ahead`` more cuts.
+
+    ``advance`` is told how many frames are done.
+    """
     frames, (height, width) = recipe.frames(index), recipe.size(index)
     crop = Crop(AxisCrop(height, 0, height), AxisCrop(width, 0, width), flipped=False)
     row = RowPart(0, 0, frames, crop.as_stored(index.stream.orientation))
-    rules = CutRules(Entry.OPEN, "always", max(1, _CUT_BYTES // (3 * height * width)))
+    cut_frames = max(1, _CUT_BYTES // (3 * height * width))
+    rules = backend.cut_rules(index.stream, height * width)
+    rules = rules._replace(preferred_slots=min(rules.preferred_slots, cut_frames))
     cuts = [whole_cut([row], VideoFile.of(index), index)]
     with as_clip_error(source):
         if _has_entries(index):  # If not, each cut would be decoded from the start of the file.
@@ -105,28 +111,35 @@ def transcode(
 
     def begin(task: DecodeTask) -> Iterator[NDArray[np.uint8]]:
         """A GOP may be of any length. What is too much to hold is decoded as it is encoded."""
-        decoded = _decode(source, task, (height, width), workers)
-        return chain(list(islice(decoded, 2 * rules.preferred_slots)), decoded)
+        decoded = _decode(source, task, (height, width), backend, workers)
+        if len(task.cut.frames) <= 2 * cut_frames:
+            return iter(list(decoded))
+        if backend.uses_gpu:  # Left half done, it would hold a decoder that an earlier cut needs.
+            return decoded
+        return chain(list(islice(decoded, 2 * cut_frames)), decoded)
 
-    def pictures() -> Iterator[NDArray[np.uint8]]:
+    def pictures() -> Generator[NDArray[np.uint8]]:
+        done = 0
         for wait in workers.run_ahead(begin, tasks(), ahead):
             for picture in wait():
                 if workers.stopping.is_set():
                     raise CancelledError
                 yield picture
-                advance(1)
+                advance(done := done + 1)
 
     has_every_frame = index.has_every_frame and len(frames) == len(index.times_s)
-    write_video(
-        target,
-        pictures(),
-        fps=max(Fraction(float(recipe.fps)).limit_denominator(100_000), Fraction(1, 1000)),
-        options=_X264,
-        colorspace=_BT601,
-        transfer=index.stream.transfer if index.stream.hdr else 2,
-        edges_s=[0, *index.times_s[frames[1:]], index.duration_s],
-        mp4_comment=write_tag(recipe.fps, index.original_size, has_every_frame),
-    )
+    tag = write_tag(recipe.fps, index.original_size, has_every_frame)
+    with closing(pictures()) as decoded:
+        write_video(
+            target,
+            decoded,
+            fps=max(Fraction(float(recipe.fps)).limit_denominator(100_000), Fraction(1, 1000)),
+            options=_X264,
+            colorspace=_BT601,
+            transfer=index.stream.transfer if index.stream.hdr else 2,
+            edges_s=[0, *index.times_s[frames[1:]], index.duration_s],
+            mp4_comment=f"{tag}, decoded by {backend.name}" if backend.uses_gpu else tag,
+        )
 
 
 def _has_entries(index: VideoIndex) -> bool:
@@ -140,14 +153,24 @@ def _has_entries(index: VideoIndex) -> bool:
 
 
 def _decode(
-    source: Clip, task: DecodeTask, size: tuple[int, int], workers: Workers
+    source: Clip, task: DecodeTask, size: tuple[int, int], backend: Backend, workers: Workers
 ) -> Iterator[NDArray[np.uint8]]:
     """Yield each frame as ``[H, W, 3]``, upright."""
-    with as_clip_error(source):
-        for decoded in PyAVBackend().decode([task]):
+    with as_clip_error(source), closing(backend.decode([task])) as all_decoded:
+        for decoded in all_decoded:
             if workers.stopping.is_set():
                 raise CancelledError
-            frames = np.empty((len(decoded.bands[0]), *size, 3), np.uint8)
-            slots = as_stored(frames.transpose(0, 3, 1, 2), decoded.part.crop)
-            write_frames(slots, HostFrames(decoded.part, 0, decoded.bands))
-            yield from frames
+            yield from _upright(decoded, task.cut.parts[0], size)
+
+
+def _upright(decoded: Frames, part: RowPart, size: tuple[int, int]) -> NDArray[np.uint8]:
+    assert not isinstance(decoded, HostPlanes)  # No backend of a proxy is asked for them.
+    crop = part.crop
+    if isinstance(decoded, HostFrames):
+        bands = decoded.bands
+    else:
+        pixels = decoded.video[0].cpu() if isinstance(decoded, DeviceFrames) else decoded.on_host()
+        bands, crop = [pixels.numpy()], crop._replace(flip_y=False, flip_x=False)
+    frames = np.empty((len(bands[0]), *size, 3), np.uint8)
+    write_frames(as_stored(frames.transpose(0, 3, 1, 2), crop), HostFrames(part, 0, bands))
+    return frames

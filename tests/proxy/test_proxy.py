@@ -116,6 +116,8 @@ def test_real_footage_is_at_38_db_or_better(tmp_path, name):
     source = load(footage(name), fps=2, size=tuple(proxy.video.shape[-2:]), crop="stretch")
     assert min(proxy.video.shape[-2:]) == min(256, build_index(footage(name)).stream.height)
     assert psnr(proxy.video, source.video) >= 38
+    if name == "bikes.mp4":  # It is scaled, and packed RGB would leave its proxy a level darker.
+        assert abs((proxy.video.float() - source.video).mean()) < 0.6
 
 
 def test_a_source_with_fewer_frames_keeps_them_all_and_their_gaps(tmp_path):

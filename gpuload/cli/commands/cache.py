@@ -27,7 +27,7 @@ from gpuload.sources.locations import Url
 @click.option("--short-side", type=click.IntRange(2), default=256, help="Of a proxy, in pixels.")
 @click.option("--fps", type=ABOVE_ZERO, default=8.0, help="Frames to keep a second.")
 @click.option("--manifest", metavar="NAME", help="Its file name. The default follows SOURCE's.")
-@loading_options("num_workers", "on_error")
+@loading_options("backend", "num_workers", "on_error")
 def command(
     source: Source,
     directory: Path,
@@ -41,6 +41,9 @@ def command(
     It writes a manifest of the clips there too, which ClipSet.from_file() and the other commands
     read. Run it again to go on after a stop, or when videos have been added or changed.
     Several of these at once, on any machines that see DIRECTORY, share the work.
+
+    It decodes on a GPU where NVDEC can run. A GPU passes damage that the CPU would refuse, so give
+    --backend pyav for videos that you doubt.
     """
     if folders.is_folder(source.path) and folders.is_inside(directory, source.path):
         raise ValueError(
