@@ -66,7 +66,9 @@ def _psnr(source: Path, proxy: Path) -> str:
 
 def _row(source: Path, scratch: Path, rounds: int) -> str:
     def build(folder: Path) -> Path:
-        (clip,) = ClipSet([source]).cache(folder, short_side=SHORT_SIDE, fps=FPS, num_workers=1)
+        (clip,) = ClipSet([source]).cache(
+            folder, short_side=SHORT_SIDE, fps=FPS, backend="pyav", num_workers=1
+        )
         return Path(str(clip.path))
 
     proxy = build(scratch / "untimed")
@@ -89,7 +91,7 @@ def _row(source: Path, scratch: Path, rounds: int) -> str:
 
 @click.command(help=__doc__)
 @click.argument("names", nargs=-1, type=click.Choice(list(WORKLOADS)))
-@click.option("--rounds", default=5, help="Each decodes and then builds.")
+@click.option("--rounds", default=3, help="Each decodes and then builds.")
 @click.option("--tiny", is_flag=True, help="Only show that it runs.")
 def main(names: tuple[str, ...], rounds: int, tiny: bool) -> None:
     logging.getLogger("gpuload").setLevel(logging.ERROR)
@@ -98,7 +100,7 @@ def main(names: tuple[str, ...], rounds: int, tiny: bool) -> None:
         "| Source | Decoding, ms | Building, ms | Ratio | Range | kB | PSNR, dB | Worst frame "
         "| Decoding the proxy, ms |\n|---|--:|--:|--:|--:|--:|--:|--:|--:|"
     )
-    for name in names or ("hd-b", "hd-p", "small"):
+    for name in names or ("hd-b", "hd-p", "hevc", "small"):
         video = (WORKLOADS[name].tiny() if tiny else WORKLOADS[name]).video(DATA)
         with TemporaryDirectory(dir=DATA) as scratch:
             source = _beginning(video, Path(scratch, video.name), 1 if tiny else _PIECE_FRAMES)
