@@ -2,6 +2,7 @@
 
 import pickle
 from contextlib import contextmanager
+from fractions import Fraction
 
 import av
 import numpy as np
@@ -27,6 +28,8 @@ from gpuload.batch.transfer import DeviceTransfer
 from gpuload.decode import choices
 from gpuload.decode.base import HostFrames, HostPlanes
 from gpuload.decode.pyav import PyAVBackend
+from gpuload.decode.scaler import Scaler
+from gpuload.plan.geometry import AxisCrop, StoredCrop
 
 TOLERANCE = 2.5
 """A frame's mean absolute difference, of 255."""
@@ -265,3 +268,21 @@ def test_equal_backends_pickle_equally():
     one, other = (pickle.dumps(PyAVBackend(gives_planes=True)) for _ in range(2))
     assert one == other
     assert pickle.loads(one).gives_planes
+
+
+@pytest.mark.parametrize("is_bottom_up", [False, True])
+def test_stacked_planes_give_the_pixels_of_whole_pictures(pictures, is_bottom_up):
+    frames = [av.VideoFrame.from_ndarray(own).reformat(format="yuv420p") for own in pictures]
+    if is_bottom_up:
+        graph = av.filter.Graph()
+        source = graph.add_buffer(width=200, height=136, format="yuv420p", time_base=Fraction(1))
+        graph.link_nodes(source, graph.add("vflip"), graph.add("buffersink")).configure()
+        frames = [graph.vpush(frame) or graph.vpull() for frame in frames]
+        assert frames[0].planes[0].line_size < 0
+    scaler = Scaler(
+        StoredCrop(AxisCrop(136, 7, 101), AxisCrop(200, 3, 195), False, False, False), 3
+    )
+    (bands,) = (bands for frame in frames for bands in scaler(frame))
+    whole = np.stack([frame.to_ndarray(format="rgb24") for frame in frames]).transpose(0, 3, 1, 2)
+    # Where FFmpeg has other code for packed RGB than for planar, the two round differently.
+    assert np.abs(np.concatenate(bands, axis=1).astype(int) - whole[..., 7:108, 3:198]).max() <= 3
