@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import av
 from av.container import Container, InputContainer
@@ -19,6 +20,11 @@ _ENCRYPTED = "is encrypted, as for copy protection. Use a copy that is not."
 
 _TEXT_FORMATS = ("tty", "bin", "xbin", "adf", "idf")
 """FFmpeg draws these as a terminal would, and takes any file for one if its suffix fits."""
+
+_ANY_METADATA: dict[str, Any] = (
+    {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
+)
+"""PyAV 18 refuses a file whose tags are not UTF-8, unless told. PyAV 19 has no such option."""
 
 
 def check_frame_size(height: int, width: int, max_frame_pixels: int) -> None:
@@ -49,7 +55,7 @@ def open_video(
             container_options=options,
             # Opening decodes a trial frame. This keeps it from allocating for a huge one.
             options={"max_pixels": str(MAX_FRAME_PIXELS)},
-            metadata_errors="ignore",
+            **_ANY_METADATA,
         ) as container,
     ):
         if container.format.name in _TEXT_FORMATS:
