@@ -40,15 +40,14 @@ _MOST_FPS = 1000
 _CUT_BYTES = 32 << 20
 """A cut is divided at a keyframe once its decoded frames would take this much."""
 _X264 = {
-    "preset": "faster",
+    "preset": "veryfast",
     "tune": "fastdecode,psnr",
-    "x264-params": "qp=18:chroma-qp-offset=-5:ipratio=1.25:keyint=8:scenecut=0:bframes=0"
-    ":trellis=0:subme=6:ref=1",
+    "x264-params": "qp=18:chroma-qp-offset=-5:ipratio=1.25:keyint=8:scenecut=0:bframes=0:subme=4",
 }
 """A fixed quantiser, unlike a rate factor, bounds the error in busy scenes too.
 
-The preset's trellis would take more than half of the encoder's time. Finer chroma and a better
-choice of modes win back what it gains, for far less.
+A slower preset takes several times as long, for a file that is a twentieth smaller. Finer chroma
+wins back its quality at no cost in time.
 """
 
 
