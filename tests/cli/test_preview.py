@@ -13,7 +13,7 @@ from gpuload import Clip, ClipSet, VideoLoader
 from gpuload.cli.drawing import fonts
 from gpuload.cli.drawing import sheet as drawing
 
-PINK, YELLOW = (0xFF, 0xD9, 0xF7), (0xFF, 0xE6, 0x00)
+PINK, YELLOW, GREY = (0xFF, 0xD9, 0xF7), (0xFF, 0xE6, 0x00), (0x55, 0x55, 0x55)
 
 
 @pytest.fixture
@@ -37,8 +37,13 @@ def preview(tmp_path, monkeypatch):
 
 
 def tile(sheet, row, column, height=96, width=128):
-    top, left = 96 + row * (height + 66), 12 + column * (width + 4)
+    top, left = 114 + row * (height + 84), 12 + column * (width + 4)
     return sheet[top : top + height, left : left + width]
+
+
+def real_width(sheet, row):
+    """How much of the row's bar, which is 128 pixels wide, stands for real frames."""
+    return (sheet[104 + row * 180, 12:140] == GREY).all(axis=1).sum()
 
 
 def is_padding(pixels):
@@ -53,9 +58,23 @@ def test_the_sheet_shows_the_batch_and_its_padding(barcodes, preview):
     sheet, texts = preview(clips, "--fps", 2, "--no-shuffle")
     shown = [barcode.read_index(tile(sheet, *at)) for at in [(0, 0), (0, 1), (0, 2), (1, 0)]]
     assert shown == [10, 15, 20, 40]
-    assert [is_padding(tile(sheet, 1, column)) for column in range(3)] == [False, True, True]
+    assert (tile(sheet, 1, 1) == 255).all()
+    assert [real_width(sheet, row) for row in range(2)] == [128, 43]
     assert texts[2] == "verb: class 7, noun: class 2"
-    assert texts[4:7] + texts[9:] == ["1.00 s", "1.50 s", "2.00 s", "4.00 s", "padding", "padding"]
+    assert texts[4:8] == ["3 frames and no padding.", "1.00 s", "1.50 s", "2.00 s"]
+    assert texts[10:] == ["1 frame and 2 steps of padding.", "4.00 s"]
+
+
+def test_each_row_is_spread_over_its_own_length(barcodes, preview):
+    clips = [Clip(barcodes()), Clip(barcodes(), 2, 3.9), Clip(barcodes(), 5, 5.3)]
+    sheet, _ = preview(clips, "--fps", 10, "--no-shuffle")
+
+    def shown(row, columns):
+        return [barcode.read_index(tile(sheet, row, column)) for column in range(columns)]
+
+    assert shown(0, 10) == [0, 7, 13, 20, 26, 33, 39, 46, 52, 59]
+    assert shown(1, 10) == list(range(20, 39, 2))
+    assert shown(2, 3) == [50, 51, 52]
 
 
 def test_flips_and_the_padding_of_a_smaller_picture_show(barcodes, preview):
@@ -69,9 +88,9 @@ def test_flips_and_the_padding_of_a_smaller_picture_show(barcodes, preview):
 def test_a_large_batch_is_thinned_and_says_so(barcodes, preview):
     sheet, texts = preview([barcodes()] * 17, "--fps", 5, "--size", 16, "--frame-budget", 600)
     assert "first 16 of 17 clips" in texts[1]
-    assert "10 of 30 steps" in texts[1]
-    assert (texts[4], texts[13]) == ("0.00 s", "5.80 s")
-    assert sheet.shape[0] < 3200
+    assert texts[4] == "30 frames and no padding. Showing 10, evenly spaced."
+    assert (texts[5], texts[14]) == ("0.00 s", "5.80 s")
+    assert sheet.shape[0] < 3500
     assert sheet.shape[1] < 1400
 
 
@@ -97,6 +116,7 @@ def test_mistakes(barcodes, tmp_path):
     refuse("preview", barcodes(), "-o", tmp_path / "sheet.txt", saying=r"\.png or \.jpg")
     refuse("preview", barcodes(), "-o", tmp_path / "no" / "sheet.png", saying="not a folder")
     refuse("preview", bad, "-o", tmp_path / "sheet.png", saying=r"bad\.mp4.*empty")
+    refuse("preview", bad, "-o", tmp_path / "sheet.png", saying="add --on-error skip")
     Image.new("RGB", (8, 8)).save(still := tmp_path / "still.png")
     refuse("preview", still, "-o", still, saying="the source itself")
 

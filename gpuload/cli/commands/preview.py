@@ -90,7 +90,7 @@ def _detail(clip: Clip, batch: Batch, row: int) -> str:
     end = "the end" if clip.end_s is None else f"{clip.end_s:g} s"
     left, top, right, bottom = batch.boxes[row].tolist()
     box = f"crop x {left:.0f} to {right:.0f}, y {top:.0f} to {bottom:.0f}"
-    parts = [counted(int(batch.lengths[row]), "frame"), f"{clip.start_s:g} s to {end}", box]
+    parts = [f"{clip.start_s:g} s to {end}", box]
     if batch.views.any():
         parts.insert(0, f"view {batch.views[row]}")
     if batch.flipped[row]:
