@@ -16,6 +16,12 @@ OnError = Literal["raise", "skip"]
 
 _LISTED_AT_MOST = 20
 _OUT_OF_RESOURCES = (errno.ENOMEM, errno.EMFILE, errno.ENFILE)
+_UNSUPPORTED = (
+    av.error.PatchWelcomeError,
+    av.error.NotImplementedError,
+    av.error.DecoderNotFoundError,
+    av.error.DemuxerNotFoundError,
+)
 
 
 class ClipError(Exception):
@@ -80,6 +86,12 @@ def as_clip_error(clip: Clip, *, storage_too: bool = False) -> Iterator[None]:
     except (OSError, av.FFmpegError) as error:
         if error.errno in _OUT_OF_RESOURCES or type(error) is TimeoutError:
             raise
+        if isinstance(error, _UNSUPPORTED):
+            reason = (
+                f"uses a feature that PyAV's FFmpeg lacks (FFmpeg: {error.strerror}). "
+                "Re-encode it as H.264."
+            )
+            raise ClipError(clip, reason) from error
         if isinstance(error, av.FFmpegError):
             reason = (
                 f"not a video, or damaged (FFmpeg: {error.strerror}). Replace or remove the file."

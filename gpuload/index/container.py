@@ -10,6 +10,7 @@ from av.stream import Disposition
 
 from gpuload._common.errors import BadVideoError
 from gpuload.index.mp4_tables import expect_tables
+from gpuload.index.other_kinds import known_kind, why_unopened
 from gpuload.index.types import MAX_FRAME_PIXELS
 from gpuload.sources.files import SourceFile, open_buffered
 from gpuload.sources.locations import Location
@@ -45,29 +46,51 @@ def open_video(
     """
     is_shared = isinstance(beside, BufferedFile)
     file = beside.borrowed() if beside and is_shared else open_buffered(path, fingerprint)
-    # FFmpeg gets a file object and no protocols, so no name or playlist can point it elsewhere.
-    options = {"protocol_whitelist": "none"}
-    with (
-        file,
-        av.open(
-            expect_tables(file),
-            "r",
-            container_options=options,
-            # Opening decodes a trial frame. This keeps it from allocating for a huge one.
-            options={"max_pixels": str(MAX_FRAME_PIXELS)},
-            **_ANY_METADATA,
-        ) as container,
-    ):
+    with file, _open_container(file) as container:
         if container.format.name in _TEXT_FORMATS:
             raise BadVideoError("is not a video. Remove it from the clips.")
+        # FFmpeg finds the JPEGs in a PDF or a zip, and takes them for a stream.
+        if container.format.name == "mjpeg" and (kind := known_kind(file)):
+            raise BadVideoError(kind)
         if not (streams := _videos(container)):
-            raise BadVideoError("has no video stream. Remove it from the clips.")
+            sound = "sound but " if container.streams.audio else ""
+            raise BadVideoError(f"has {sound}no video stream. Remove it from the clips.")
         stream = _shown_by_a_player(streams)
         if "enc_key_id" in stream.metadata:
             raise BadVideoError(_ENCRYPTED)
         if stream.codec_context is None:
-            raise BadVideoError("PyAV has no decoder for its codec. Re-encode it as H.264.")
+            is_picture = container.format.name.endswith("_pipe")
+            advice = "Save it as a JPEG or PNG." if is_picture else "Re-encode it as H.264."
+            raise BadVideoError(f"PyAV has no decoder for its codec. {advice}")
+        if _is_tiled_picture(streams):
+            raise BadVideoError(
+                "is a HEIF or AVIF picture made of tiles, which gpuload does not join. "
+                "Save it as a JPEG or PNG."
+            )
         yield container, stream
+
+
+def _open_container(file: SourceFile) -> InputContainer:
+    try:
+        return av.open(
+            expect_tables(file),
+            "r",
+            # FFmpeg gets a file object and no protocols, so no name or playlist leads elsewhere.
+            container_options={"protocol_whitelist": "none"},
+            # Opening decodes a trial frame. This keeps it from allocating for a huge one.
+            options={"max_pixels": str(MAX_FRAME_PIXELS)},
+            **_ANY_METADATA,
+        )
+    except av.FFmpegError as error:
+        if not isinstance(error, MemoryError) and (reason := why_unopened(file)):
+            raise BadVideoError(reason) from error
+        raise
+
+
+def _is_tiled_picture(streams: list[av.VideoStream]) -> bool:
+    """Each tile is a stream, and none is the default, as the main picture is all of them."""
+    has_tiles = any(s.frames == 1 and s.disposition & Disposition.dependent for s in streams)
+    return has_tiles and not any(s.disposition & Disposition.default for s in streams)
 
 
 def _shown_by_a_player(streams: list[av.VideoStream]) -> av.VideoStream:

@@ -84,7 +84,7 @@ def expect_tables(file: SourceFile) -> SourceFile:
         return file
     if file.read_at(4, 4) == b"ftyp":
         size = file.size()
-        for name, (start, end) in _boxes(file, (0, size)):
+        for name, (start, end) in boxes_in(file, (0, size)):
             if name == b"mdat" and size - end < end * _HEADER_SHARE:
                 file.expect([range(end, size)])
             elif name == b"moov":
@@ -113,20 +113,20 @@ class _WithHeader:
 
 def _sample_table(file: Readable, movie: _Span, track_id: int) -> dict[bytes, _Span]:
     """Return the boxes in a track's ``stbl``, or none if there is no such track."""
-    for track in (body for name, body in _boxes(file, movie) if name == b"trak"):
+    for track in (body for name, body in boxes_in(file, movie) if name == b"trak"):
         header = _words(file, _find(file, track, b"tkhd"))
         if len(header) > 5 and header[5 if header[0] >> 24 else 3] == track_id:  # By box version.
-            return dict(_boxes(file, _find(file, track, b"mdia", b"minf", b"stbl")))
+            return dict(boxes_in(file, _find(file, track, b"mdia", b"minf", b"stbl")))
     return {}
 
 
 def _find(file: Readable, span: _Span, *path: bytes) -> _Span:
     for wanted in path:
-        span = next((body for name, body in _boxes(file, span) if name == wanted), (0, 0))
+        span = next((body for name, body in boxes_in(file, span) if name == wanted), (0, 0))
     return span
 
 
-def _boxes(file: Readable, span: _Span) -> Iterator[tuple[bytes, _Span]]:
+def boxes_in(file: Readable, span: _Span) -> Iterator[tuple[bytes, _Span]]:
     """Yield the name and body of each box in ``span``, up to the first that does not fit."""
     position, end = span
     while position + 8 <= end:

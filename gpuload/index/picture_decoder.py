@@ -31,7 +31,9 @@ class PictureDecoder:
                 self._check(size, Orientation())
                 return self._decode_jpeg(packet)
             if not (own := picture_stream(io.BytesIO(data), len(data))):
-                raise BadVideoError("is empty, damaged or not a single picture. Replace it.")
+                raise BadVideoError(
+                    "is not a single JPEG, PNG, WebP, BMP or TIFF picture. Replace it."
+                )
             self._check((own.height, own.width), own.orientation)
         frame = av.VideoFrame.from_ndarray(_rgb_pixels(data), "rgb24")
         frame.pts = packet.pts

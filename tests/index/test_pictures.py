@@ -162,7 +162,7 @@ def turned():
         (picture(4)[:-300] + b"\xff\xd9", "the picture is damaged"),
         (picture(4)[:100] + b"\xff\xd9", "the picture is truncated, damaged"),
         (b"", "is empty"),
-        (b"<html>", "is empty, damaged or not a single picture"),
+        (b"<html>", "is not a single JPEG, PNG"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
