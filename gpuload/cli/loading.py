@@ -9,6 +9,7 @@ import torch
 
 from gpuload.batch.layouts import Layout
 from gpuload.cli.flags import ABOVE_ZERO, POSITIVE, Decorator, flag, gathering, was_given
+from gpuload.cli.mistakes import offer_skipping
 from gpuload.clips.errors import OnError
 from gpuload.decode.choices import BackendName, parse_backend
 from gpuload.plan.geometry import CropMode
@@ -142,6 +143,8 @@ def loading_options(*names: str, **defaults: Any) -> Decorator:
             loading["timeout_s"] = None
         if "dtype" in loading:
             loading["dtype"] = getattr(torch, loading["dtype"])
+        if loading.get("on_error") == "raise":
+            offer_skipping()
         return {"loading": loading}
 
     return gathering(options, gather)

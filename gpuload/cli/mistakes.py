@@ -18,6 +18,8 @@ from gpuload.clips.errors import ClipError, message_of
 
 MISTAKES = (BackendError, ClipError, ModuleNotFoundError, OSError, ValueError)
 
+_CAN_SKIP = "gpuload.can_skip"
+
 
 class Commands(click.Group):
     """Shows no traceback, usage text or line of source."""
@@ -43,10 +45,25 @@ class Commands(click.Group):
             except BrokenPipeError:  # As in `gpuload demo | head -1`, which click ends quietly.
                 raise
             except MISTAKES as error:
-                raise click.ClickException(reworded(error)) from error
+                text = reworded(error)
+                if isinstance(error, ClipError) and ctx.meta.get(_CAN_SKIP):
+                    text = _with_skipping(text)
+                raise click.ClickException(text) from error
             except (MemoryError, torch.OutOfMemoryError) as error:
                 text = "Out of memory. Set or lower {@frame_budget}, or make the pictures smaller."
                 raise click.ClickException(reworded(Message(text))) from error
+
+
+def offer_skipping() -> None:
+    """Have the running command say, if a clip stops it, that ``--on-error skip`` would go on."""
+    click.get_current_context().meta[_CAN_SKIP] = True
+
+
+def _with_skipping(text: str) -> str:
+    if "--on-error" in text:
+        return text
+    space = "\n" if "\n" in text else " "  # It must not seem to be about the last file of a list.
+    return f"{text}{space}To go on without what cannot be loaded, add --on-error skip."
 
 
 @contextmanager

@@ -90,10 +90,11 @@ def _columns(text: str) -> dict[str, Any]:
     return {role: own if len(own) > 1 else own[0] or None for role, own in names.items()}
 
 
-def source_options(*, missing: str | None = None) -> Decorator:
+def source_options(*, missing: Missing = "raise") -> Decorator:
     """Give a command ``source``: a :class:`Source`.
 
-    With ``missing``, the command always reads that way, and has no ``--missing``.
+    ``missing`` is the default of ``--missing``. Only a command whose default is to keep absent
+    videos offers that.
     """
     options: list[Decorator] = [
         click.argument("path", metavar="SOURCE", type=EXISTING),
@@ -120,13 +121,15 @@ def source_options(*, missing: str | None = None) -> Decorator:
         click.option(
             "--rgb-frames", is_flag=True, help="Read EPIC-Kitchens' JPEGs, not its videos."
         ),
+        click.option(
+            "--missing",
+            type=click.Choice(["raise", "skip", *(["keep"] if missing == "keep" else [])]),
+            default=missing,
+            help="What to do about videos that are absent.",
+        ),
     ]
-    if missing is None:
-        choices, text = click.Choice(["raise", "skip"]), "What to do about videos that are absent."
-        options.append(click.option("--missing", type=choices, default="raise", help=text))
 
     def gather(values: dict[str, Any]) -> dict[str, Any]:
-        values.setdefault("missing", missing)
         return {"source": Source(**{f.name: values.pop(f.name) for f in fields(Source)})}
 
     return gathering(options, gather)

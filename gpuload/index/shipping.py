@@ -38,6 +38,8 @@ class Shipment:
     ) -> None:
         self._store, self._threads, self._timeout_s, self._fail = store, threads, timeout_s, fail
         self._files: list[VideoFile] = []
+        self.damage: dict[Location, str] = {}
+        """What is wrong with the videos that could be indexed only in part."""
         self.added = self.kept = 0
         """How many indexes were written, and how many more remain from an earlier pack."""
 
@@ -82,6 +84,8 @@ class Shipment:
                     self._fail(file.video, error)
                     continue
                 self.added += 1
+                if damage := summaries[key].damage:
+                    self.damage[file.named] = damage
                 yield earlier.with_known_damage(item) if earlier else item
         for old in earlier.entries() if earlier else ():
             key = old.row.key

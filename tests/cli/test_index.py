@@ -1,6 +1,7 @@
 """``gpuload index``, and loading with what it has written."""
 
 import os
+import re
 import shutil
 from dataclasses import replace
 
@@ -199,3 +200,11 @@ def test_format_1_still_serves(builds):
     shutil.copy(STORED / "format-1.pack", f"shipped/{PACK}")
     assert numbers(*loader_of([Clip("h264_headers_once.mp4", 0, 0.1)], "shipped")) == [[0, 1, 2]]
     assert builds == []
+
+
+@pytest.mark.filterwarnings("default")
+def test_a_truncated_video_is_indexed_with_a_warning(tmp_path):
+    shutil.copy(CORPUS / "broken_truncated.mkv", tmp_path / "short.mkv")
+    result = run("index", tmp_path / "short.mkv", "-o", tmp_path / "indexes")
+    assert result.exit_code == 0
+    assert re.search(r"Only the start of 1 video .*short\.mkv \(truncated", result.stderr)

@@ -68,8 +68,21 @@ def test_everything_wrong_is_named(table, tmp_path):
     assert late["index"] == 1
     assert "past the end" in late["reason"]
     text = run("inspect", source).stdout
-    assert all(entry["path"] in text for entry in found["missing"] + found["broken"])
-    refuse("inspect", source, saying="30 missing files and 2 broken files and 1 bad clip")
+    named = [entry["path"] in text for entry in found["broken"] + found["missing"]]
+    assert named == [True] * 12 + [False] * 20
+    assert "Missing files: 30, with 31 clips" in text
+    assert "and 20 more, which --json lists" in text
+    assert "only the 2 of 35 clips that can be read" in text
+    refuse("inspect", source, saying="30 missing files and 2 unusable files and 1 bad clip")
+
+
+@pytest.mark.filterwarnings("default")
+def test_missing_videos_can_be_left_out_of_the_report(table):
+    source = table("a.mp4,0,1,x", "gone.mp4,0,1,x")
+    refuse("inspect", source, saying="1 missing file. Check --root, or pass --missing skip")
+    refuse("inspect", source, "--missing", "raise", saying="1 of 2 videos.*cannot be found")
+    found = report(source, "--missing", "skip")
+    assert (found["ok"], found["clips"], found["missing"]) == (True, 1, [])
 
 
 @pytest.mark.parametrize("flags", [[], ["--decode"]])

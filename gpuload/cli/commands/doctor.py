@@ -132,6 +132,9 @@ def _verdict(path: Path, backend: BackendName, device: str) -> _Verdict:
     indexed = IndexedClips(settings_for(clips, **options), settle_device(torch.device(device)))
     if indexed.errors:
         is_wrong = any(refusal.kind == "wrong frames" for refusal in indexed.router.refusals)
+        causes = [own.cause for own in indexed.router.refusals if own.kind == "unfit file"]
+        if causes and not is_wrong:
+            return _Verdict("not taken", f", as {causes[0]}")
         return _Verdict("WRONG" if is_wrong else "not taken", f": {indexed.errors[0].reason}")
     try:
         (batch,) = VideoLoader(clips, batch_size=len(clips), **options)

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from gpuload._common.messages import Message
-from gpuload._common.wording import counted, in_bytes
+from gpuload._common.wording import counted, examples, in_bytes
 from gpuload._common.workers import default_threads
 from gpuload.cli.flags import Output
 from gpuload.cli.loading import loading_options
@@ -67,6 +67,12 @@ def command(source: Source, output: Path, loading: dict[str, Any]) -> None:
     target = shipment.write(output, root)
     archives = kept.ship((video.path for video in videos), output)
     raise_together(errors)
+    if damaged := [f"{path} ({why})" for path, why in shipment.damage.items()]:
+        warnings.warn(
+            f"Only the start of {counted(len(damaged), 'video')} can be read: {examples(damaged)}. "
+            "Replace any such file, and run this again.",
+            stacklevel=1,
+        )
     more = f", and {shipment.kept:,} more from before" if shipment.kept else ""
     size = in_bytes(target.stat().st_size)
     echo(f"{target} holds the indexes of {counted(shipment.added, 'video')}{more}, in {size}.")

@@ -16,6 +16,7 @@ _EXAMPLES = """\b
 Examples:
   gpuload inspect my_videos
   gpuload inspect train.csv --root videos --fps 8 --size 224 --memory 4GB
+  gpuload inspect EPIC_100_train.csv --root EPIC-KITCHENS --missing skip
 """
 
 
@@ -45,11 +46,17 @@ def command(
     """Report a dataset's clips, classes, codecs and broken files.
 
     SOURCE is an annotation file, a manifest, a folder or one video. The exit status is 1 if a file
-    is missing or broken, or a clip cannot be loaded.
+    is missing or broken, or a clip cannot be loaded. With --missing skip, it reports only on the
+    videos that are there.
     """
     report = make_report(source.read(), loading, memory_bytes=memory, decode=decode)
     click.echo(json.dumps(report, indent=2) if as_json else "\n".join(lines(report)))
     if not report["ok"]:
-        nouns = {"missing": "missing file", "broken": "broken file", "bad_clips": "bad clip"}
+        nouns = {"missing": "missing file", "broken": "unusable file", "bad_clips": "bad clip"}
         found = (counted(len(report[part]), noun) for part, noun in nouns.items() if report[part])
-        raise click.ClickException(f"{source.path} has {' and '.join(found)}.")
+        problem = f"{source.path} has {' and '.join(found)}."
+        if report["missing"] and source.is_annotation_file:
+            can_skip = source.missing == "keep" and len(report["missing"]) < report["files"]
+            skip = ", or pass --missing skip to leave out the missing ones" if can_skip else ""
+            problem += f" Check --root{skip}."
+        raise click.ClickException(problem)

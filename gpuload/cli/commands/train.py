@@ -18,6 +18,7 @@ from gpuload.cli.loading import loading_options
 from gpuload.cli.source import Source, source_options
 from gpuload.cli.terminal import echo
 from gpuload.cli.validation import read_both, validation_source
+from gpuload.loader import VideoLoader
 from gpuload.nn import RecurrentAttention
 from gpuload.sources import folders
 from gpuload.sources.locations import Location
@@ -128,11 +129,11 @@ def _train(task: Task, options: TrainingOptions, output: Path, resume: bool) -> 
         if saved is not None:
             run.restore(saved)
         trainer, described = run.trainer, task.training.describe()
-        tested = "none" if task.validation is None else f"{task.validation.describe().clips:,}"
+        tested = "none" if task.validation is None else f"{_readable(task.validation):,}"
         _say(
-            f"Training on {counted(described.clips, 'clip')} and validating on {tested}, with "
-            f"num_classes={task.num_classes}: {counted(trainer.total_steps, 'step')} on "
-            f"{described.device}."
+            f"Training on {counted(_readable(task.training), 'clip')} and validating on "
+            f"{tested}, with num_classes={task.num_classes}: "
+            f"{counted(trainer.total_steps, 'step')} on {described.device}."
         )
         if trainer.steps_taken:
             _say(f"Resuming after step {trainer.steps_taken:,}.")
@@ -148,6 +149,12 @@ def _train(task: Task, options: TrainingOptions, output: Path, resume: bool) -> 
     )
     if signal is not None:
         raise click.exceptions.Exit(128 + signal)
+
+
+def _readable(loader: VideoLoader) -> int:
+    """Count the clips, but for those that ``--on-error skip`` is known to leave out."""
+    described = loader.describe()
+    return described.clips - described.unreadable
 
 
 def _claim(folder: Path, resume: bool, stack: ExitStack) -> dict[str, Any] | None:

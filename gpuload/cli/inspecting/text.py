@@ -8,7 +8,7 @@ from gpuload._common.quoting import printable
 from gpuload._common.wording import counted
 
 _LISTED_AT_MOST = 10
-"""This limits the classes and the sizes. Every bad file is listed."""
+"""This limits each list, so that the report stays on the screen. The JSON has them whole."""
 _BAR_WIDTH = 40
 
 
@@ -32,7 +32,7 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
     if not report["classes"]:
         yield "\nNo classes: the clips have no labels, or their labels are not class ids."
     if report["lengths"]:
-        yield from _lengths(report["lengths"])
+        yield from _lengths(report["lengths"], report["clips"])
     if report["codecs"]:
         yield from _files(report)
     if report["budget"]:
@@ -59,13 +59,15 @@ def _classes(head: str, classes: list[dict[str, Any]]) -> Iterator[str]:
         yield f"  and {len(rest):,} more, down to {counted(rest[-1]['clips'], 'clip')}"
 
 
-def _lengths(lengths: dict[str, Any]) -> Iterator[str]:
+def _lengths(lengths: dict[str, Any], clips: int) -> Iterator[str]:
     total_s = lengths["total_s"]
     total = f"{total_s:,.1f} s" if total_s < 3600 else f"{total_s / 3600:,.1f} h"
     yield (
         f"\nClips by length: {lengths['shortest_s']:,.2f} s to {lengths['longest_s']:,.2f} s, "
         f"median {lengths['median_s']:,.2f} s, {total} in all"
     )
+    if (readable := sum(span["clips"] for span in lengths["histogram"])) < clips:
+        yield f"  counting only the {readable:,} of {counted(clips, 'clip')} that can be read"
     rows = []
     for span in lengths["histogram"]:
         end = "s or more" if span["to_s"] is None else f"to {span['to_s']:g} s"
@@ -111,12 +113,17 @@ def _budget(budget: dict[str, Any]) -> Iterator[str]:
 def _problems(report: dict[str, Any]) -> Iterator[str]:
     for part, title, line in (
         ("missing", "Missing files", "{path}"),
-        ("broken", "Broken files", "{path}: {reason}"),
+        ("broken", "Broken or unsupported files", "{path}: {reason}"),
         ("bad_clips", "Clips that cannot be loaded", "clip {index}, in {path}: {reason}"),
     ):
-        if report[part]:
-            yield f"\n{title}: {len(report[part]):,}"
-            yield from (f"  {line.format(**entry)}" for entry in report[part])
+        if not (entries := report[part]):
+            continue
+        clips = sum(entry.get("clips", 0) for entry in entries)
+        with_clips = f", with {counted(clips, 'clip')}" if clips else ""
+        yield f"\n{title}: {len(entries):,}{with_clips}"
+        yield from (f"  {line.format(**entry)}" for entry in entries[:_LISTED_AT_MOST])
+        if rest := entries[_LISTED_AT_MOST:]:
+            yield f"  and {len(rest):,} more, which --json lists"
     verdict = "Nothing wrong was found. " if report["ok"] else ""
     if report["decoded"]:
         caveat = "Every frame of the files that can be read was decoded."
