@@ -113,7 +113,8 @@ def test_auto_gives_pyav_the_clips_that_decord_fails_on(barcodes, monkeypatch):
     pictures = DecordBackend.pictures
 
     def fail_late(self, task):
-        yield next(pictures(self, task)) * 0
+        first = next(pictures(self, task))
+        yield first._replace(pixels=first.pixels * 0)
         raise BadVideoError("gave up")
 
     monkeypatch.setattr(DecordBackend, "pictures", fail_late)
