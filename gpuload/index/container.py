@@ -72,7 +72,7 @@ def open_video(
 
 def _open_container(file: SourceFile) -> InputContainer:
     try:
-        return av.open(
+        container: InputContainer = av.open(
             expect_tables(file),
             "r",
             # FFmpeg gets a file object and no protocols, so no name or playlist leads elsewhere.
@@ -85,6 +85,7 @@ def _open_container(file: SourceFile) -> InputContainer:
         if not isinstance(error, MemoryError) and (reason := why_unopened(file)):
             raise BadVideoError(reason) from error
         raise
+    return container
 
 
 def _is_tiled_picture(streams: list[av.VideoStream]) -> bool:
