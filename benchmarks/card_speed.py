@@ -25,7 +25,7 @@ from gpuload.decode.nvdec.decoder import Decoder, require_library
 from gpuload.decode.nvdec.formats import Format
 from gpuload.fetch.packets import fetch
 from gpuload.measure.job import Job
-from gpuload.measure.peer import last_line
+from gpuload.measure.peer import in_one_line
 
 _ROOM_FOR_ALL = 6 << 30
 """As ``max_decode_bytes``, this leaves the number of decoders to ``num_workers``."""
@@ -125,7 +125,7 @@ def _against(
             rates[way] = _rate(setting, make(_endless(job))).frames_per_s
             notes.append(f"{rates[way]:,.0f} frames/s with {way}.")
         except Exception as error:  # A peer's failure is no fault of ours.
-            notes.append(f"With {way}, it fails: {last_line(error)}.")
+            notes.append(f"With {way}, it fails: {in_one_line(error)}.")
     if rates:
         lead = ours / max(rates.values())
         notes.append(f"nvdec has {lead:.2f} times its best. {target} is {_met(lead, target)}.")

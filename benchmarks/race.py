@@ -14,7 +14,7 @@ from peers import has_random_boxes
 
 from gpuload._common.progress import progress
 from gpuload.measure.job import Job
-from gpuload.measure.peer import last_line
+from gpuload.measure.peer import in_one_line
 
 _SCALED = (BASELINE, DECORD, PYAV, FLOOR)
 _TRIAL_SHARE = 4
@@ -125,4 +125,4 @@ def _noting_failure(result: Result) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        result.cannot_run = last_line(error)
+        result.cannot_run = in_one_line(error)

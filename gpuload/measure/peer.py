@@ -134,9 +134,14 @@ def mismatch(batches: Iterable[Any], expected: Iterable[Any], tolerance: float) 
     return None
 
 
-def last_line(error: BaseException) -> str:
-    """``DataLoader`` puts a worker's traceback in its error's message."""
-    return (str(error).strip() or repr(error)).splitlines()[-1].strip()
+def in_one_line(error: BaseException) -> str:
+    """An error's first line says what happened, and any others list files or a stack.
+
+    ``DataLoader`` puts a worker's traceback before it, whose own lines are indented.
+    """
+    text = str(error).strip() or repr(error)
+    lines = text.rpartition("Traceback (most recent call last):\n")[2].splitlines()
+    return next((line for line in lines if not line.startswith(" ")), lines[-1]).strip()
 
 
 class _Clips(Dataset[tuple[int, Any]]):

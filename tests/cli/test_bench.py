@@ -51,10 +51,37 @@ def test_a_broken_file_is_one_line():
 def test_broken_files_are_named_and_the_rest_are_timed(barcodes, tmp_path):
     shutil.copy(barcodes(), tmp_path / "good.mp4")
     shutil.copy(CORPUS / "broken_text.mp4", tmp_path)
+    shutil.copy(CORPUS / "broken_truncated.mkv", tmp_path)
     remux(barcodes("vp9"), tmp_path / "ruined.mp4", ruin)
-    result = run("bench", tmp_path, "--size", "32", "--clips", "3", "--device", "cpu")
+    result = run("bench", tmp_path, "--size", "32", "--clips", "4", "--device", "cpu")
     assert (result.exit_code, result.stdout[:17]) == (0, "1 clip, 48 frames")
-    assert re.findall(r"Leaving out .*/(\w+)\.mp4", result.stderr) == ["broken_text", "ruined"]
+    left_out = re.findall(r"Leaving out .*/(\w+)\.m\w+ ", result.stderr)
+    assert left_out == ["broken_text", "broken_truncated", "ruined"]
+
+
+@pytest.mark.needs("decord")
+def test_a_backend_that_refuses_many_files_gives_its_reason(tmp_path):
+    for number in range(23):
+        shutil.copy(CORPUS / "h264_open_gop.mp4", tmp_path / f"{number}.mp4")
+    text = succeed("bench", tmp_path, "--num-frames", 1, "--size", 16, "--clips", 23)
+    assert re.search(r"decord cannot run: decord does not .*open GOPs.* at .*\.mp4\.\n", text)
+    assert "others" not in text
+
+
+@pytest.mark.parametrize(
+    ("message", "line"),
+    [
+        ("a.mp4: is empty.\n21 more cannot be loaded:\n  and 1 others", "a.mp4: is empty."),
+        (
+            "Caught it.\nOriginal Traceback (most recent call last):\n  File 'a.py'\n    read()\n"
+            "OSError: no frame\nStack trace:\n  [bt] (0)",
+            "OSError: no frame",
+        ),
+        ("", "RuntimeError('')"),
+    ],
+)
+def test_an_error_is_cut_to_the_line_that_says_why(message, line):
+    assert peer.in_one_line(RuntimeError(message)) == line
 
 
 def test_the_costs_count_the_packets_of_the_cut(barcodes):

@@ -20,13 +20,14 @@ from gpuload.cli.flags import POSITIVE
 from gpuload.cli.loading import loading_options
 from gpuload.cli.source import Source, source_options
 from gpuload.cli.terminal import echo
+from gpuload.clips import Clip
 from gpuload.clips.errors import ClipError, message_of
 from gpuload.clipset import ClipSet
 from gpuload.decode.choices import BackendName
 from gpuload.measure.advice import advise, stage_seconds
 from gpuload.measure.job import Job
 from gpuload.measure.leads import Lead, confirmed_lead
-from gpuload.measure.peer import DecordReader, PeerLoader, PillowReader, last_line, mismatch
+from gpuload.measure.peer import DecordReader, PeerLoader, PillowReader, in_one_line, mismatch
 from gpuload.measure.stages import costs
 from gpuload.sources.locations import Url
 
@@ -67,7 +68,10 @@ def command(source: Source, loading: dict[str, Any], count: int | None) -> None:
     clips, bad = source.read(), set()
     while True:
         try:
-            _report(_sample(clips, count, loading))
+            job = _sample(clips, count, loading)
+            if len({clip.path for clip in clips}) > 1:
+                _require_whole_files(job)
+            _report(job)
             return
         except ClipError as error:
             bad.add(error.clip.path)
@@ -76,6 +80,13 @@ def command(source: Source, loading: dict[str, Any], count: int | None) -> None:
                 raise
             note = Message("Leaving out the clips of {error}", error=message_of(error))
             warnings.warn(note, stacklevel=1)
+
+
+def _require_whole_files(job: Job) -> None:
+    """A truncated file's first clips load, but plain decord fails on it, and would go untimed."""
+    for clip in job.clips:
+        if damage := job.indexes[clip.path].damage:
+            raise ClipError(Clip(clip.path), f"{damage}. Replace the file.")
 
 
 def _report(job: Job) -> None:
@@ -159,14 +170,21 @@ def _race(job: Job) -> tuple[dict[str, float], dict[str, str]]:
         except Exception as error:
             if name == "auto" or not (name == peer or isinstance(error, BackendError | ClipError)):
                 raise
-            cause = error.__cause__ if isinstance(error, BackendError) else None
-            notes[name] = f"cannot run: {last_line(cause or error)}"
+            notes[name] = f"cannot run: {_why_not(error)}"
     if peer in rates:
         first = Job(job.options, job.rows[: job.options["batch_size"]], job.indexes)
         ours = first.loader(backend="pyav", device="cpu", dtype=torch.uint8, layout="BTCHW")
         if wrong := mismatch(PeerLoader(read, first), ours, _TOLERANCE):
             notes[peer] = f"does not give the right frames: {wrong}."
     return rates, notes
+
+
+def _why_not(error: Exception) -> str:
+    if isinstance(error, ClipError):  # The advice is of no use here, as "auto" is timed too.
+        reason = error.reason.splitlines()[0].removesuffix(" Use backend='auto'.")
+        return f"{reason} It stopped at {error.clip.path}."
+    cause = error.__cause__ if isinstance(error, BackendError) else None
+    return in_one_line(cause or error)
 
 
 def _leads(job: Job, rates: dict[str, float], in_use: Collection[str]) -> dict[str, Lead]:
