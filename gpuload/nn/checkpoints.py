@@ -1,4 +1,4 @@
-"""Reading what ``gpuload train`` wrote. docs/commands.md describes format 1."""
+"""Reading what ``gpuload train`` wrote. docs/reference/commands.md describes format 1."""
 
 import os
 import zipfile

@@ -1,4 +1,4 @@
-"""Writing predictions as JSON or CSV. docs/commands.md describes format 1."""
+"""Writing predictions as JSON or CSV. docs/reference/commands.md describes format 1."""
 
 import csv
 import json

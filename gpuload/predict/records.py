@@ -16,7 +16,7 @@ _URL = re.compile(r"""[a-z][a-z0-9+.-]{1,30}://[^\s"<>]+""", re.IGNORECASE)
 
 
 def records(predictions: Predictions, top: int) -> Iterator[dict[str, Any]]:
-    """Yield one for each of the source's clips, in its order. docs/commands.md lists the keys."""
+    """Yield one for each clip, in the source's order. docs/reference/commands.md has the keys."""
     rows = {number: row for row, number in enumerate(predictions.numbers)}
     for number, clip in enumerate(predictions.clips):
         truths, guesses = {}, {}

@@ -1,4 +1,4 @@
-"""Writing checkpoints, and resuming from them. docs/commands.md describes format 1."""
+"""Writing checkpoints, and resuming from them. docs/reference/commands.md describes format 1."""
 
 import io
 from collections.abc import Mapping

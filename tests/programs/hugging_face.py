@@ -14,7 +14,7 @@ VIEWS = 3
 @cache
 def glue():
     """The names that the manual's own snippet defines."""
-    page = manual.ROOT / "docs" / "training.md"
+    page = manual.ROOT / "docs/how-to/training.md"
     (code,) = (code for _, _, code in manual.blocks(page) if "class VideoTrainer" in code)
     exec(code, names := {})
     return names

@@ -26,7 +26,7 @@ def recipes():
     names = {"gpuload": type("Recorder", (), {"VideoLoader": lambda _, **options: options})}
     exec("import numpy as np; clips = None", names)
     found = {}
-    blocks = manual.blocks(manual.ROOT / "docs/recipes.md")[1:]
+    blocks = manual.blocks(manual.ROOT / "docs/reference/recipes.md")[1:]
     for letter, (_, _, code) in zip("ABCD", blocks, strict=True):
         exec(code, names)
         found[letter] = names["training"], names["testing"]

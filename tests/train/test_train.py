@@ -66,7 +66,7 @@ def manifest(name, videos, label):
 
 
 def predictions(saved, clips):
-    """As docs/commands.md shows."""
+    """As docs/reference/commands.md shows."""
     model = RecurrentAttention(**saved["model_options"]).eval()
     model.load_state_dict(saved["model"])
     (batch,) = VideoLoader(clips, **saved["loader_options"] | {"batch_size": 99}, device="cpu")

@@ -1,4 +1,4 @@
-"""What ``gpuload inspect`` finds out, as the JSON values that docs/commands.md describes."""
+"""What ``gpuload inspect`` finds out, as JSON values. docs/reference/commands.md lists them."""
 
 from bisect import bisect_right
 from collections import Counter
