@@ -7,8 +7,10 @@ from gpuload import nn
 from gpuload.batch import ArrayBatch, Batch, collate
 from gpuload.clips import Clip
 from gpuload.clips.errors import ClipError
+from gpuload.clips.segments import Segment
 from gpuload.clipset import ClipSet
 from gpuload.loader import ArrayLoader, VideoLoader
+from gpuload.loader.reports import Description, Stats
 from gpuload.reader import VideoReader
 
 __all__ = [
@@ -18,6 +20,9 @@ __all__ = [
     "Clip",
     "ClipError",
     "ClipSet",
+    "Description",
+    "Segment",
+    "Stats",
     "VideoLoader",
     "VideoReader",
     "collate",

@@ -10,35 +10,40 @@ from gpuload.labels.tensors import Labels
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class ArrayBatch(PaddedBatch):
-    """Padded windows. Unpacks and indexes as ``features, mask, labels``. It is yours to keep.
+    """Features that are padded to one length. It unpacks and indexes as ``features, mask, labels``.
 
-    Row ``r`` is ``arrays[indices[r]][starts[r] : starts[r] + lengths[r]]``.
+    It has ``B`` rows of ``T`` frames. Row ``r`` is
+    ``arrays[indices[r]][starts[r] : starts[r] + lengths[r]]``. The loader never writes to a batch
+    again, so you may keep it. To make one yourself, give the fields as keywords.
     """
 
     features: Tensor = field(metadata=ON_DEVICE)
-    """``[B, T, ...]``, zero where padded."""
+    """The features, as ``[B, T, ...]``, with zeros for padding."""
     mask: Tensor = field(metadata=ON_DEVICE)
-    """Bool ``[B, T]``, True on real frames, which come first in each row."""
+    """Which frames are real, as bool ``[B, T]``. They come first in each row, and are True."""
     labels: Labels = field(metadata=ON_DEVICE)
-    """``[B, ...]``: those of each row's array."""
+    """The label of each row's array, as ``[B, ...]``, a dict of such tensors, or ``None``."""
     targets: Labels = field(metadata=ON_DEVICE)
-    """``[B, T, ...]``. Integers are padded with -100, and floats and bool with 0."""
+    """A value for each frame, as ``[B, T, ...]``, a dict of such tensors, or ``None``.
+
+    Integers are padded with -100, and floats and bool with 0.
+    """
     first: Tensor = field(default=None, metadata=ON_DEVICE)  # type: ignore[assignment]
-    """Bool ``[B]``: True at an array's first chunk. Without chunks, it is for every real row."""
+    """Bool ``[B]``, True where a row holds its array's first chunk, or the whole of it."""
     last: Tensor = field(default=None, metadata=ON_DEVICE)  # type: ignore[assignment]
-    """Bool ``[B]``: likewise, its last chunk."""
+    """Bool ``[B]``, True where a row holds its array's last chunk, or the whole of it."""
     lengths: Tensor
-    """Int64 ``[B]``. This field and those below stay on the CPU."""
+    """The number of real frames in each row, as int64 ``[B]`` on the CPU."""
     indices: Tensor
-    """Int64 ``[B]``: which of the loader's arrays each row is from."""
+    """Which of the loader's arrays each row is from, as int64 ``[B]`` on the CPU."""
     starts: Tensor
-    """Int64 ``[B]``: the frame of that array at which the row starts."""
+    """The frame of that array at which each row starts, as int64 ``[B]`` on the CPU."""
 
     def __post_init__(self) -> None:
         self._mark_whole_rows()
 
     def unpadded(self) -> list[Tensor]:
-        """Each row's real ``[frames, ...]``, as a view. A filler row has no frames."""
+        """Return a view of each row's real ``[frames, ...]``. A filler row has no frames."""
         return [row[:n] for row, n in zip(self.features, self.lengths.tolist(), strict=True)]
 
     def __repr__(self) -> str:

@@ -17,30 +17,48 @@ from gpuload.labels.tensors import Labels
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Batch(PaddedBatch):
-    """Padded clips. Unpacks and indexes as ``video, mask, labels``. It is yours to keep."""
+    """Clips that are padded to one length. It unpacks and indexes as ``video, mask, labels``.
+
+    It has ``B`` rows of ``T`` frames, each ``H`` pixels high and ``W`` wide. A filler is a row with
+    no real frame, which stands in where a rank has no clip to give. The loader never writes to a
+    batch again, so you may keep it. To make one yourself, use :func:`collate`, or give the fields
+    as keywords.
+    """
 
     video: Tensor = field(metadata=ON_DEVICE)
-    """``[B, T, 3, H, W]`` or ``[B, 3, T, H, W]``, RGB, upright, zero where padded."""
+    """The upright RGB frames, as ``[B, T, 3, H, W]``, with zeros for padding.
+
+    With ``layout="BCTHW"`` the shape is ``[B, 3, T, H, W]``.
+    """
     mask: Tensor = field(metadata=ON_DEVICE)
-    """Bool ``[B, T]``, True on real frames, which come first in each row."""
+    """Which frames are real, as bool ``[B, T]``. They come first in each row, and are True."""
     labels: Labels = field(metadata=ON_DEVICE)
+    """Each row's label, as ``[B, ...]``. Mappings give a dict of tensors, and no labels ``None``.
+    """
     targets: Labels = field(default=None, metadata=ON_DEVICE)
-    """``[B, T, ...]``. Integers are padded with -100, and floats and bool with 0."""
+    """A value for each frame, as ``[B, T, ...]``, a dict of such tensors, or ``None``.
+
+    Integers are padded with -100, and floats and bool with 0.
+    """
     sizes: Tensor = field(metadata=ON_DEVICE)
-    """Int64 ``[B, 2]``: each row's real height and width."""
+    """Each row's real height and width, as int64 ``[B, 2]``."""
     first: Tensor = field(default=None, metadata=ON_DEVICE)  # type: ignore[assignment]
-    """Bool ``[B]``: True at a clip's first chunk. Without chunks, it is for every real row."""
+    """Bool ``[B]``, True where a row holds its clip's first chunk, or the whole of it."""
     last: Tensor = field(default=None, metadata=ON_DEVICE)  # type: ignore[assignment]
-    """Bool ``[B]``: likewise, its last chunk."""
+    """Bool ``[B]``, True where a row holds its clip's last chunk, or the whole of it."""
     lengths: Tensor
-    """Int64 ``[B]``. This field and those below stay on the CPU."""
+    """The number of real frames in each row, as int64 ``[B]`` on the CPU."""
     indices: Tensor
-    """Int64 ``[B]``: each row's position in the loader's clips."""
+    """Each row's position in the loader's clips, as int64 ``[B]`` on the CPU. A filler has -1."""
     if TYPE_CHECKING:
         times_s: Tensor
-        """Float64 ``[B, T]``: when each frame is shown in its file. NaN where padded."""
+        """When each frame is shown in its file, as float64 ``[B, T]`` on the CPU. Padding is NaN.
+        """
         boxes: Tensor
-        """Float32 ``[B, 4]``: the crop as x0, y0, x1, y1, in pixels of the upright source."""
+        """Each row's crop as x0, y0, x1, y1, in pixels of the upright file.
+
+        It is float32 ``[B, 4]``, on the CPU.
+        """
         clips: list[Clip | None]
         """Each row's :class:`Clip`, or ``None`` for a filler."""
     else:  # Lightning would round real fields to half precision, and refuses a clip in one.
@@ -48,11 +66,12 @@ class Batch(PaddedBatch):
         boxes: InitVar[Tensor] = None
         clips: InitVar[list[Clip | None]] = None
     flipped: Tensor
-    """Bool ``[B]``: whether the row was flipped left to right after cropping."""
+    """Whether each row was flipped from left to right, as bool ``[B]`` on the CPU."""
     views: Tensor = None  # type: ignore[assignment]
-    """Int64 ``[B]``: which of its clip's adjacent rows each row is. It is 0 without ``views``."""
+    """Which view of its clip each row is, as int64 ``[B]`` on the CPU. It is 0 without ``views``.
+    """
     errors: list[ClipError] = field(default_factory=list)
-    """Of the clips that ``on_error="skip"`` left out of this batch."""
+    """The errors of the clips that ``on_error="skip"`` left out of this batch."""
     layout: Layout = "BTCHW"
     """The order of ``video``'s axes."""
 
@@ -70,7 +89,7 @@ class Batch(PaddedBatch):
             )
 
     def pixel_mask(self) -> Tensor:
-        """Bool ``[B, H, W]``, True within each row's real picture. A filler row has none.
+        """Return bool ``[B, H, W]``, True within each row's real picture. A filler row has none.
 
         It holds for every real frame. ``mask[:, :, None, None] & pixel_mask()[:, None]`` is the
         mask of both, ``[B, T, H, W]``.
@@ -80,7 +99,7 @@ class Batch(PaddedBatch):
         return rows[:, :, None] & (x < self.sizes[:, 1:])[:, None]
 
     def unpadded(self) -> list[Tensor]:
-        """Each row's real ``[frames, 3, height, width]``, as a view. A filler row has no frames.
+        """Return a view of each row's real ``[frames, 3, height, width]``. A filler has no frames.
 
         With ``layout="BCTHW"`` it is ``[3, frames, height, width]``.
         """
@@ -93,6 +112,10 @@ class Batch(PaddedBatch):
 
         They go through the proxy cache, the scaling, the crop and the flip, and are not clipped.
         The result is float32 x0, y0, x1, y1, on the device that the boxes were on.
+
+        Args:
+            row: The number of the row in this batch.
+            xyxy: The boxes, each as x0, y0, x1, y1.
         """
         clips = self.clips if isinstance(self.clips, RowClips) else RowClips(self.clips)
         return clips.map_boxes(row, xyxy)

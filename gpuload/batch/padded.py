@@ -69,17 +69,23 @@ class PaddedBatch:
         return replace(self, **{name: map_heads(moved, getattr(self, name)) for name in names})
 
     def __iter__(self) -> Iterator[Any]:
+        """Yield the frames, ``mask`` and ``labels``, so that a batch unpacks as a tuple does."""
         yield from self[:]
 
     def __len__(self) -> int:
-        """3, as for a tuple. The number of rows is ``len(batch.mask)``."""
+        """Return 3, as that tuple would. The number of rows is ``len(batch.mask)``."""
         return 3
 
     def __getitem__(self, item: int | slice) -> Any:
+        """Return the frames for 0, ``mask`` for 1 and ``labels`` for 2."""
         return (getattr(self, fields(self)[0].name), self.mask, self.labels)[item]
 
     def to(self, device: torch.device | str | int, non_blocking: bool = False) -> Self:
-        """Return a batch with what a model needs on ``device``. The CPU's fields stay there."""
+        """Return a batch with what a model needs on ``device``.
+
+        The fields that are said to be on the CPU stay there. ``non_blocking`` is as in
+        ``Tensor.to``.
+        """
         if isinstance(device, torch.dtype):
             raise TypeError("A batch's to() takes a device. For a dtype, give the loader dtype=.")
         return self._map(lambda tensor: tensor.to(device, non_blocking=non_blocking))

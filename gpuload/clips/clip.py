@@ -21,28 +21,34 @@ _set = object.__setattr__
 
 @dataclass(frozen=True, slots=True, init=False, repr=False)
 class Clip:
-    """The frames of one video shown in ``[start_s, end_s)``, in seconds.
+    """The frames of one video that are shown from ``start_s`` up to, but not at, ``end_s``.
 
-    Time 0 is the first frame that a player shows, and ``end_s=None`` is the end of the file.
-    At 10 fps, 1.0 to 1.3 holds frames 10, 11 and 12. Making a clip opens no file.
-
-    ``label`` is an int, a float, a sequence of either, or a mapping of names to those.
-    ``meta`` holds anything else that you want to keep with the clip.
-
-    With a ``frame_rate``, the path is a folder or archive of numbered pictures, which are shown at
-    that many a second.
-
-    A clip from ``ClipSet.untrimmed`` has no label, but ``segments``: a sequence of
-    ``(start_s, end_s, label)``, in the video's time.
+    At 10 fps, 1.0 to 1.3 holds frames 10, 11 and 12. Making a clip opens no file. A clip cannot be
+    changed, but ``dataclasses.replace`` gives a changed copy. Each argument becomes the attribute
+    of the same name.
     """
 
     path: Location
+    """Where the video is: a path, a URL, or either of them leading into a tar or a zip.
+
+    A local one becomes a ``Path``. For a URL, ``str(clip.path)`` gives it back.
+    """
     start_s: float
+    """When the clip starts, in seconds. Time 0 is the first frame that a player shows."""
     end_s: float | None
+    """When the clip ends, in seconds. ``None`` is the end of the file."""
     label: Any = field(hash=False)
+    """The label is an int, a float, a sequence of either, a mapping of names to those, or ``None``.
+    """
     meta: Mapping[str, Any] | None = field(hash=False)
+    """Anything else that you want to keep with the clip, such as a caption."""
     frame_rate: float | None = field(kw_only=True)
+    """With a rate, the path is a folder or archive of numbered pictures, shown so many a second."""
     segments: Segments | None = field(default=None, kw_only=True, hash=False)
+    """The labelled spans of a clip from :meth:`ClipSet.untrimmed`, in order of their starts.
+
+    Such a clip has no ``label``. As an argument, this takes only the ``segments`` of another clip.
+    """
 
     def __init__(
         self,

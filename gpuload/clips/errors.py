@@ -25,12 +25,14 @@ _UNSUPPORTED = (
 
 
 class ClipError(Exception):
-    """A clip cannot be loaded. ``clip`` is the :class:`Clip`, and ``reason`` says why."""
+    """A clip cannot be loaded, as when its file is missing or damaged."""
 
     def __init__(self, clip: Clip, reason: str) -> None:
         super().__init__(clip, reason)
-        self.clip = clip
-        self.reason = str(reason)
+        self.clip: Clip = clip
+        """The clip that failed."""
+        self.reason: str = str(reason)
+        """Why it failed, in words."""
 
     def __str__(self) -> str:
         return f"{name_of(self.clip)}: {self.reason}"

@@ -19,11 +19,16 @@ Backgrounds = dict[Head, float | None]
 
 
 class Segment(NamedTuple):
-    """These are as in a ``Clip``."""
+    """One labelled span of an untrimmed video. It is a named tuple, and an item of
+    ``clip.segments``.
+    """
 
     start_s: float
+    """When the span starts, in seconds from the start of the video."""
     end_s: float | None
+    """When the span ends. ``None`` is the end of the video."""
     label: Any
+    """The label of the frames in the span, in any form that a :class:`Clip` takes."""
 
 
 class Segments(Sequence[Segment]):

@@ -34,13 +34,16 @@ from gpuload.sources.locations import AnyLocation, is_location
 
 
 class ClipSet(Readers, Sequence[Clip]):
-    """An immutable sequence of :class:`Clip`. A path stands for its whole file, unlabelled.
+    """An immutable sequence of :class:`Clip`, with the names of their classes.
 
-    ``classes`` are another set's, a mapping of ids to names or a list of names, and every label
-    must be among them. Without them, the classes are the ids that the labels use.
+    Most sets come from :meth:`from_folder` or :meth:`from_file`. Indexing a set, and each of its
+    methods, keeps all its classes. A label that is a mapping, such as ``{"verb": 3, "noun": 7}``,
+    has one head for each name, and each head has its own classes.
 
-    Slices, lists of positions, masks and every method keep all the classes. ``a + b`` joins two
-    sets, and raises if their classes disagree.
+    Args:
+        clips: The clips, or paths. A path stands for its whole file, with no label.
+        classes: Another set's ``classes``, a mapping of ids to names, or a list of names. Every
+            label must be among them. With ``None``, the classes are the ids that the labels use.
     """
 
     def __init__(
@@ -66,12 +69,12 @@ class ClipSet(Readers, Sequence[Clip]):
 
     @property
     def classes(self) -> dict[Any, Any]:
-        """Class id to name, for each head if labels are mappings. Empty if there are none."""
+        """A dict from class id to name, or one such dict for each head. It may be empty."""
         return {k: dict(v) if isinstance(v, dict) else v for k, v in self._classes.items()}
 
     @property
     def num_classes(self) -> int | dict[str, int]:
-        """The largest class id + 1, for each head if labels are mappings."""
+        """The largest class id plus 1, or a dict with that number for each head."""
         counts = {h: count(names) for h, names in by_head(self._classes).items() if h is not None}
         return counts or count(self._classes)
 
@@ -107,6 +110,10 @@ class ClipSet(Readers, Sequence[Clip]):
         """Return ``(rest, held_out)``, the second with about ``share`` of the clips.
 
         All the clips of a video are on one side, and each side has a video at least.
+
+        Args:
+            share: The share to hold out, between 0 and 1.
+            seed: The same seed gives the same split.
         """
         held = hold_out(self._clips, share, seed)
         rest = self._of(compress(self, (not flag for flag in held)), self._classes)
@@ -143,13 +150,15 @@ class ClipSet(Readers, Sequence[Clip]):
         A proxy has its source's whole timeline, upright.
 
         Args:
-            short_side: Of a proxy, in pixels. A smaller video keeps its size.
+            directory: The local folder that holds the proxies.
+            short_side: The shorter side of a proxy, in pixels. A smaller video keeps its size.
             fps: The frames kept for each second, and so the most that a loader can ask for.
             manifest: The file in ``directory`` that lists these clips, for :meth:`from_file`.
             backend: What decodes the sources. ``"auto"`` is NVDEC where it can run, or else PyAV.
                 A GPU passes damage that PyAV would refuse, and the wrong frames stay in the proxy,
                 so give ``"pyav"`` for sources that you doubt.
-            num_workers: Decoding threads. ``None`` shares the cores among the ranks that call.
+            num_workers: The number of decoding threads. ``None`` shares the cores among the ranks
+                that call.
             on_error: For videos that cannot be read: ``"raise"`` one ``ClipError`` once the
                 others are done, or ``"skip"`` their clips with one warning.
         """
@@ -166,10 +175,14 @@ class ClipSet(Readers, Sequence[Clip]):
         return self._of(cached, self._classes)
 
     def save(self, path: AnyPath) -> None:
-        """Write a JSON manifest for :meth:`from_file`, with paths relative to it."""
+        """Write the set to ``path`` as a JSON manifest, which :meth:`from_file` reads.
+
+        The videos' paths are written relative to the manifest.
+        """
         write_manifest(place_to_write("path", path), self._clips, self._classes)
 
     def __add__(self, other: ClipSet) -> ClipSet:
+        """Return the clips of both sets, as ``a + b``. It raises if their classes disagree."""
         if not isinstance(other, ClipSet):
             return NotImplemented
         clips = self._clips + other._clips
@@ -189,9 +202,11 @@ class ClipSet(Readers, Sequence[Clip]):
         return hash(self._clips)
 
     def __len__(self) -> int:
+        """Return the number of clips."""
         return len(self._clips)
 
     def __iter__(self) -> Iterator[Clip]:
+        """Yield the clips in order."""
         return iter(self._clips)
 
     @overload
@@ -199,6 +214,7 @@ class ClipSet(Readers, Sequence[Clip]):
     @overload
     def __getitem__(self, item: slice | Iterable[Any]) -> ClipSet: ...
     def __getitem__(self, item: Any) -> Clip | ClipSet:
+        """Return one clip, or a new set for a slice, a list of positions or a mask of bools."""
         if isinstance(item, slice):
             return self._of(self._clips[item], self._classes)
         if type(item) is int or editing.is_one_position(item):

@@ -55,6 +55,7 @@ class Readers(ABC):
         """Read a dataset's annotation file, a table or list of your own, or what ``save`` wrote.
 
         Args:
+            path: The annotation file.
             root: The folder that holds the videos. By default, the file's own. Either may be a URL,
                 or lie in an archive.
             format: Overrides the guess: ``"manifest"``, ``"epic100"``, ``"epic55"``,
@@ -62,7 +63,7 @@ class Readers(ABC):
                 ``"charades_multilabel"``, ``"activitynet"``, ``"videofolder"``, ``"dali"``,
                 ``"path_label"``, ``"table"``, ``"epic_rgb_frames"``, ``"rawframes"``,
                 ``"rawframes_offset"`` or ``"rawframes_multilabel"``.
-            subset: Such as ``"train"``. Needed if the file mixes several.
+            subset: The part to read, such as ``"train"``. It is needed if the file mixes several.
             columns: Which of a table's columns are the ``"path"``, ``"start"``, ``"end"`` or
                 ``"duration"``, ``"label"`` and ``"subset"``. ``None`` means that there is none,
                 and a list of label columns gives one head for each.
@@ -87,7 +88,9 @@ class Readers(ABC):
         missing: Missing = "raise",
         rgb_frames: bool = False,
     ) -> Self:
-        """Read EPIC-Kitchens 100 or 55, with these options as in :meth:`from_file`.
+        """Read ``csv``, an annotation file of EPIC-Kitchens 100 or 55.
+
+        ``root``, ``classes`` and ``missing`` are as in :meth:`from_file`.
 
         Labels are ``{"verb": id, "noun": id}``, or ``None`` in a test file. The other columns are
         in each clip's ``meta``. With ``rgb_frames``, the clips are in the dataset's JPEG frames, as
@@ -111,8 +114,8 @@ class Readers(ABC):
             shards: A pattern such as ``"train-{000..146}.tar"``, a folder, or a list of those.
             label: The field with the class, such as ``"cls"``, or a key in a JSON field, such as
                 ``"json.action"``. The other fields that are small texts go into ``meta``.
-            video: The field to load, such as ``"left.mp4"``. Needed if a sample has several.
-            classes: As in :meth:`from_file`.
+            video: The field to load, such as ``"left.mp4"``, if a sample has several.
+            classes: The training set's ``.classes``, or a list of names, for ids that agree.
         """
         return cls._of(*read_webdataset(shards, label, video, classes))
 

@@ -39,18 +39,22 @@ class Loader(LikeDataLoader, Generic[Opened]):
         self._worker_warning = forks.WorkerWarning()
 
     def __len__(self) -> int:
-        """The number of batches that this rank takes, in every epoch."""
+        """Return the number of batches that this rank takes. It is the same in every epoch."""
         self._prepare()
         return self._schedule.steps
 
     def __iter__(self) -> Iterator[Any]:
-        """Return an iterator, which takes the next epoch at its first ``next()``."""
+        """Return an iterator over the batches of an epoch, which starts at its first ``next()``."""
         self._worker_warning.warn_once(type(self).__name__, self._terms.ranks)
         return self._run_epoch(self._prepare(), os.getpid())
 
     @property
     def mean_batch_size(self) -> float:
-        """Divide a loss that is summed over rows by this, and every row weighs the same."""
+        """The mean number of rows in a batch.
+
+        Divide a loss that is summed over rows by this, and every row weighs the same, whatever the
+        size of its batch.
+        """
         self._prepare()
         return self._schedule.mean_batch_size()
 
@@ -66,7 +70,10 @@ class Loader(LikeDataLoader, Generic[Opened]):
         return self._schedule.save(self._identity)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Make the next loop go on from a state that has the same clips and options."""
+        """Make the next loop go on from where :meth:`state_dict` was called.
+
+        The loader that gave the state must have had the same clips and options.
+        """
         self._schedule.restore(state_dict, self._identity)
 
     def describe(self) -> Description:
@@ -85,9 +92,11 @@ class Loader(LikeDataLoader, Generic[Opened]):
             pipeline.close()
 
     def __enter__(self) -> Self:
+        """Return the loader, for use in a ``with`` block."""
         return self
 
     def __exit__(self, *_: object) -> None:
+        """Call :meth:`close` at the end of a ``with`` block."""
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:

@@ -34,7 +34,7 @@ class LikeDataLoader(SequentialSampler, ABC):
     """
 
     prefetch_factor = None
-    """For Accelerate's ``skip_first_batches``. The loader's own option is ``prefetch``."""
+    """It is ``None``, and is here for Accelerate. The loader's own option is ``prefetch``."""
 
     @property
     def sampler(self) -> Self:
@@ -43,17 +43,20 @@ class LikeDataLoader(SequentialSampler, ABC):
 
     @_AssignableProperty
     def dataset(self) -> "_Dataset":
-        """Its ``len()`` is the number of clips or windows, of all ranks. It has no items."""
+        """An object whose ``len()`` is the number of clips or windows, over all ranks.
+
+        It is here for training frameworks, and has no items.
+        """
         return _Dataset(self)
 
     @_AssignableProperty
     def batch_sampler(self) -> "_BatchSampler":
-        """For Accelerate's ``skip_first_batches``."""
+        """An object that only Accelerate's ``skip_first_batches`` should use. It is falsy."""
         return _BatchSampler(self)
 
     @staticmethod
     def collate_fn(batch: Any) -> Any:
-        """For Accelerate's ``skip_first_batches``. A batch is whole already."""
+        """Return ``batch`` as it is. This is here for Accelerate's ``skip_first_batches``."""
         return batch
 
     @abstractmethod

@@ -15,30 +15,36 @@ _STAGES = ("index", "plan", "read", "decode", "batch", "transform")
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Description:
-    """What the next epoch will do. All but ``batches`` and ``device`` is for all ranks together."""
+    """What the next epoch will do, as a loader's ``describe()`` returns it. Print it to read it.
+
+    ``batches``, ``device`` and the sizes in bytes are for one rank. The rest is for all ranks
+    together.
+    """
 
     clips: int
-    """For an ``ArrayLoader``, this counts windows."""
+    """The number of clips, or for an :class:`ArrayLoader` the number of windows."""
     batches: int
+    """The number of batches that each rank takes."""
     device: torch.device
+    """The device on which the batches arrive."""
     frames: int
-    """Real frames."""
+    """The number of real frames. Padding does not count."""
     padding_share: float
-    """Of the batches' ``B x T`` places, the share that holds no real frame."""
+    """The share of the batches' ``B x T`` places that holds no real frame, from 0 to 1."""
     largest_batch_bytes: int
-    """The size of its ``video`` or ``features``."""
+    """The size of the largest batch's ``video`` or ``features``."""
     decode_bytes: int = 0
-    """What DALI and NVDEC are expected to need. It is at most ``max_decode_bytes``."""
+    """The memory that DALI and NVDEC are expected to need. It is at most ``max_decode_bytes``."""
     peak_bytes: int
-    """That and all the batches that one rank holds at once."""
+    """The sum of ``decode_bytes`` and all the batches that one rank holds at once."""
     reasons: dict[str, dict[str, int]] = field(default_factory=dict)
     """For each backend, why it was given files, and how many for each reason."""
     overlong: int = 0
-    """Clips that are shortened to ``max_frames`` or the budget."""
+    """The number of clips that are shortened to ``max_frames`` or ``frame_budget``."""
     clamped: int = 0
-    """Clips whose end lies past the end of their video."""
+    """The number of clips whose end lies past the end of their video."""
     unreadable: int = 0
-    """Clips that ``on_error="skip"`` is already known to leave out."""
+    """The number of clips that ``on_error="skip"`` is already known to leave out."""
     _noun: ClassVar[str] = "clip"
 
     @property
@@ -69,28 +75,37 @@ class Description:
 
 @dataclass(slots=True)
 class Stats:
-    """What the loader has delivered to this rank since it was made, and how long that took."""
+    """What a loader has delivered to this rank since it was made, and how long that took.
+
+    A loader's ``stats()`` returns it. Print it to read it.
+    """
 
     batches: int = 0
+    """The number of batches."""
     clips: int = 0
-    """For an ``ArrayLoader``, this counts windows."""
+    """The number of clips, or for an :class:`ArrayLoader` the number of windows."""
     frames: int = 0
-    """Padding does not count."""
+    """The number of real frames. Padding does not count."""
     skipped: int = 0
-    """Clips left out by ``on_error="skip"``, once for each epoch."""
+    """The number of clips that ``on_error="skip"`` left out, counted again in each epoch."""
     working_s: float = 0.0
-    """Time in the body of your loop."""
+    """The seconds that were spent in the body of your loop."""
     waited_by_stage_s: dict[str, float] = field(default_factory=lambda: dict.fromkeys(_STAGES, 0.0))
-    """Time that the loop waited. Work that was done ahead of it does not count."""
+    """The seconds that the loop waited for each stage. Work done ahead of it does not count.
+
+    The stages are ``"index"``, ``"plan"``, ``"read"``, ``"decode"``, ``"batch"`` and
+    ``"transform"``.
+    """
     _noun: ClassVar[str] = "clip"
 
     @property
     def waited_s(self) -> float:
+        """The seconds that the loop waited for batches, in all."""
         return sum(self.waited_by_stage_s.values())
 
     @property
     def waited_share(self) -> float:
-        """Near 0 if the loader keeps up."""
+        """The share of its time that the loop waited. It is near 0 if the loader keeps up."""
         return self.waited_s / (self.waited_s + self.working_s or 1)
 
     def __str__(self) -> str:

@@ -3,10 +3,12 @@
 from gpuload.nn.attention import RecurrentAttention
 from gpuload.nn.frames import map_frames, scan
 from gpuload.nn.masks import key_padding_mask, last_valid, masked_loss, masked_mean
+from gpuload.nn.output import AttentionOutput
 from gpuload.nn.packing import map_packed, pack
 from gpuload.nn.sensor import glimpse
 
 __all__ = [
+    "AttentionOutput",
     "RecurrentAttention",
     "glimpse",
     "key_padding_mask",

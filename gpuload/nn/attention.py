@@ -91,7 +91,7 @@ class RecurrentAttention(nn.Module):
 
     @classmethod
     def from_checkpoint(cls, path: str | os.PathLike[str]) -> "RecurrentAttention":
-        """Load the model that ``gpuload train`` wrote, on the CPU and in evaluation mode."""
+        """Load what ``gpuload train`` wrote to ``path``, on the CPU and in evaluation mode."""
         saved = read_checkpoint(path)
         with torch.random.fork_rng(devices=[]):  # The weights that are drawn here are replaced.
             model = cls(**saved["model_options"])
@@ -99,7 +99,7 @@ class RecurrentAttention(nn.Module):
         return model.eval()
 
     def initial_state(self, rows: int) -> Tensor:
-        """The state of rows that have seen nothing, which is what ``state=None`` stands for."""
+        """Return the state of ``rows`` rows that have seen nothing, as ``state=None`` means."""
         weight = self._locator.weight
         return weight.new_zeros(rows, 2 + self._core.hidden_size, dtype=exact_dtype(weight.dtype))
 

@@ -17,6 +17,11 @@ def map_frames(module: Callable[[Tensor], Any], x: Tensor, mask: Tensor) -> Any:
 
     Returns ``[B, T, ...]``, zero where padded. If the module gives a tuple, dict or dataclass of
     tensors, such as transformers' ``ModelOutput``, the result is one of the same type.
+
+    Args:
+        module: It takes all the real frames together, as ``[N, ...]``.
+        x: A padded batch, ``[B, T, ...]``.
+        mask: Bool ``[B, T]``, True on real frames.
     """
     check_mask(mask, x)
     rows, times = send(mask.cpu().nonzero(), x.device).unbind(1)
@@ -37,7 +42,7 @@ def scan(
     Args:
         cell: Such as ``nn.GRUCell`` or ``nn.LSTMCell``. It gets only the rows that still have a
             frame, in an order of their own, so whatever belongs to a row must be in the state.
-        x: ``[B, T, ...]``.
+        x: A padded batch, ``[B, T, ...]``.
         mask: Bool ``[B, T]``, True on real frames.
         state: ``[B, ...]``, or a tuple of such tensors. ``None`` is passed to the first call.
         first: Bool ``[B]``, True on the rows that start afresh, as if ``state`` were ``None``.

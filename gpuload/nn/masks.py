@@ -7,7 +7,12 @@ from gpuload._common import checks
 
 
 def last_valid(x: Tensor, mask: Tensor) -> Tensor:
-    """Each row of ``[B, T, ...]`` at its last real frame: ``[B, ...]``. Zero if it has none."""
+    """Return each row's last real frame, as ``[B, ...]``. A row that has none gives zero.
+
+    Args:
+        x: A padded batch, ``[B, T, ...]``.
+        mask: Bool ``[B, T]``, True on real frames.
+    """
     check_mask(mask, x)
     mask = send(mask, x.device)
     last = (mask * torch.arange(mask.shape[1], device=x.device)).amax(1)
@@ -15,9 +20,13 @@ def last_valid(x: Tensor, mask: Tensor) -> Tensor:
 
 
 def masked_mean(x: Tensor, mask: Tensor) -> Tensor:
-    """Each row's mean over its real frames: ``[B, T, ...]`` to ``[B, ...]``. Zero if it has none.
+    """Return each row's mean over its real frames, as ``[B, ...]``. A row with none gives zero.
 
     Integers and bools give float32.
+
+    Args:
+        x: A padded batch, ``[B, T, ...]``.
+        mask: Bool ``[B, T]``, True on real frames.
     """
     check_mask(mask, x)
     mask = send(mask, x.device)
@@ -27,9 +36,13 @@ def masked_mean(x: Tensor, mask: Tensor) -> Tensor:
 
 
 def masked_loss(losses: Tensor, mask: Tensor) -> Tensor:
-    """The mean of ``[B, T, ...]`` over all real frames, or zero if there are none.
+    """Return the mean of ``losses`` over all real frames, or zero if there are none.
 
     Every frame weighs the same. For every clip to weigh the same, use :func:`masked_mean`.
+
+    Args:
+        losses: The loss at each frame, ``[B, T, ...]``.
+        mask: Bool ``[B, T]``, True on real frames.
     """
     if isinstance(mask, Tensor) and mask.shape[1:] == (0,):  # mask[:, 1:] is empty when T is 1.
         return losses.sum(dtype=exact_dtype(losses.dtype))
@@ -40,7 +53,7 @@ def masked_loss(losses: Tensor, mask: Tensor) -> Tensor:
 
 
 def key_padding_mask(mask: Tensor) -> Tensor:
-    """The mask as ``nn.Transformer`` and ``nn.MultiheadAttention`` want it: True on padding.
+    """Return ``mask`` as ``nn.Transformer`` and ``nn.MultiheadAttention`` want: True on padding.
 
     A row with no real frame keeps its first position, as attention over nothing gives NaN.
     """

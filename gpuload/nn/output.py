@@ -16,16 +16,25 @@ _POLICY_WEIGHT = 8
 
 @dataclass(eq=False)
 class AttentionOutput:
-    """The loss is here, not on the model, so that it works through ``DistributedDataParallel``."""
+    """What :class:`RecurrentAttention` returns for a batch.
+
+    The losses are here, and not on the model, so that they work through
+    ``DistributedDataParallel``.
+    """
 
     logits: Tensor | dict[str, Tensor]
-    """``[B, classes]``, or one such tensor for each head."""
+    """Each clip's class scores, as ``[B, classes]``, or a dict with one such tensor for each head.
+    """
     frame_logits: Tensor | dict[str, Tensor] | None
-    """With ``per_frame=True``, the same after each frame, as ``[B, T, classes]``. 0 if padded."""
+    """With ``per_frame=True``, the scores after each frame, as ``[B, T, classes]``. Padding is 0.
+    """
     locations: Tensor
-    """``[B, T, G, 2]``: each glimpse's (x, y), from -1 to 1 in the real picture. 0 if padded."""
+    """Where each glimpse looked, as ``[B, T, glimpses, 2]``. Padding is 0.
+
+    A location is (x, y), where -1 and 1 are the edges of the real picture.
+    """
     state: Tensor
-    """``[B, ...]``, detached: what each row remembers, to pass on with its next chunk."""
+    """What each row remembers, as a detached ``[B, ...]``. Pass it on with the row's next chunk."""
     _mask: Tensor
     """True on the real frames that are trained on, which truncation limits."""
     _log_probs: Tensor
@@ -34,8 +43,9 @@ class AttentionOutput:
     def loss(
         self, labels: Tensor | Mapping[str, Tensor] | None, normalizer: float | None = None
     ) -> Tensor:
-        """Cross-entropy, plus REINFORCE for the locations, plus the baseline's squared error.
+        """Return the training loss for ``labels``, which are usually ``batch.labels``.
 
+        It is cross-entropy, plus REINFORCE for the locations, plus the baseline's squared error.
         A head's labels are class ids ``[B]``, or multi-hot floats ``[B, classes]``, which get
         binary cross-entropy summed over the classes. A chunk is scored as if its clip ended there.
 
@@ -49,8 +59,9 @@ class AttentionOutput:
     def frame_loss(
         self, targets: Tensor | Mapping[str, Tensor] | None, normalizer: float | None = None
     ) -> Tensor:
-        """As ``loss()``, for a label at each frame: ``[B, T]``, or multi-hot ``[B, T, classes]``.
+        """Return the training loss for a label at each frame, as :meth:`loss` does for each clip.
 
+        ``targets`` are class ids ``[B, T]``, or multi-hot floats ``[B, T, classes]``.
         A glimpse earns the mean reward of its frame and the later ones in its row. The result is
         the mean over frames, or their sum divided by ``normalizer``. Padding counts for nothing,
         and nor do targets of -100.

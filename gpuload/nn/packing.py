@@ -40,6 +40,10 @@ def pack(x: Tensor, mask: Tensor) -> PackedSequence:
     """Pack ``[B, T, ...]`` for ``nn.LSTM`` or ``nn.GRU``, whose results keep the batch's order.
 
     Torch cannot pack an empty row, so a row with no real frame gets one frame of zeros.
+
+    Args:
+        x: A padded batch, ``[B, T, ...]``.
+        mask: Bool ``[B, T]``, True on real frames.
     """
     check_mask(mask, x)
     real = mask.cpu()
@@ -59,7 +63,9 @@ def pack(x: Tensor, mask: Tensor) -> PackedSequence:
 
 
 def map_packed(module: Callable[[Tensor], Tensor], packed: PackedSequence) -> PackedSequence:
-    """Run a layer, such as a ``Linear`` or a CNN, on the frames of a packed sequence."""
+    """Run ``module``, such as a ``Linear`` or a CNN, on the frames of ``packed``, and pack its
+    results.
+    """
     checks.require(isinstance(packed, PackedSequence), "packed", type(packed), "a PackedSequence")
     data = call_on_frames(module, packed.data)
     checks.require(isinstance(data, Tensor), "module's result", type(data), "a tensor")

@@ -39,12 +39,15 @@ class VideoReader:
 
     Args:
         source: A path, a URL, a member of an archive, or a file's contents as bytes.
-        short_side: Scale first, to this many pixels, keeping the aspect ratio.
-        size: ``N`` or ``(height, width)``: take the centre. ``None`` keeps pictures whole.
+        short_side: Scale each picture so that its shorter side has this many pixels.
+        size: Take the centre of each picture, as ``(height, width)`` or one number for a square.
+            ``None`` keeps pictures whole.
         frame_rate: The source is a folder or archive of numbered pictures, so many a second.
-        backend: As for :class:`VideoLoader`, but ``"auto"`` passes over decord.
+        backend: Which decoder to use, as for :class:`VideoLoader`. Here ``"auto"`` passes over
+            decord.
         device: Where frames arrive.
-        index_dir: Where indexes are kept, as for :class:`VideoLoader`. That of bytes never is.
+        index_dir: Where indexes are kept, as for :class:`VideoLoader`. The index of a source that
+            is bytes is never stored.
         timeout_s: A read or decode that makes no progress for so long raises ``TimeoutError``.
             ``None`` waits for ever, and spares each read a thread.
     """
@@ -73,7 +76,7 @@ class VideoReader:
         )
 
     def __len__(self) -> int:
-        """The number of frames."""
+        """Return the number of frames."""
         return self._video.summary.frames
 
     @property
@@ -85,7 +88,7 @@ class VideoReader:
 
     @property
     def duration_s(self) -> float:
-        """When the last frame ends."""
+        """When the last frame ends, in seconds."""
         return self._video.summary.duration_s
 
     @property
@@ -95,19 +98,20 @@ class VideoReader:
 
     @property
     def height(self) -> int:
-        """That of the frames that it gives: upright, and after ``short_side`` and ``size``."""
+        """The height of its frames, upright and after ``short_side`` and ``size``."""
         return self._video.crop.y.length
 
     @property
     def width(self) -> int:
-        """That of the frames that it gives, as :attr:`height` is."""
+        """The width of its frames, in the same way."""
         return self._video.crop.x.length
 
     def __getitem__(self, key: SupportsIndex | slice | Sequence[int] | Integers | Tensor) -> Tensor:
+        """Return frame ``key`` as ``[3, H, W]``, or a slice or list of them as ``[T, 3, H, W]``."""
         return self._read(parse_numbers(key, len(self), self._video.clip.path))
 
     def at(self, times_s: ArrayLike | Tensor) -> Tensor:
-        """Return the frames on screen at these times, from 0 to :attr:`duration_s`."""
+        """Return the frames on screen at ``times_s``, each from 0 to :attr:`duration_s`."""
         checked = parse_times(times_s, self.duration_s, self._video.clip.path)
         return self._read(
             np.asarray(self._video.look_up(partial(timing.on_screen, times_s=checked)))

@@ -23,6 +23,8 @@ PROMISE = (
     "users do not need them."
 )
 _PROTOCOLS = ("__add__", "__enter__", "__exit__", "__getitem__", "__iter__", "__len__")
+_ONLY_RETURNED = (gpuload.Description, gpuload.Segment, gpuload.Stats, gpuload.nn.AttentionOutput)
+"""Users do not make these, so only their members are promised, under what returns them."""
 
 
 def stored():
@@ -38,8 +40,9 @@ def _python():
     for module in (gpuload, gpuload.nn):
         for name in module.__all__:
             value, title = getattr(module, name), f"{module.__name__}.{name}"
-            yield from _call(title, value) if callable(value) else [title]
-            if inspect.isclass(value):
+            is_called = callable(value) and value not in _ONLY_RETURNED
+            yield from _call(title, value) if is_called else [title]
+            if is_called and inspect.isclass(value):
                 yield from _bases(title, value)
                 yield from _members(title, examples[value])
     for title, value in returned.items():
@@ -47,11 +50,12 @@ def _python():
 
 
 def _examples():
-    """An object of each public class, and those of private classes that users are handed.
+    """An object of each public class, and those that users are only handed.
 
     Objects show the attributes that a class does not declare. A new class needs one here.
     """
     clips = gpuload.ClipSet([gpuload.Clip(CORPUS / "h264_plain.mp4", 0, 0.1)])
+    labelled = gpuload.ClipSet([gpuload.Clip(clips[0].path, label=0)])
     videos = gpuload.VideoLoader(clips, backend="pyav", device="cpu", index_dir=False)
     arrays = gpuload.ArrayLoader([np.zeros((2, 3))], device="cpu")
     model = gpuload.nn.RecurrentAttention(2)
@@ -62,6 +66,7 @@ def _examples():
     return {type(value): value for value in objects}, {
         "gpuload.ArrayLoader.describe()": arrays.describe(),
         "gpuload.ArrayLoader.stats()": arrays.stats(),
+        "gpuload.Clip.segments[0]": labelled.untrimmed()[0].segments[0],
         "gpuload.VideoLoader.describe()": videos.describe(),
         "gpuload.VideoLoader.stats()": videos.stats(),
         "gpuload.nn.RecurrentAttention.forward()": model(batch.video, batch.mask),

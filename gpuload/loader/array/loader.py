@@ -47,42 +47,49 @@ class ArrayLoader(Loader[IndexedArrays]):
             An array may be anything with a ``shape``, a ``dtype`` and slicing, as in HDF5 or Zarr.
         time_axis: Which axis of each array is time, such as -1 for ``[2048, T]``. A stack's ``N``
             is not counted. Targets and batches always have time first.
-        labels: One for each array, which all its windows get: numbers, rows of numbers or
-            mappings of names to those. Or a mapping of names to such sequences.
-        targets: One for each frame, in any form that ``arrays`` takes, or a mapping of names to
+        labels: One label for each array, which all its windows get. A label is a number, a row of
+            numbers, or a mapping of names to those. A mapping of names to sequences of labels works
+            too.
+        targets: A value for each frame, in any form that ``arrays`` takes, or a mapping of names to
             those. They are cut and padded with the features, and arrive in ``batch.targets``.
 
-    Which frames:
-        window: The frames in a row. ``None`` makes each array one row.
-        step: The frames from one window's start to the next. ``None`` is ``window``.
+    Args: Which frames
+        window: Cut each array into rows of this many frames. ``None`` makes each array one row.
+        step: The number of frames from one window's start to the next. ``None`` is ``window``.
         tail: For the frames after an array's last whole window: ``"keep"`` them in one more,
             shorter window, ``"drop"`` them, or ``"align"`` one more whole window with the end.
 
-    What a batch holds:
-        dtype: Convert the features, on the device. ``None`` keeps them as they are stored.
-        transform: Called on each batch in the caller's thread. The loop gets its result.
+    Args: What a batch holds
+        dtype: Convert the features to this float dtype, on the device. ``None`` keeps them as they
+            are stored.
+        transform: A function that is called on each batch, in the thread of your loop. The loop
+            gets what it returns.
 
-    How large a batch is:
+    Args: How large a batch is
         batch_size: The most rows in a batch. With no ``frame_budget`` either, a batch has 1.
         frame_budget: The most frames in a batch, ``B x T``, padding included.
         chunk_frames: Each row plays an array from start to end, this many frames a step, and then
             takes the next. ``batch.first`` and ``batch.last`` mark an array's ends.
-        group_by_length: Batch rows of like length together. A shuffled budget always does.
-        pad_to_multiple_of: Round ``T`` up to a multiple of this.
+        group_by_length: Put rows of similar length in the same batch, for less padding.
+            ``frame_budget`` with ``shuffle`` always does this.
+        pad_to_multiple_of: Round ``T``, the length of a batch's rows, up to a multiple of this.
 
-    What an epoch takes:
+    Args: What an epoch takes
         shuffle: Take the windows of all the arrays in a new order each epoch.
-        weights: One for each array, or ``"balanced"`` by class. An epoch then draws arrays with
-            replacement, and any one of its windows for each draw.
-        epoch_size: How many it draws, over all ranks. ``None`` is as many as there are windows.
+        weights: How likely each array is to be drawn, as one number for each, or ``"balanced"`` to
+            make all classes equally likely. It needs ``shuffle``. An epoch then draws arrays with
+            replacement, and any one window of each.
+        epoch_size: How many rows an epoch draws, with replacement, over all ranks. It needs
+            ``shuffle``. ``None`` is as many as there are windows.
         drop_last: Leave out the rows that cannot fill a batch on every rank.
-        seed: With the epoch, the only source of randomness.
+        seed: With the number of the epoch, this decides everything that is random.
         rank: Which share of each epoch to take. ``None`` asks ``torch.distributed``.
-        world_size: How many shares there are. Likewise.
+        world_size: How many shares there are. ``None`` asks ``torch.distributed``.
 
-    Where and how the work is done:
+    Args: Where and how the work is done
         device: Where batches arrive. ``None`` is the current CUDA device, or else the CPU.
-        num_workers: Reading threads. ``None`` is one for each core; 0 makes no batch ahead.
+        num_workers: The number of reading threads. ``None`` is one for each core. With 0, a batch
+            is made only when the loop asks for it.
         prefetch: How many batches are made ahead of the one that the loop holds.
         timeout_s: A read that makes no progress for so long raises ``TimeoutError``.
             ``None`` waits for ever.

@@ -62,83 +62,104 @@ class VideoLoader(Loader[IndexedClips]):
     first ``len()``, ``describe()`` or ``iter()``.
 
     Args:
-        clips: A :class:`ClipSet`, or a sequence of :class:`Clip` or paths.
+        clips: The clips to load, as a :class:`ClipSet`, or a sequence of :class:`Clip` or of paths.
 
-    Which frames:
+    Args: Which frames
         fps: Take the frame on screen every ``1 / fps`` seconds. ``None`` takes every frame.
-        num_frames: Take one frame from each of this many equal parts. With ``stride`` or ``fps``,
-            take a window of this many.
+        num_frames: Divide each clip into this many equal parts, and take one frame from each. With
+            ``stride`` or ``fps``, take a window of this many evenly spaced frames instead.
         stride: The frames of that window are this many of the source's frames apart.
-        fill: A window that overruns its clip is padded, repeats its last frame, or wraps round.
-        fps_jitter: Shift a clip's times by a random part of ``1 / fps`` in each epoch.
+        fill: What to do when a window runs past the end of its clip. ``"mask"`` pads it,
+            ``"repeat_last"`` repeats its last frame, and ``"wrap"`` goes on from the clip's start.
+        fps_jitter: With ``fps``, shift a clip's times by a random part of ``1 / fps`` in each
+            epoch, so that training sees every frame.
         choose_frames: ``choose_frames(times_s, view, rng)`` returns ``num_frames`` positions
             among the times of a clip's frames, in any order. It runs in the loader's threads.
         tolerance_s: A frame may be swapped for one that is cheaper to decode, at most this far
             away and within the clip. ``batch.times_s`` tells which were taken.
-        max_frames: The most frames in a clip.
-        overlong: A clip longer than that, or than ``frame_budget``, is thinned evenly, cropped
-            to a window, or an error.
-        temporal: Where a window lies, and which frame of each part is taken.
+        max_frames: The most frames to take from one clip. ``None`` sets no limit.
+        overlong: What to do with a clip that has more frames than ``max_frames`` or
+            ``frame_budget``. ``"subsample"`` thins it evenly, ``"crop"`` takes a window of it, and
+            ``"error"`` refuses it.
+        temporal: ``"center"`` takes the middle window of a clip, or the middle frame of each part.
+            ``"random"`` draws them anew in each epoch.
 
-    Which pixels:
-        short_side: Scale first, to this many pixels, keeping the aspect ratio. ``(low, high)``
-            draws a number for each row.
-        size: ``N`` or ``(height, width)``. ``None`` keeps pictures whole and pads mixed sizes.
-        crop: How to reach ``size``. One box serves all the frames of a clip.
+    Args: Which pixels
+        short_side: Scale each picture so that its shorter side has this many pixels, before it is
+            cropped. ``(low, high)`` draws a number for each row.
+        size: The size of the frames in a batch, as ``(height, width)`` or one number for a square.
+            ``None`` keeps pictures whole, and pads them if their sizes differ.
+        crop: How to reach ``size``. ``"center"`` and ``"random"`` cut out a box of that size.
+            ``"random_resized"``, and ``"multi_scale"`` as in TSN, cut out a box of a random size
+            and scale it. ``"stretch"`` scales the whole picture. One box serves all the frames of a
+            row.
         crop_scale: For ``"random_resized"``, the range of the box's share of the area.
         crop_ratio: For ``"random_resized"``, the range of the box's width over its height.
-        flip: The probability of a horizontal flip.
-        augment: Called on each row's real frames, uint8 ``[T, 3, H, W]`` on the device, to return
-            the like. Its random draws are seeded. A torchvision or Kornia transform will do.
+        flip: The probability that a row is flipped from left to right.
+        augment: A function that takes one row's real frames, as uint8 ``[T, 3, H, W]`` on the
+            device, and returns frames of the same shape and dtype. Its random draws are seeded. A
+            torchvision or Kornia transform works as it is.
 
-    What a batch holds:
-        dtype: A float dtype gives 0 to 1, and then ``(x - mean) / std``. Padding is always 0.
-        mean: One number, or one each for R, G and B.
-        std: Likewise.
-        layout: The order of ``video``'s axes. Most 3D networks want ``"BCTHW"``.
-        views: ``V`` or ``(V, C)``. Each clip becomes ``V x C`` adjacent rows: V windows in time,
-            with C crops of each. What is random is drawn for each row, and the rest is spread.
+    Args: What a batch holds
+        dtype: The dtype of ``batch.video``. A float dtype gives values from 0 to 1, which then
+            become ``(x - mean) / std``. Padding is always 0.
+        mean: What to subtract from float pixels: one number, or one each for R, G and B.
+        std: What to divide them by after that, in the same form.
+        layout: The order of the axes of ``batch.video``, where C is the colours. Most 3D networks
+            want ``"BCTHW"``.
+        views: With ``V`` or ``(V, C)``, each clip becomes ``V x C`` adjacent rows: V windows in
+            time, with C crops of each. Random windows and crops are drawn for each row, and centred
+            ones are spread evenly.
         targets: ``targets(clip, times_s)`` returns an array with a value for each of those frames,
             or a mapping of such arrays. They arrive padded, as ``batch.targets``.
-        transform: Called on each batch in the caller's thread. The loop gets its result.
+        transform: A function that is called on each batch, in the thread of your loop. The loop
+            gets what it returns.
 
-    How large a batch is:
+    Args: How large a batch is
         batch_size: The most clips in a batch. With no ``frame_budget`` either, a batch has 1.
-        frame_budget: The most frames in a batch, ``B x T``, padding included.
+        frame_budget: The most frames in a batch, counted as ``B x T`` with the padding. Short clips
+            then come in larger batches than long ones.
         chunk_frames: Each row plays a clip from start to end, this many frames a step, and then
             takes the next. ``batch.first`` and ``batch.last`` mark a clip's ends.
-        group_by_length: Batch clips of like length together. A shuffled budget always does.
-        group_by_aspect: With ``size=None``, batch pictures of like shape together.
-        pad_to_multiple_of: Round ``T`` up to a multiple of this.
+        group_by_length: Put clips of similar length in the same batch, for less padding.
+            ``frame_budget`` with ``shuffle`` always does this.
+        group_by_aspect: With ``size=None``, put pictures of similar shape in the same batch.
+        pad_to_multiple_of: Round ``T``, the length of a batch's rows, up to a multiple of this.
 
-    What an epoch takes:
+    Args: What an epoch takes
         shuffle: Take the clips in a new order each epoch.
-        weights: One for each clip, or ``"balanced"`` by class. An epoch then draws its clips with
-            replacement, each draw with its own window, box and flip.
-        epoch_size: How many it draws, over all ranks. ``None`` is as many as there are clips.
+        weights: How likely each clip is to be drawn, as one number for each, or ``"balanced"`` to
+            make all classes equally likely. It needs ``shuffle``. An epoch then draws its clips
+            with replacement, and each draw has its own window, crop and flip.
+        epoch_size: How many clips an epoch draws, with replacement, over all ranks. It needs
+            ``shuffle``. ``None`` is as many as there are clips.
         drop_last: Leave out the clips that cannot fill a batch on every rank.
-        seed: With the epoch, the only source of randomness.
+        seed: With the number of the epoch, this decides everything that is random.
         rank: Which share of each epoch to take. ``None`` asks ``torch.distributed``.
-        world_size: How many shares there are. Likewise.
+        world_size: How many shares there are. ``None`` asks ``torch.distributed``.
 
-    Where and how the work is done:
-        backend: ``"auto"`` chooses for each file, and a sequence of names chooses among those, in
-            that order. One named backend raises if it cannot be exact.
+    Args: Where and how the work is done
+        backend: Which decoder to use. ``"auto"`` chooses for each file, and a sequence of names
+            chooses among those, in that order. A single name raises an error for a file that it
+            cannot read exactly.
         device: Where batches arrive. ``None`` is the current CUDA device, or else the CPU.
-        num_workers: Decoding threads. ``None`` is one for each core; 0 makes no batch ahead.
+        num_workers: The number of decoding threads. ``None`` is one for each core. With 0, a batch
+            is made only when the loop asks for it.
         prefetch: How many batches are made ahead of the one that the loop holds.
         index_dir: Where indexes are kept. ``None`` is ``$GPULOAD_INDEX_DIR``, or else the user's
             cache directory. ``False`` keeps them all in memory. What ``gpuload index`` has
             written serves too, even at a URL.
 
-    Failures and limits:
-        on_error: ``"skip"`` leaves out a clip that fails, and lists it in ``batch.errors``.
-        max_error_share: Raise anyway once more than this share of an epoch's clips has failed.
-            ``None`` allows a tenth, or 10 clips if that is more, but never all of them.
+    Args: Failures and limits
+        on_error: ``"raise"`` stops with a :class:`ClipError` when a clip fails. ``"skip"`` leaves
+            the clip out, and lists it in ``batch.errors``.
+        max_error_share: With ``"skip"``, raise anyway once more than this share of an epoch's clips
+            has failed. ``None`` allows a tenth, or 10 clips if that is more, but never all of them.
         timeout_s: A read or decode that makes no progress for so long raises ``TimeoutError``.
             ``None`` waits for ever.
-        max_frame_pixels: A file with larger frames is a bad clip.
-        max_batch_bytes: An epoch with a larger ``video`` tensor is refused before it starts.
+        max_frame_pixels: The clips of a file whose frames have more pixels than this fail.
+        max_batch_bytes: An epoch is refused before it starts if a ``batch.video`` would take more
+            bytes than this.
         max_decode_bytes: The GPU memory that decoding may use, besides the batches.
     """
 
