@@ -30,15 +30,18 @@ plugins:
         python:
           paths: [.]
           options:
+            docstring_options: { returns_multiple_items: false, returns_named_value: false }
             docstring_section_style: list
             extensions: [.ci/mkdocs/public_names.py]
             filters: ["!^_", "^__(add|enter|exit|getitem|iter|len)__$"]
             inherited_members: true
             line_length: 80
+            members_order: source
             merge_init_into_class: true
             separate_signature: true
             show_attribute_values: false
             show_bases: false
+            show_labels: false
             show_overloads: false
             show_root_heading: true
             show_signature_annotations: true

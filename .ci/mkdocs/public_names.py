@@ -29,6 +29,7 @@ class PublicNames(griffe.Extension):
         paths = {each.name: each.path for each in exported}
         for each in exported:
             if not each.is_module:
+                _show_properties(each.final_target)
                 for member in _with_members(each.final_target):
                     _show_values(member)
                     _require_description(member)
@@ -40,6 +41,18 @@ def _with_members(exported: griffe.Object) -> Iterator[griffe.Object]:
     for name, member in exported.all_members.items():
         if not name.startswith("_") or name in (*_PROTOCOLS, "__init__"):
             yield member.final_target if member.is_alias else member
+
+
+def _show_properties(exported: griffe.Object) -> None:
+    """Griffe takes a property of our own kind for a method."""
+    for name, member in exported.all_members.items():
+        method = member.final_target if member.is_alias else member
+        decorators = method.decorators if isinstance(method, griffe.Function) else ()
+        if any(str(decorator.value) == "_AssignableProperty" for decorator in decorators):
+            attribute = griffe.Attribute(
+                name, lineno=method.lineno, annotation=method.returns, docstring=method.docstring
+            )
+            method.parent.set_member(name, attribute)
 
 
 def _show_values(member: griffe.Object) -> None:

@@ -28,10 +28,11 @@ class RecurrentAttention(nn.Module):
     Args:
         num_classes: The number of classes, or a mapping of head names to their numbers.
         glimpse_size: The width of the sharpest patch, in pixels.
-        scales: Patches in a glimpse. Each is twice as wide as the last, and half as sharp.
+        scales: The number of patches in a glimpse. Each is twice as wide as the last, and half as
+            sharp.
         hidden_size: The size of the recurrent state.
         location_std: How far training explores around each chosen location. The picture is 2 wide.
-        glimpses: How many it takes of each frame.
+        glimpses: How many glimpses it takes of each frame.
         encoder: A module from patches, ``[N, scales * 3, glimpse_size, glimpse_size]`` with the
             sharpest first, to ``[N, hidden_size]``. ``None`` is two linear layers.
         truncate_frames: Backpropagate through only this many of each clip's last frames. The
@@ -117,7 +118,7 @@ class RecurrentAttention(nn.Module):
         """Run over a padded batch. A clip's result does not depend on the other rows or padding.
 
         Args:
-            video: ``[B, T, 3, H, W]``, uint8 or float.
+            video: The frames, as uint8 or float ``[B, T, 3, H, W]``.
             mask: Bool ``[B, T]``, True on real frames.
             sizes: ``[B, 2]``, each row's real height and width. ``None`` is ``H`` and ``W``.
             noise: ``[B, T, glimpses, 2]``, the exploration in units of ``location_std``. ``None``

@@ -40,11 +40,13 @@ def scan(
     """Run ``state = cell(frame, state)`` over each row's real frames, in order.
 
     Args:
-        cell: Such as ``nn.GRUCell`` or ``nn.LSTMCell``. It gets only the rows that still have a
-            frame, in an order of their own, so whatever belongs to a row must be in the state.
+        cell: One step, such as an ``nn.GRUCell`` or ``nn.LSTMCell``. It gets only the rows that
+            still have a frame, in an order of their own, so whatever belongs to a row must be in
+            the state.
         x: A padded batch, ``[B, T, ...]``.
         mask: Bool ``[B, T]``, True on real frames.
-        state: ``[B, ...]``, or a tuple of such tensors. ``None`` is passed to the first call.
+        state: The state to start from, as ``[B, ...]`` or a tuple of such tensors. ``None`` is
+            passed to the first call.
         first: Bool ``[B]``, True on the rows that start afresh, as if ``state`` were ``None``.
 
     Returns:

@@ -20,7 +20,8 @@ def glimpse(
     """Look at one place in each frame, as ``RecurrentAttention`` does.
 
     Args:
-        frames: ``[N, 3, H, W]``. Only the glimpsed pixels are read, and uint8 becomes 0 to 1.
+        frames: The pictures, as ``[N, 3, H, W]``. Only the glimpsed pixels are read, and uint8
+            becomes 0 to 1.
         locations: ``[N, 2]`` as (x, y), where -1 and 1 are the real picture's edges. They are
             rounded to whole pixels, and so get no gradient.
         sizes: ``[N, 2]``, each real picture's height and width. ``None`` is ``H`` and ``W``.

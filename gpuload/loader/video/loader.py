@@ -53,7 +53,7 @@ from gpuload.sources.locations import AnyLocation
 class VideoLoader(Loader[IndexedClips]):
     """Yields padded :class:`Batch` objects of variable-length clips, one epoch for each loop.
 
-    Every option may be left out, and most loaders need only a few::
+    Every option may be left out, and most loaders need only a few:
 
         loader = VideoLoader(clips, fps=8, size=224, batch_size=16, shuffle=True)
         for video, mask, labels in loader: ...
