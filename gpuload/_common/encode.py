@@ -65,8 +65,8 @@ def write_video(
         stream = cast(av.VideoStream, container.add_stream(encoder, fps, dict(options or {})))
         if ticks:
             stream.time_base = stream.codec_context.time_base = _TICK_S
-        stream.height, stream.width = first.shape[:2]
-        stream.pix_fmt = pixel_format
+        stream.codec_context.height, stream.codec_context.width = first.shape[:2]
+        stream.codec_context.pix_fmt = pixel_format
         stream.codec_context.thread_count = 1  # So that the bytes do not depend on the machine.
         stream.codec_context.colorspace = colorspace
         stream.codec_context.color_range = color_range

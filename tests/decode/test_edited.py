@@ -137,7 +137,8 @@ def test_b_pictures_that_begin_late_with_timestamps_in_decoding_order(tmp_path, 
     encoder, options = (codec, {"bf": "2"}) if codec == "mpeg4" else ENCODERS[codec]
     with av.open(str(source), "w") as container:
         stream = container.add_stream(encoder, RATE, options)
-        stream.height, stream.width, stream.thread_count = 96, 128, 1
+        context = stream.codec_context
+        context.height, context.width, context.thread_count = 96, 128, 1
         for number in range(90):
             frame = av.VideoFrame.from_ndarray(barcode.draw(number, 96, 128), "rgb24")
             frame.pts, frame.pict_type = number, PictureType.I if number < 45 else PictureType.NONE
@@ -259,7 +260,8 @@ def test_a_far_smaller_track_is_a_preview(tmp_path):
         streams = [container.add_stream("mpeg4", RATE, width=n, height=n) for n in (64, 128)]
         for first, stream in zip((500, 0), streams, strict=True):
             for number in range(first, first + 5):
-                pixels = barcode.draw(number, stream.height, stream.width)
+                side = stream.codec_context.height
+                pixels = barcode.draw(number, side, side)
                 container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
             container.mux(stream.encode(None))
     assert numbers(load(tmp_path / "a.mkv")) == [list(range(5))]

@@ -21,7 +21,7 @@ def bikes():
 def write_h264(path, frames, parameters, forced_i=()):
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", 25, {"x264-params": f"threads=1:{parameters}"})
-        stream.height, stream.width = frames[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
         for number, pixels in enumerate(frames):
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")
             frame.pts, frame.pict_type = number, int(number in forced_i)

@@ -63,7 +63,8 @@ def record(
         encoder, options = ENCODERS[encoder][0], ENCODERS[encoder][1] | (options or {})
     with av.open(str(path), "w", container_options=muxer) as container:
         stream = container.add_stream(encoder, rate, dict(options or {}))
-        (stream.height, stream.width), stream.pix_fmt = size, pixel_format
+        stream.codec_context.height, stream.codec_context.width = size
+        stream.codec_context.pix_fmt = pixel_format
         for name, value in {"thread_count": 1, **(tags or {})}.items():
             setattr(stream.codec_context, name, value)
         sound = audio and container.add_stream(audio, 48000, layout="mono")

@@ -156,10 +156,10 @@ def _verdict(path: Path, backend: BackendName, device: str) -> _Verdict:
 def _scaled_frames(path: Path, height: int) -> tuple[torch.Tensor, float]:
     with av.open(str(path)) as container:
         stream = container.streams.video[0]
-        scale = height / stream.height
+        scale = height / stream.codec_context.height
         resize = partial(
             torch.nn.functional.interpolate,
-            size=(height, round(stream.width * scale)),
+            size=(height, round(stream.codec_context.width * scale)),
             mode="bilinear",
             antialias=True,
         )

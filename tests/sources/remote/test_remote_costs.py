@@ -26,7 +26,7 @@ def padded(tmp_path_factory):
     folder = tmp_path_factory.mktemp("padded")
     with av.open(str(folder / "gop.mp4"), "w") as output:
         stream = output.add_stream("libx264", FPS, {"x264-params": "scenecut=0:bframes=0"})
-        stream.height, stream.width = 96, 128
+        stream.codec_context.height, stream.codec_context.width = 96, 128
         for number in range(GOP):
             frame = av.VideoFrame.from_ndarray(barcode.draw(number, 96, 128), "rgb24")
             output.mux(stream.encode(frame))
