@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from fractions import Fraction
 
 import av
+import av.filter
 import numpy as np
 import pytest
 import torch
