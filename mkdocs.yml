@@ -54,6 +54,7 @@ nav:
       - Glossary: reference/glossary.md
   - Recipes:
       - EPIC-Kitchens: how-to/epic.md
+      - Fine-tuning: how-to/fine-tuning.md
       - Long videos: how-to/long-videos.md
       - Segmentation and boxes: how-to/segmentation-and-boxes.md
       - Buckets and shards: how-to/buckets-and-shards.md
@@ -79,6 +80,7 @@ nav:
       - Loading: reference/loading.md
       - Batching and memory: reference/batching.md
       - Views: reference/views.md
+      - Chunks: reference/chunks.md
       - Arrays: reference/arrays.md
       - The standard recipes: reference/recipes.md
       - Backends: reference/backends.md
