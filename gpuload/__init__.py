@@ -4,7 +4,8 @@ The public names are those listed here and in ``gpuload.nn``. Every other module
 """
 
 from gpuload import nn
-from gpuload.batch import ArrayBatch, Batch, collate
+from gpuload.batch import ArrayBatch, Batch
+from gpuload.batch.collate import collate
 from gpuload.clips import Clip
 from gpuload.clips.errors import ClipError
 from gpuload.clips.segments import Segment

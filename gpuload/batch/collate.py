@@ -13,7 +13,9 @@ from gpuload.labels.tensors import Labels, as_label, padding_for
 
 
 def collate(samples: Sequence[Any]) -> Batch:
-    """Pad samples of any length and size into a :class:`Batch`, as a ``DataLoader``'s collate_fn.
+    """Pad ``samples`` of any length and size into a :class:`Batch`, for a ``DataLoader``.
+
+    Give this function to the ``DataLoader`` as its ``collate_fn``.
 
     A sample is a video ``[T, 3, H, W]``, or ``(video, labels)``, or a mapping with ``"video"``
     and labels. Labels are a number, a sequence or an array, or a mapping of names to those.
