@@ -54,7 +54,7 @@ nav:
       - Glossary: reference/glossary.md
   - Recipes:
       - EPIC-Kitchens: how-to/epic.md
-      - Fine-tuning: how-to/fine-tuning.md
+      - Fine-tuning a 3D network: how-to/fine-tuning.md
       - Long videos: how-to/long-videos.md
       - Segmentation and boxes: how-to/segmentation-and-boxes.md
       - Buckets and shards: how-to/buckets-and-shards.md
