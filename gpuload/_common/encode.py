@@ -1,6 +1,8 @@
 """Writing RGB frames as a video file, with the encoders that come inside PyAV."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from fractions import Fraction
 from itertools import accumulate, chain
 from pathlib import Path
@@ -23,6 +25,21 @@ _TICK_S = Fraction(1, 120_000)
 """Exact at 24, 25, 30, 50 and 60 fps, and at their NTSC rates."""
 
 
+@contextmanager
+def keeping_priority() -> Iterator[None]:
+    """Under root, SVT-AV1 makes the thread that opens it a real-time one, which starves others."""
+    if not hasattr(os, "sched_getscheduler"):
+        yield
+        return
+    policy, priority = os.sched_getscheduler(0), os.sched_getparam(0)
+    try:
+        yield
+    finally:
+        if os.sched_getscheduler(0) != policy:
+            os.sched_setscheduler(0, policy, priority)
+
+
+@keeping_priority()
 def write_video(
     path: Path,
     frames: Iterable[NDArray[np.uint8]],

@@ -10,7 +10,7 @@ import torch
 from av.bitstream import BitStreamFilterContext
 
 from gpuload._common import pattern
-from gpuload._common.encode import write_video
+from gpuload._common.encode import keeping_priority, write_video
 from helpers import barcode
 
 HEIGHT, WIDTH, FPS, FRAMES, GOP = 144, 192, 10, 60, 12
@@ -44,6 +44,7 @@ def write_barcodes(path, codec, *, first=0, frames=FRAMES, height=HEIGHT, width=
     return write(path, codec, pictures, **options)
 
 
+@keeping_priority()
 def record(
     path,
     encoder="libx264",
