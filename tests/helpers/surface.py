@@ -23,6 +23,8 @@ PROMISE = (
     "users do not need them."
 )
 _PROTOCOLS = ("__add__", "__enter__", "__exit__", "__getitem__", "__iter__", "__len__")
+_UNPROMISED_BASES = ("object", "ABC", "Generic", "SequentialSampler")
+"""A loader is a ``SequentialSampler`` only to get past a check of Lightning's."""
 _ONLY_RETURNED = (gpuload.Description, gpuload.Segment, gpuload.Stats, gpuload.nn.AttentionOutput)
 """Users do not make these, so only their members are promised, under what returns them."""
 
@@ -79,7 +81,7 @@ def _is_ours(kind):
 
 def _bases(title, kind):
     for base in {base for own in filter(_is_ours, kind.__mro__) for base in own.__bases__}:
-        if not _is_ours(base) and base.__name__ not in ("object", "ABC", "Generic"):
+        if not _is_ours(base) and base.__name__ not in _UNPROMISED_BASES:
             yield f"{title} is a subclass of {base.__name__}"
 
 
