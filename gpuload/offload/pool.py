@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Generator, Iterable, Sequence
 from concurrent.futures import CancelledError
+from contextlib import suppress
 
 from gpuload._common.errors import BadVideoError
 from gpuload.decode.base import Backend, Frames, HostBackend
@@ -19,7 +20,10 @@ _LEAST_PACKETS = 10_000
 """An epoch of fewer would lose more by starting processes than it would gain from them."""
 _PATIENCE_S = 0
 """How long a task waits for a process that is starting, before its thread decodes it instead."""
+_PATIENCE_AFTER_A_CRASH_S = 10
+"""The packets that crashed a process are tried again, and must not crash the training process."""
 _LOSSES_A_THREAD = 3
+_FILES_A_PROCESS = 3
 
 
 class _Own(threading.local):
@@ -32,7 +36,9 @@ class DecodingProcesses:
     def __init__(self, threads: int, steps: int, stopping: threading.Event) -> None:
         # In a frozen program, sys.executable is that program, and not Python.
         has_python = bool(sys.executable) and not getattr(sys, "frozen", False)
-        self._may_start = threads > 0 and has_python and hasattr(os, "memfd_create")
+        can_start = threads > 0 and has_python and hasattr(os, "memfd_create")
+        self._may_start = can_start and _has_files_to_spare(threads)
+        self._has_crashed = False
         self._stopping = stopping
         self._losses_left = _LOSSES_A_THREAD * threads
         self._steps, self._noted_steps, self._noted_packets = steps, 0, 0
@@ -63,6 +69,7 @@ class DecodingProcesses:
             raise
         if failure:
             if process.has_crashed:  # The same packets would crash the training process too.
+                self._has_crashed = True
                 raise BadVideoError(f"{backend.name} crashed on it. Replace the file.")
             yield from backend.decode(tasks)  # If the file is at fault, this raises.
             self._note_loss(failure)
@@ -78,11 +85,12 @@ class DecodingProcesses:
 
     def _ready_process(self, backend: Backend) -> DecodingProcess | None:
         own = self._own
+        patience_s = _PATIENCE_AFTER_A_CRASH_S if self._has_crashed else _PATIENCE_S
         try:
             if not own.process and self._may_start and self._is_worthwhile:
                 own.process = DecodingProcess(backend, self._stopping)
                 self._running.add(own.process)
-            if own.process and own.process.is_ready(_PATIENCE_S):
+            if own.process and own.process.is_ready(patience_s):
                 return own.process
         except OSError as error:
             self._note_loss(str(error))
@@ -109,6 +117,14 @@ class DecodingProcesses:
                 "(%s). Threads give the same batches, but can slow a training loop.",
                 why,
             )
+
+
+def _has_files_to_spare(processes: int) -> bool:
+    """Processes may take at most half of the open files that ``ulimit -n`` still allows."""
+    spare = os.sysconf("SC_OPEN_MAX")
+    with suppress(OSError):  # A sandbox may have no /proc.
+        spare -= len(os.listdir("/proc/self/fd"))
+    return processes * _FILES_A_PROCESS <= spare // 2
 
 
 def _can_be_sent(backend: Backend, tasks: Sequence[DecodeTask]) -> bool:

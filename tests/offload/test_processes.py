@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 import psutil
 import pytest
@@ -168,6 +168,21 @@ def test_a_crash_is_blamed_on_the_file_and_is_not_repeated_in_the_loop(barcodes,
         list(whole(barcodes()))
 
 
+def test_rows_that_shared_a_crash_are_tried_again_in_a_process(barcodes, monkeypatch, in_threads):
+    end = pool.DecodingProcesses._end_own
+
+    def ending(processes):
+        monkeypatch.setattr(pool, "_PATIENCE_S", 0)  # This is its value outside the tests.
+        end(processes)
+
+    monkeypatch.setattr(pool.DecodingProcesses, "_end_own", ending)
+    options = {"backend": "pyav", "device": "cpu", "short_side": 288, "num_workers": 1}
+    with signalled_between_trays(monkeypatch, signal.SIGSEGV):
+        (batch,) = VideoLoader([Clip(barcodes())] * 2, batch_size=2, **options)
+    assert numbers(batch) == [list(range(60))] * 2
+    assert not in_threads
+
+
 @pytest.mark.slow
 def test_a_process_that_stalls_times_out_and_is_ended(barcodes, monkeypatch):
     loader = whole(barcodes(), timeout_s=3)
@@ -191,6 +206,25 @@ def test_threads_take_over_where_no_process_can_start(barcodes, monkeypatch, cap
 def open_files():
     gc.collect()
     return len(os.listdir("/proc/self/fd"))
+
+
+def test_processes_leave_the_program_most_of_its_open_files(barcodes):
+    clips = [Clip(barcodes(), start / 10, (start + 1) / 10) for start in range(24)]
+    loader = VideoLoader(clips, batch_size=1, num_workers=4, backend="pyav", device="cpu")
+    len(loader)
+    this = psutil.Process()
+    limits = this.rlimit(psutil.RLIMIT_NOFILE)
+    this.rlimit(psutil.RLIMIT_NOFILE, (open_files() + 22, limits[1]))
+    seen = []
+    try:
+        for batch in loader:
+            with ExitStack() as files:
+                for _ in range(14):
+                    files.enter_context(open(os.devnull))
+            seen += numbers(batch)
+    finally:
+        this.rlimit(psutil.RLIMIT_NOFILE, limits)
+    assert seen == [[n] for n in range(24)]
 
 
 @pytest.mark.parametrize("ending", ["last batch", "close"])
