@@ -2,6 +2,7 @@ import gc
 import io
 import math
 import os
+import signal
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
@@ -45,6 +46,11 @@ def pytest_collection_modifyitems(items):
         needs = {name for marker in item.iter_markers("needs") for name in marker.args}
         if needs & {"cuda", "nvdec"}:
             item.add_marker("gpu")
+
+
+def pytest_configure():
+    """A shell starts a background job with Ctrl-C ignored, and the tests of Ctrl-C would hang."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_finish():

@@ -26,25 +26,22 @@ _LOSSES_A_THREAD = 3
 _FILES_A_PROCESS = 3
 
 
-class _Own(threading.local):
-    process: DecodingProcess | None = None
-
-
 class DecodingProcesses:
-    """Each of an epoch's decoding threads gets one. With or without it, the pixels are the same."""
+    """An epoch's threads borrow one for each task. With or without it, the pixels are the same.
+
+    So there are only as many as the tasks that run at once, however many threads there are.
+    """
 
     def __init__(self, threads: int, steps: int, stopping: threading.Event) -> None:
-        # In a frozen program, sys.executable is that program, and not Python.
-        has_python = bool(sys.executable) and not getattr(sys, "frozen", False)
-        can_start = threads > 0 and has_python and hasattr(os, "memfd_create")
-        self._may_start = can_start and _has_files_to_spare(threads)
-        self._has_crashed = False
+        self._most = _most_processes() if threads else 0
         self._stopping = stopping
+        self._patience_s = _PATIENCE_S
         self._losses_left = _LOSSES_A_THREAD * threads
         self._steps, self._noted_steps, self._noted_packets = steps, 0, 0
         self._is_worthwhile = False
-        self._own = _Own()
+        self._lock = threading.Lock()
         self._running: set[DecodingProcess] = set()
+        self._idle: list[DecodingProcess] = []
 
     def note_step(self, cuts: Iterable[Cut]) -> None:
         """The steps that have been planned so far tell how much the whole epoch will decode."""
@@ -55,63 +52,80 @@ class DecodingProcesses:
 
     def decode(self, backend: Backend, tasks: Sequence[DecodeTask]) -> Generator[Frames]:
         """Do as ``backend.decode`` does, but the frames may start again from the first."""
-        process = self._ready_process(backend) if _can_be_sent(backend, tasks) else None
-        if process is None:
-            yield from backend.decode(tasks)
-            return
+        process = self._borrow(backend) if _can_be_sent(backend, tasks) else None
         try:
-            failure = yield from process.decode(backend, *tasks)
-        except OSError as error:
-            self._end_own()
-            failure = str(error)
-        except BaseException:  # It was left in the middle of the task.
-            self._end_own()
-            raise
-        if failure:
-            if process.has_crashed:  # The same packets would crash the training process too.
-                self._has_crashed = True
-                raise BadVideoError(f"{backend.name} crashed on it. Replace the file.")
-            yield from backend.decode(tasks)  # If the file is at fault, this raises.
-            self._note_loss(failure)
+            if process and self._is_ready(process):
+                yield from self._decode_in(process, backend, tasks)
+            else:
+                yield from backend.decode(tasks)
+        finally:
+            if process in self._running:
+                self._idle.append(process)
 
     def stop(self) -> None:
         """A process that is being started just now is killed when its thread ends."""
-        processes = self._running.copy()
-        self._running.clear()
+        processes, self._running, self._idle = self._running.copy(), set(), []
         for process in processes:
             process.kill()
         for process in processes:
             process.wait()
 
-    def _ready_process(self, backend: Backend) -> DecodingProcess | None:
-        own = self._own
-        patience_s = _PATIENCE_AFTER_A_CRASH_S if self._has_crashed else _PATIENCE_S
+    def _borrow(self, backend: Backend) -> DecodingProcess | None:
         try:
-            if not own.process and self._may_start and self._is_worthwhile:
-                own.process = DecodingProcess(backend, self._stopping)
-                self._running.add(own.process)
-            if own.process and own.process.is_ready(patience_s):
-                return own.process
+            with self._lock:
+                with suppress(IndexError):
+                    return self._idle.pop()
+                if self._is_worthwhile and len(self._running) < self._most:
+                    process = DecodingProcess(backend, self._stopping)
+                    self._running.add(process)
+                    return process
         except OSError as error:
             self._note_loss(str(error))
         return None
 
-    def _end_own(self) -> None:
-        if process := self._own.process:
-            self._own.process = None
-            process.kill()
-            process.wait()
-            self._running.discard(process)
+    def _is_ready(self, process: DecodingProcess) -> bool:
+        try:
+            return process.is_ready(self._patience_s)
+        except OSError as error:
+            self._end(process)
+            self._note_loss(str(error))
+            return False
+
+    def _decode_in(
+        self, process: DecodingProcess, backend: Backend, tasks: Sequence[DecodeTask]
+    ) -> Generator[Frames]:
+        try:
+            failure = yield from process.decode(backend, *tasks)
+        except OSError as error:
+            self._end(process)
+            failure = str(error)
+        except BaseException:  # It was left in the middle of the task.
+            self._end(process)
+            raise
+        if not failure:
+            return
+        if process.has_crashed:  # The same packets would crash the training process too.
+            self._patience_s = _PATIENCE_AFTER_A_CRASH_S
+            raise BadVideoError(
+                f"{backend.name} crashed on it. Unless memory ran out, replace the file."
+            )
+        yield from backend.decode(tasks)  # If the file is at fault, this raises.
+        self._end(process)
+        self._note_loss(failure)
+
+    def _end(self, process: DecodingProcess) -> None:
+        process.kill()
+        process.wait()
+        self._running.discard(process)
 
     def _note_loss(self, why: str) -> None:
-        self._end_own()
         if self._stopping.is_set():
             raise CancelledError
         self._losses_left -= 1
         if self._losses_left > 0:
             _log.info("A decoding process failed, and another will be started: %s.", why)
-        elif self._may_start:
-            self._may_start = False
+        elif self._most:
+            self._most = 0
             _log.warning(
                 "gpuload starts no more decoding processes in this epoch, as they keep failing "
                 "(%s). Threads give the same batches, but can slow a training loop.",
@@ -119,12 +133,16 @@ class DecodingProcesses:
             )
 
 
-def _has_files_to_spare(processes: int) -> bool:
-    """Processes may take at most half of the open files that ``ulimit -n`` still allows."""
+def _most_processes() -> int:
+    """They may take at most a quarter of the open files that ``ulimit -n`` still allows."""
+    # In a frozen program, sys.executable is that program, and not Python.
+    has_python = bool(sys.executable) and not getattr(sys, "frozen", False)
+    if not (has_python and hasattr(os, "memfd_create")):
+        return 0
     spare = os.sysconf("SC_OPEN_MAX")
     with suppress(OSError):  # A sandbox may have no /proc.
         spare -= len(os.listdir("/proc/self/fd"))
-    return processes * _FILES_A_PROCESS <= spare // 2
+    return spare // 4 // _FILES_A_PROCESS
 
 
 def _can_be_sent(backend: Backend, tasks: Sequence[DecodeTask]) -> bool:

@@ -1,4 +1,4 @@
-"""One decoding process, as the thread that it works for sees it."""
+"""One decoding process, as the threads that it works for see it."""
 
 import mmap
 import os
@@ -41,7 +41,7 @@ if hasattr(os, "register_at_fork"):
 
 
 class DecodingProcess:
-    """Only the thread that made it may use it, but any thread may kill it.
+    """One thread may use it at a time, but any may kill it. It ends with the thread that made it.
 
     Its shared memory is anonymous, so it takes no room in ``/dev/shm`` and cannot be left behind.
     Its methods raise ``OSError`` if it has ended.

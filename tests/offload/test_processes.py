@@ -55,8 +55,8 @@ def decoding_processes():
 def one_at_a_time(video, count, **options):
     """With nothing decoded ahead, the process is idle whenever the test holds a batch."""
     clips = [Clip(video, start / 10, (start + 3) / 10) for start in range(count)]
-    options = {"backend": "pyav", "device": "cpu"} | options
-    return VideoLoader(clips, batch_size=1, num_workers=1, prefetch=0, **options)
+    options = {"backend": "pyav", "device": "cpu", "num_workers": 1} | options
+    return VideoLoader(clips, batch_size=1, prefetch=0, **options)
 
 
 def assert_same_without_processes(clips, **options):
@@ -119,6 +119,28 @@ def test_only_a_long_epoch_starts_processes(barcodes, monkeypatch, steps, proces
         assert len(decoding_processes()) == processes
 
 
+def test_threads_that_take_turns_share_one_process(barcodes):
+    loader = one_at_a_time(barcodes(), 9, num_workers=8)
+    assert len({process.pid for _ in loader for process in decoding_processes()}) == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_leaves_its_parents_process_alone(barcodes):
+    loader = one_at_a_time(barcodes(), 3)
+    batches = iter(loader)
+    next(batches)
+    before = decoding_processes()
+    if not (child := os.fork()):
+        loader.close()
+        batches.close()
+        gc.collect()
+        os._exit(0)
+    os.waitpid(child, 0)
+    assert numbers(next(batches)) == [[1, 2, 3]]
+    assert decoding_processes() == before != []
+    loader.close()
+
+
 def test_a_killed_process_is_replaced_and_no_frame_is_lost(barcodes, caplog):
     seen, pids = [], set()
     for number, batch in enumerate(one_at_a_time(barcodes(), 5)):
@@ -169,13 +191,13 @@ def test_a_crash_is_blamed_on_the_file_and_is_not_repeated_in_the_loop(barcodes,
 
 
 def test_rows_that_shared_a_crash_are_tried_again_in_a_process(barcodes, monkeypatch, in_threads):
-    end = pool.DecodingProcesses._end_own
+    end = pool.DecodingProcesses._end
 
-    def ending(processes):
-        monkeypatch.setattr(pool, "_PATIENCE_S", 0)  # This is its value outside the tests.
-        end(processes)
+    def ending(processes, process):
+        processes._patience_s = 0  # This is its value outside the tests.
+        end(processes, process)
 
-    monkeypatch.setattr(pool.DecodingProcesses, "_end_own", ending)
+    monkeypatch.setattr(pool.DecodingProcesses, "_end", ending)
     options = {"backend": "pyav", "device": "cpu", "short_side": 288, "num_workers": 1}
     with signalled_between_trays(monkeypatch, signal.SIGSEGV):
         (batch,) = VideoLoader([Clip(barcodes())] * 2, batch_size=2, **options)
