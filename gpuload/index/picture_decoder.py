@@ -27,6 +27,8 @@ class PictureDecoder:
             return []
         data = memoryview(packet)
         if self._stream.numbered:  # Indexing has seen only the first of them.
+            if not data:
+                raise BadVideoError("is empty. Replace it.")
             if size := plain_jpeg_size(data):
                 self._check(size, Orientation())
                 return self._decode_jpeg(packet)

@@ -40,9 +40,9 @@ def load(path: Path) -> dict[str, Any]:
 def require_same_run(path: Path, saved: Mapping[str, Any], now: Mapping[str, Any]) -> None:
     """Compare a checkpoint's ``options``, ``processes`` and ``data`` with this run's."""
     differences: list[str] = []
-    for name, before, current in differing_options(saved["options"], now["options"]):
+    for name, _, _ in differing_options(saved["options"], now["options"]):
         template = "{@" + name + "} was {before} and is {current}"
-        before, current = _shown(name, before), _shown(name, current)
+        before, current = (_as_typed(name, own["options"].get(name)) for own in (saved, now))
         differences.append(Message(template, before=before, current=current))
     if saved["processes"] != now["processes"]:
         differences.append(f"the processes were {saved['processes']} and are {now['processes']}")
@@ -58,7 +58,7 @@ def require_same_run(path: Path, saved: Mapping[str, Any], now: Mapping[str, Any
         raise ValueError(Message(template, path=path, why=Message.joined("; ", differences)))
 
 
-def _shown(name: str, value: Any) -> str:
+def _as_typed(name: str, value: Any) -> str:
     if isinstance(value, tuple):
         return ("-" if name == "short_side" else "x").join(map(str, value))
     if value is None or isinstance(value, bool):

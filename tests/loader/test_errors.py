@@ -20,7 +20,7 @@ from gpuload import Clip, ClipError, VideoLoader
         ({"backend": ["pyav", "pyav"]}, "backend must be .* at most once"),
         ({"backend": {"pyav"}}, "backend must be a name, or a sequence"),
         ({"backend": None}, "backend must be"),
-        ({"size": 8, "crop": "middle"}, "'center', 'random', 'random_resized', 'stretch'"),
+        ({"size": 8, "crop": "middle"}, "'center', 'random', 'random_resized', 'multi_scale'"),
         ({"temporal": "start"}, "temporal must be one of 'center', 'random'"),
         ({"overlong": "drop"}, "overlong must be one of 'subsample', 'crop', 'error'"),
         ({"dtype": torch.int32}, "dtype must be one of torch.uint8, torch.float16"),

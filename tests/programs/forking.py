@@ -82,6 +82,9 @@ class SlowSlots:
         threading.Thread(target=lambda: RowPart(0, 0, self, None).frames).start()
         self.entered.wait()
 
+    def __len__(self):
+        return 10_000
+
     def __array__(self, *_, **__):
         self.entered.set()
         self.may_go.wait()
