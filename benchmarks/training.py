@@ -10,6 +10,7 @@ frozen, so no loader gains or loses by the pauses.
 
 import logging
 import multiprocessing
+import resource
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
@@ -53,6 +54,10 @@ class Step(NamedTuple):
     whole_s: float
     taking_s: float
     """The part of it that went on getting the batch, and on freeing the one before."""
+    kept_waiting_s: float
+    """For how long, in the rest of the step, the thread was not running."""
+    sleeps: int
+    """How often it had to sleep then, as it does when another thread has the GIL."""
 
 
 class _TorchcodecClips(Dataset[torch.Tensor]):
@@ -92,10 +97,15 @@ def _train(make_loader: MakeLoader, job: Job, operators: int, turns: Connection)
     while turns.recv():
         start = time.perf_counter()
         _batch = next(batches)
-        taken = time.perf_counter()
+        taken, cpu_s, sleeps = time.perf_counter(), time.thread_time(), _sleeps()
         for _ in range(operators):
             state = state + change
-        turns.send(Step(time.perf_counter() - start, taken - start))
+        end, cpu_s = time.perf_counter(), time.thread_time() - cpu_s
+        turns.send(Step(end - start, taken - start, end - taken - cpu_s, _sleeps() - sleeps))
+
+
+def _sleeps() -> int:
+    return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
 
 
 class Loop:
@@ -176,14 +186,18 @@ def _table(names: list[str], steps: NDArray[np.float64]) -> Iterator[str]:
     """``steps`` is ``[start, round, loop, field of Step]``."""
     baseline = BASELINE if BASELINE in names else ALONE
     whole_s = steps[..., 0]
-    yield f"| Loop | Step, ms | Taking the batch, ms | Slower than {baseline} | 95% interval |"
-    yield "|---" * 5 + "|"
+    yield (
+        "| Loop | Step, ms | Taking the batch, ms | Kept waiting, ms | Sleeps "
+        f"| Slower than {baseline} | 95% interval |"
+    )
+    yield "|---" * 7 + "|"
     for number, name in enumerate(names):
-        whole_ms, taking_ms = 1e3 * np.median(steps[:, :, number], axis=(0, 1))
+        *seconds, sleeps = np.median(steps[:, :, number], axis=(0, 1))
+        times = " | ".join(f"{1e3 * own:.1f}" for own in seconds)
         ratios = whole_s[..., number] / whole_s[..., names.index(baseline)]
         median, low, high = median_with_range(ratios - 1)
         against = "|" if name == baseline else f"{median:+.1%} | {low:+.1%} to {high:+.1%}"
-        yield f"| {name} | {whole_ms:.0f} | {taking_ms:.1f} | {against} |"
+        yield f"| {name} | {times} | {sleeps:.0f} | {against} |"
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})

@@ -194,7 +194,7 @@ def test_the_training_benchmark_runs(tmp_path):
     command = [sys.executable, BENCHMARKS / "training.py", *options]
     run = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert run.returncode == 0, run.stderr
-    assert re.search(r"\| gpuload, PyAV \| \d+ \| [\d.]+ \| [+-][\d.]+% \|", run.stdout)
+    assert re.search(r"\| gpuload, PyAV (\| -?[\d.]+ ){4}\| [+-][\d.]+% \|", run.stdout)
 
 
 def test_the_interval_allows_for_a_process_that_is_slow_all_its_life():
