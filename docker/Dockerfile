@@ -25,6 +25,8 @@ RUN mkdir gpuload \
 
 # .dockerignore lists what this takes. The tests read the manual, and every file that it links to.
 COPY . .
+# The image's user cannot write bytecode here, and every decoding process would compile it anew.
+RUN python -m compileall -q gpuload
 
 # /scratch is for generated videos and reports. It is open to all, so that `--user` works too.
 RUN mkdir /videos && install -d -m 1777 /scratch
