@@ -45,6 +45,7 @@ class BatchBuffer:
         self._shape = _padded_shape(rows, multiple)
         self._lock = threading.Lock()
         self._video: Tensor | None = None
+        self._on_host: NDArray[np.uint8] | None = None
         self._mark: Mark = None
         self._open: dict[RowPart, NDArray[np.uint8]] = {}
         """The place of each part that is being written on the host, as its frames are stored."""
@@ -64,7 +65,7 @@ class BatchBuffer:
     def finish(self, rows: Sequence[Row]) -> Tensor:
         """Return ``[B, T, 3, H, W]`` of these rows, once all their parts have been added."""
         video = self._transfer.hand_over(self._padded(), self._mark).to(self._transfer.device)
-        self._video, self._open, self._stages = None, {}, {}
+        self._video, self._on_host, self._open, self._stages = None, None, {}, {}
         for number, row in enumerate(self._rows):
             if (row.frames[1:] < row.frames[:-1]).any():
                 _put_in_order(video[number, : len(row.frames)], row)
@@ -77,7 +78,9 @@ class BatchBuffer:
     def _add_from_host(self, frames: HostFrames) -> None:
         part = frames.part
         if part not in self._open:
-            self._open[part] = as_stored(self._place(part).numpy(), part.crop)
+            # Torch would release the GIL several times to make this view.
+            video = self._padded_on_host()
+            self._open[part] = as_stored(video[self._index_of(part)], part.crop)
         write_frames(self._open[part], frames)
 
     def _stage(self, frames: HostFrames | HostPlanes) -> None:
@@ -125,9 +128,17 @@ class BatchBuffer:
             self._mark = self._transfer.mark()
 
     def _place(self, part: RowPart) -> Tensor:
+        return self._padded()[self._index_of(part)]
+
+    def _index_of(self, part: RowPart) -> tuple[int | slice, ...]:
         _, height, width = self._rows[part.row].extent
         slots = slice(part.first_slot, part.first_slot + len(part.slots))
-        return self._padded()[part.row, slots, :, :height, :width]
+        return part.row, slots, slice(None), slice(height), slice(width)
+
+    def _padded_on_host(self) -> NDArray[np.uint8]:
+        if self._on_host is None:
+            self._on_host = self._padded().numpy()
+        return self._on_host
 
     def _padded(self) -> Tensor:
         transfer, layout = self._transfer, self._layout

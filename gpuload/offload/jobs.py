@@ -2,21 +2,31 @@
 
 import mmap
 import os
-from dataclasses import replace
+import pickle
+from functools import lru_cache
 from itertools import accumulate, islice, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from gpuload.fetch.types import DecodeTask
-from gpuload.index.types import VideoFile
+import numpy as np
+
+from gpuload.fetch.types import Cut, DecodeTask, PacketRun, RowPart
+from gpuload.index.types import StreamInfo, VideoFile
+from gpuload.plan.geometry import StoredCrop
 
 _BUFFERS_A_WRITE = 1024
 """Linux takes no more in one call."""
 
 
 class Job(NamedTuple):
-    task: DecodeTask
-    """It has no packets, and no path, which might hold a secret or a whole video."""
+    """Only what a decoder uses. Arrays and dataclasses would take several times as long to send."""
+
+    pickled_stream: bytes
+    frames: list[int]
+    parts: list[tuple[list[int], StoredCrop, StoredCrop | None]]
+    """Each part's slots, crop and cover."""
+    runs: list[PacketRun]
+    """They have no packets."""
     sizes: list[list[int]]
     """The sizes of each run's packets."""
 
@@ -30,8 +40,13 @@ def packed(task: DecodeTask, shared_file: int) -> Job:
     sizes = [list(map(len, run.packets)) for run in task.runs]
     if offset != sum(map(sum, sizes)):
         raise OSError("there is no room for the packets in shared memory")
-    cut = replace(task.cut, file=VideoFile(Path(), (0, 0), task.cut.file.stream))
-    return Job(DecodeTask(cut, [run._replace(packets=[]) for run in task.runs]), sizes)
+    return Job(
+        _pickled(task.cut.file.stream),
+        task.cut.frames.tolist(),
+        [(part.slots.tolist(), part.crop, part.cover) for part in task.cut.parts],
+        [run._replace(packets=[]) for run in task.runs],
+        sizes,
+    )
 
 
 def unpacked(job: Job, shared_file: int) -> DecodeTask:
@@ -40,6 +55,16 @@ def unpacked(job: Job, shared_file: int) -> DecodeTask:
     packets = (memory[start:stop] for start, stop in pairwise(edges))
     runs = [
         run._replace(packets=list(islice(packets, len(sizes))))
-        for run, sizes in zip(job.task.runs, job.sizes, strict=True)
+        for run, sizes in zip(job.runs, job.sizes, strict=True)
     ]
-    return DecodeTask(job.task.cut, runs)
+    parts = [
+        RowPart(number, 0, np.array(slots), crop, cover)
+        for number, (slots, crop, cover) in enumerate(job.parts)
+    ]
+    file = VideoFile(Path(), (0, 0), pickle.loads(job.pickled_stream))
+    return DecodeTask(Cut(file, parts, np.array(job.frames), spans=[]), runs)
+
+
+@lru_cache(maxsize=256)
+def _pickled(stream: StreamInfo) -> bytes:
+    return pickle.dumps(stream)

@@ -63,8 +63,9 @@ def _replies(
         if job is None:
             yield Reply([])
             return
-        tray = Tray(memory, job.task.cut.parts)
-        for frames in backend.decode([unpacked(job, packet_file)]):
+        task = unpacked(job, packet_file)
+        tray = Tray(memory, task.cut.parts)
+        for frames in backend.decode([task]):
             for stacks in tray.put(frames):
                 yield Reply(stacks, is_last=False)
     except Exception as error:  # The thread tries again, and so gets the error itself.
