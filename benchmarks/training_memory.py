@@ -4,7 +4,7 @@ Each case has a process of its own, and trains on the same number of frames.
 """
 
 import multiprocessing
-import resource
+import re
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from itertools import repeat
@@ -36,7 +36,14 @@ def peak_bytes(path: Path, length: int, total: int, chunk_frames: int | None) ->
     before = psutil.Process().memory_info().rss
     for _ in trainer.train_on(loader, "Training", len(loader)):
         pass
-    return int(1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+    # getrusage() would count the peak of the process that started this one too.
+    (peak_kib,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return int(1024 * int(peak_kib) - before)
+
+
+def in_new_process(path: Path, length: int, total: int, chunk_frames: int | None) -> int:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
+        return child.submit(peak_bytes, path, length, total, chunk_frames).result()
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
@@ -49,12 +56,9 @@ def main(frames: int) -> None:
         grey = np.full((_SIDE, _SIDE, 3), 128, np.uint8)
         write_video(path, repeat(grey, total), fps=_FPS, options={"g": str(frames)})
         for times in _TIMES:
-            peaks = []
-            for chunk_frames in (frames, None):
-                with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
-                    peak = child.submit(peak_bytes, path, times * frames, total, chunk_frames)
-                peaks.append(f"{peak.result() / 1e6:,.0f}")
-            click.echo(f"| {times * frames:,} | {' | '.join(peaks)} |")
+            length = times * frames
+            chunked, whole = (in_new_process(path, length, total, own) for own in (frames, None))
+            click.echo(f"| {length:,} | {chunked / 1e6:,.0f} | {whole / 1e6:,.0f} |")
 
 
 if __name__ == "__main__":

@@ -62,5 +62,5 @@ def _as_typed(name: str, value: Any) -> str:
     if isinstance(value, tuple):
         return ("-" if name == "short_side" else "x").join(map(str, value))
     if value is None or isinstance(value, bool):
-        return "set" if value else "not set"
+        return "set" if value else "unset"
     return str(value)

@@ -39,6 +39,9 @@ def test_a_step_is_counted_and_timed():
     assert model_steps.step_ms(case, 16) > 0
 
 
-def test_the_memory_of_an_epoch_in_chunks_is_measured(tmp_path):
-    write_video(tmp_path / "a.mp4", np.zeros((4, 16, 16, 3), np.uint8), fps=8)
-    assert import_module("training_memory").peak_bytes(tmp_path / "a.mp4", 4, 4, 2) > 0
+@pytest.mark.slow
+def test_the_peak_of_an_epoch_holds_its_batch(tmp_path):
+    clip = np.zeros((64, 256, 256, 3), np.uint8)
+    write_video(tmp_path / "a.mp4", clip, fps=8)
+    peak = import_module("training_memory").in_new_process(tmp_path / "a.mp4", 64, 64, None)
+    assert 4 * clip.nbytes < peak < 20 * clip.nbytes
