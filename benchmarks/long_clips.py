@@ -26,7 +26,6 @@ from gpuload.train.trainer import Trainer
 _COLOURS = [(230, 40, 40), (40, 230, 40), (40, 40, 230), (230, 230, 40)]
 _SIDE, _SQUARE, _SHOWN_FRAMES = 32, 20, 2
 _ROWS, _FRAMES_A_STEP = 32, 8
-_LEARNING_RATE = 5e-3
 _LOADED_STEPS = 128
 """Whole epochs of at least so many batches are loaded and then repeated, to save time."""
 
@@ -62,7 +61,7 @@ def trained(loader: VideoLoader, memory: int | None, steps: int, seed: int) -> R
     model.to(loader.describe().device)
     epochs = math.ceil(min(steps, _LOADED_STEPS) / len(loader))
     batches = islice(cycle([batch for _ in range(epochs) for batch in loader]), steps)
-    trainer = Trainer(model, loader, steps, _LEARNING_RATE, normalizer=_ROWS)
+    trainer = Trainer(model, loader, steps, normalizer=_ROWS)
     for _ in trainer.train_on(batches, "Training", steps):
         pass
     return model.eval()
