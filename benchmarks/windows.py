@@ -80,7 +80,7 @@ def measure(source: Path | list[Path], count: int, step: int, batches: int) -> s
 @click.option("--batches", default=1000)
 def main(arrays: int, batches: int) -> None:
     click.echo(
-        "| Source | Step | WindowRule | First batch, s | Windows a CPU-second | Plan, MB | "
+        "| Source | Step | Windows | First batch, s | Windows a CPU-second | Plan, MB | "
         "While planning, MB | Own memory, MB | Mapped pages, MB | Open files |\n"
         + "|---" * 10
         + "|"
