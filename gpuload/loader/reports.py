@@ -34,7 +34,10 @@ class Description:
     largest_batch_bytes: int
     """The size of the largest batch's ``video`` or ``features``."""
     decode_bytes: int = 0
-    """The memory that DALI and NVDEC are expected to need. It is at most ``max_decode_bytes``."""
+    """The GPU memory that decoding is expected to need.
+
+    The share of DALI and NVDEC is at most ``max_decode_bytes``. Converting PyAV's planes adds more.
+    """
     peak_bytes: int
     """The sum of ``decode_bytes`` and all the batches that one rank holds at once."""
     reasons: dict[str, dict[str, int]] = field(default_factory=dict)
