@@ -14,7 +14,7 @@ from gpuload.batch.layouts import Layout, zeros_in
 from gpuload.batch.staging import Stage
 from gpuload.batch.transfer import DeviceTransfer, send
 from gpuload.batch.writing import as_stored, write_frames, write_slots
-from gpuload.decode.base import DeviceFrames, Frames, HostFrames, HostPlanes, StreamedFrames
+from gpuload.decode.base import DeviceFrames, Frames, HostFrames, HostPlanes, OnHost, StreamedFrames
 from gpuload.fetch.types import RowPart
 from gpuload.plan.rows import Row
 
@@ -83,9 +83,9 @@ class BatchBuffer:
             self._open[part] = as_stored(video[self._index_of(part)], part.crop)
         write_frames(self._open[part], frames)
 
-    def _stage(self, frames: HostFrames | HostPlanes) -> None:
+    def _stage(self, frames: OnHost) -> None:
         part = frames.part
-        # A part that begins again is with another backend, as the first one has failed.
+        # A part that begins again has lost its first backend, or its decoding process.
         stage = self._stages.get(part) if frames.first else None
         if stage and not stage.takes(frames):
             self._upload(part)

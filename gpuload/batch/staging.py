@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from gpuload.batch.transfer import DeviceTransfer, send
-from gpuload.decode.base import HostFrames, HostPlanes
+from gpuload.decode.base import HostFrames, HostPlanes, OnHost, kind_of
 from gpuload.decode.converting import planes_to_rgb
 from gpuload.decode.planes import MOST_CONVERTED_PIXELS
 
@@ -18,10 +18,10 @@ class Stage:
     NumPy gathers them, and torch is called once for all, as each of its operators takes the GIL.
     """
 
-    def __init__(self, frames: HostFrames | HostPlanes, transfer: DeviceTransfer) -> None:
+    def __init__(self, frames: OnHost, transfer: DeviceTransfer) -> None:
         """Make room for these frames, and for those that will follow them."""
         self._start = frames._replace(bands=())
-        self._kind = _kind_of(frames)
+        self._kind = kind_of(frames)
         self._shapes = [band.shape[1:] for band in frames.bands]
         self._held = 0
         room = max(MOST_CONVERTED_PIXELS // _pixels_of(frames), len(frames.bands[0]))
@@ -37,10 +37,10 @@ class Stage:
     def is_full(self) -> bool:
         return self._held == self._room
 
-    def takes(self, frames: HostFrames | HostPlanes) -> bool:
-        return self._held + len(frames.bands[0]) <= self._room and _kind_of(frames) == self._kind
+    def takes(self, frames: OnHost) -> bool:
+        return self._held + len(frames.bands[0]) <= self._room and kind_of(frames) == self._kind
 
-    def add(self, frames: HostFrames | HostPlanes) -> None:
+    def add(self, frames: OnHost) -> None:
         start, self._held = self._held, self._held + len(frames.bands[0])
         for place, band in zip(self._bands, frames.bands, strict=True):
             place[start : self._held] = band
@@ -68,11 +68,7 @@ class Stage:
         return planes_to_rgb(luma, chroma, y, x, colorspace, full_range)
 
 
-def _kind_of(frames: HostFrames | HostPlanes) -> tuple[object, ...]:
-    return frames[3:], [band.shape[1:] for band in frames.bands]
-
-
-def _pixels_of(frames: HostFrames | HostPlanes) -> int:
+def _pixels_of(frames: OnHost) -> int:
     """Return the most pixels that one of these frames has on its way to the batch."""
     scaled = frames.y.scaled * frames.x.scaled if isinstance(frames, HostPlanes) else 0
     return max(scaled, math.prod(frames.bands[0].shape[2:]))

@@ -47,6 +47,17 @@ class HostPlanes(NamedTuple):
     full_range: bool
 
 
+OnHost = HostFrames | HostPlanes
+
+
+def kind_of(frames: OnHost) -> tuple[object, ...]:
+    """Only frames of one kind can be joined. It changes if a stream's size or colours do."""
+    shapes = tuple(band.shape[1:] for band in frames.bands)
+    if isinstance(frames, HostPlanes):
+        return shapes, frames.y, frames.x, frames.colorspace, frames.full_range
+    return (shapes,)
+
+
 class DeviceFrames(NamedTuple):
     """Every slot of several parts: ``[parts, T, 3, H, W]``, flipped and padded with zeros."""
 
@@ -71,7 +82,7 @@ class StreamedFrames(NamedTuple):
         return self.pixels.cpu()
 
 
-Frames = HostFrames | HostPlanes | DeviceFrames | StreamedFrames
+Frames = OnHost | DeviceFrames | StreamedFrames
 
 
 class Backend(ABC):
@@ -140,7 +151,7 @@ class HostBackend(Backend, Generic[Picture]):
         """Return the samples of the group's frame for its parts, or none if it must be RGB."""
         return []
 
-    def decode(self, tasks: Sequence[DecodeTask]) -> Generator[HostFrames | HostPlanes]:
+    def decode(self, tasks: Sequence[DecodeTask]) -> Generator[OnHost]:
         (task,) = tasks
         groups, stream = ScaledTogether.among(task.cut.parts), task.cut.file.stream
         showing: dict[int, list[ScaledTogether]] = {}

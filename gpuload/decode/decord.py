@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from gpuload._common.errors import BackendError, BadVideoError, raise_if_out_of_memory
 from gpuload._common.messages import Message
 from gpuload.decode import decord_hevc, mp4
-from gpuload.decode.base import Bands, HostBackend, HostFrames, HostPlanes
+from gpuload.decode.base import Bands, HostBackend, OnHost
 from gpuload.decode.decord_damage import watcher_for
 from gpuload.decode.decord_filters import filters_for
 from gpuload.decode.decord_primer import primer_for
@@ -77,7 +77,7 @@ class DecordBackend(HostBackend[Picture]):
     def cut_rules(self, stream: StreamInfo, scaled_pixels: int) -> CutRules:
         return CutRules(Entry.CLEAN, sharing="at one scale")  # decord scales before we can crop.
 
-    def decode(self, tasks: Sequence[DecodeTask]) -> Generator[HostFrames | HostPlanes]:
+    def decode(self, tasks: Sequence[DecodeTask]) -> Generator[OnHost]:
         """decord queues every packet that it is given, so PyAV takes a GOP too long to hold."""
         is_too_long = any(run.rest for task in tasks for run in task.runs)
         return PyAVBackend().decode(tasks) if is_too_long else super().decode(tasks)

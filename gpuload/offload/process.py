@@ -16,11 +16,11 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from gpuload._common.watch import POLL_S
-from gpuload.decode.base import Backend
+from gpuload.decode.base import Backend, OnHost
 from gpuload.fetch.types import DecodeTask
 from gpuload.offload.jobs import packed
 from gpuload.offload.serving import Reply
-from gpuload.offload.tray import TRAY_BYTES, OnHost
+from gpuload.offload.tray import TRAY_BYTES
 
 _ENDING_S = 0.5
 _ENVIRONMENT = {

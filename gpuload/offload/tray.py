@@ -4,14 +4,12 @@ import math
 import mmap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from gpuload.decode.base import Bands, HostFrames, HostPlanes
+from gpuload.decode.base import Bands, OnHost, kind_of
 from gpuload.fetch.types import RowPart
-
-OnHost = HostFrames | HostPlanes
 
 TRAY_BYTES = 8 << 20
 """It holds 55 frames of 224 x 224."""
@@ -42,7 +40,7 @@ class Stack(NamedTuple):
 class _Growing:
     room: Stack
     bands: Bands
-    kind: tuple[Any, ...]
+    kind: tuple[object, ...]
     length: int = 0
 
 
@@ -58,7 +56,7 @@ class Tray:
 
     def put(self, frames: OnHost) -> Iterator[list[Stack]]:
         """Copy the frames in. If they do not all fit, first yield what must be taken off."""
-        done, count, kind = 0, len(frames.bands[0]), _kind_of(frames)
+        done, count, kind = 0, len(frames.bands[0]), kind_of(frames)
         while done < count:
             stack = self._latest.get(frames.part)
             if not stack or stack.kind != kind or stack.length == stack.room.length:
@@ -90,7 +88,7 @@ class Tray:
             self._used_bytes += length * math.prod(band.shape[1:])
         bare = frames._replace(part=None, bands=())  # type: ignore[arg-type]
         room = Stack(self._numbers[frames.part], bare, length, places)
-        stack = _Growing(room, room.bands(self._memory), _kind_of(frames))
+        stack = _Growing(room, room.bands(self._memory), kind_of(frames))
         self._stacks.append(stack)
         self._latest[frames.part] = stack
         return stack
@@ -98,8 +96,3 @@ class Tray:
 
 def _frame_bytes(frames: OnHost) -> int:
     return sum(math.prod(band.shape[1:]) for band in frames.bands)
-
-
-def _kind_of(frames: OnHost) -> tuple[Any, ...]:
-    """Only frames of one kind can be joined. It changes if a stream's size or colours do."""
-    return type(frames), *(band.shape[1:] for band in frames.bands), *frames[3:]
