@@ -25,6 +25,7 @@ from peers import (
 
 from gpuload import ClipSet, VideoLoader
 from gpuload.fetch.packets import fetch
+from gpuload.fetch.types import DecodeTask
 from gpuload.measure.job import Job
 from gpuload.measure.peer import DecordReader, PeerLoader, padded
 from gpuload.measure.stages import decode_all
@@ -92,12 +93,17 @@ def _rounded_boxes(job: Job) -> Loader:
 ROUNDED_BOXES = Contender({"": _rounded_boxes})
 
 
+def fetched_tasks(job: Job) -> list[DecodeTask]:
+    """Read all the packets that the job's rows need."""
+    fetched = (fetch(request, job.indexes[clip.path]) for clip, request in job.requests())
+    return [task for own in fetched for task in own.tasks.values()]
+
+
 class _Floor:
     """The packets are in memory before the clock starts, and the pictures are thrown away."""
 
     def __init__(self, job: Job) -> None:
-        fetched = (fetch(request, job.indexes[clip.path]) for clip, request in job.requests())
-        self._tasks = [task for own in fetched for task in own.tasks.values()]
+        self._tasks = fetched_tasks(job)
         self._threads = job.options["num_workers"]
 
     def __iter__(self) -> Iterator[Any]:

@@ -17,8 +17,9 @@ from typing import Any
 from unittest import mock
 
 import click
-import psutil
 import torch
+import usage
+from contenders import fetched_tasks
 from workloads import DATA, FPS, SHORT_SIDE, SIZE, WORKLOADS
 
 from gpuload import ClipSet, VideoLoader
@@ -27,7 +28,6 @@ from gpuload.batch.staging import Stage
 from gpuload.batch.transfer import DeviceTransfer
 from gpuload.decode import choices
 from gpuload.decode.pyav import PyAVBackend
-from gpuload.fetch.packets import fetch
 from gpuload.fetch.types import DecodeTask
 from gpuload.measure.job import Job
 from gpuload.measure.stages import decode_all
@@ -45,11 +45,6 @@ def _uploading(*, planes: bool) -> Iterator[None]:
             patches.enter_context(mock.patch.object(DeviceTransfer, "uploads", True))
             patches.enter_context(mock.patch.object(Stage, "upload", return_value=None))
         yield
-
-
-def _cpu_s() -> float:
-    workers = (child.cpu_times() for child in psutil.Process().children())
-    return time.process_time() + sum(own.user + own.system for own in workers)
 
 
 def _floor_s(tasks: Sequence[DecodeTask]) -> float:
@@ -77,9 +72,9 @@ def _loader_s(job: Job, laps: int, *, planes: bool, **options: Any) -> float:
     with _uploading(planes=planes):
         batches = iter(VideoLoader(job.clips * 3 * laps, device=_DEVICE, **job.options | options))
         deque(islice(batches, laps * lap), 0)
-        start_s = _cpu_s()
+        start_s = usage.cpu_s()
         deque(islice(batches, laps * lap), 0)
-        return (_cpu_s() - start_s) / laps
+        return (usage.cpu_s() - start_s) / laps
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
@@ -93,8 +88,7 @@ def main(workload: str, rounds: int, tiny: bool, data: Path) -> None:
     recipe: dict[str, Any] = {"short_side": SHORT_SIDE, "fps": FPS}
     clips = ClipSet(source.epoch(data, count)).cache(data / f"{source.name}-proxy", **recipe)
     job = Job.plan(list(clips), size=SIZE, batch_size=batch_size, num_workers=1, **recipe)
-    fetched = (fetch(request, job.indexes[clip.path]) for clip, request in job.requests())
-    tasks = [task for own in fetched for task in own.tasks.values()]
+    tasks = fetched_tasks(job)
     loader = partial(_loader_s, job, laps)
     ways: dict[str, Callable[[], float]] = {
         _FLOOR: partial(_floor_s, tasks),

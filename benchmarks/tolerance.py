@@ -11,21 +11,18 @@ from functools import partial
 import click
 import numpy as np
 import runs
-from contenders import BASELINE, PYAV, Contender, field
+from contenders import BASELINE, PYAV, Contender, fetched_tasks, field
 from race import race
 from workloads import DATA, SHORT_SIDE, SIZE, WORKLOADS
 
 from gpuload import Clip
-from gpuload.fetch.packets import fetch
 from gpuload.measure.job import Job
 
 _OPTIONS = {"num_frames": 16, "short_side": SHORT_SIDE, "size": SIZE, "batch_size": 1}
 
 
 def packets_a_frame(job: Job) -> float:
-    fetched = (fetch(request, job.indexes[clip.path]) for clip, request in job.requests())
-    tasks = (task for own in fetched for task in own.tasks.values())
-    return sum(len(run.packets) for task in tasks for run in task.runs) / job.frames
+    return sum(len(run.packets) for task in fetched_tasks(job) for run in task.runs) / job.frames
 
 
 def contenders_with(job: Job, tolerance_s: float) -> dict[str, Contender]:
