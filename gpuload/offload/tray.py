@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuload.decode.base import Bands, OnHost, kind_of
+from gpuload.decode.base import Bands, HostFrames, OnHost, kind_of
 from gpuload.fetch.types import RowPart
 
 TRAY_BYTES = 8 << 20
@@ -83,15 +83,25 @@ class Tray:
         if length < 1:
             raise MemoryError(f"a frame of {size} bytes does not fit on the tray")
         places = []
-        for band in frames.bands:
-            places.append((self._used_bytes, band.shape[1:]))
-            self._used_bytes += length * math.prod(band.shape[1:])
+        for shape in _shapes_on_tray(frames):
+            places.append((self._used_bytes, shape))
+            self._used_bytes += length * math.prod(shape)
         bare = frames._replace(part=None, bands=())  # type: ignore[arg-type]
         room = Stack(self._numbers[frames.part], bare, length, places)
-        stack = _Growing(room, room.bands(self._memory), kind_of(frames))
+        bands = room.bands(self._memory)
+        if len(bands) < len(frames.bands):
+            bands = np.split(bands[0], len(frames.bands), axis=1)
+        stack = _Growing(room, bands, kind_of(frames))
         self._stacks.append(stack)
         self._latest[frames.part] = stack
         return stack
+
+
+def _shapes_on_tray(frames: OnHost) -> list[tuple[int, ...]]:
+    """R, G and B become one band, as the training process takes the GIL again after each copy."""
+    if isinstance(frames, HostFrames):
+        return [(3, *frames.bands[0].shape[2:])]
+    return [band.shape[1:] for band in frames.bands]
 
 
 def _frame_bytes(frames: OnHost) -> int:

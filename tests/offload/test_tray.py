@@ -20,6 +20,8 @@ yields = st.lists(st.tuples(st.integers(0, 3), st.integers(1, 6), st.sampled_fro
 
 
 def frame_by_frame(frames):
+    if isinstance(frames, HostFrames):
+        frames = frames._replace(bands=[np.concatenate(frames.bands, axis=1)])
     return [
         (frames.part.row, frames.first + n, type(frames), frames[3:], [b.tolist() for b in bands])
         for n, bands in enumerate(zip(*frames.bands, strict=True))
