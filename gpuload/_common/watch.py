@@ -32,6 +32,8 @@ class Watch:
         self.is_abandoned = False
         """The interpreter is ending, and no thread may come back from a read."""
         self.has_timed_out = False
+        self.process_ids: set[int] = set()
+        """These are the processes to which the threads hand work."""
         self._timeout_s = timeout_s
         self._grace_ends: float | None = None
 
@@ -56,10 +58,18 @@ class Watch:
         self._grace_ends = self._grace_ends or time.monotonic() + _GRACE_S
         return max(self._grace_ends - time.monotonic(), 0)
 
+    def helper_ids(self) -> list[int]:
+        """Return the system's numbers for the threads, and for the processes that they use."""
+        thread_ids = [thread.native_id for thread in self._threads() if thread.native_id]
+        return [*thread_ids, *self.process_ids.copy()]
+
+    def _threads(self) -> list["WatchedThread"]:
+        return [thread for thread in watched_threads() if thread.watch is self]
+
     def _raise_if_stalled(self, idle_s: float) -> None:
         if self._timeout_s is None or idle_s < self._timeout_s:
             return
-        steps = [step for own in watched_threads() if own.watch is self and (step := own.step)]
+        steps = [step for thread in self._threads() if (step := thread.step)]
         # One decoder may be waiting for another, so the one with the most to do decides.
         suspects = [step for step in steps if step.uses_storage] or steps
         step = max(suspects, key=lambda step: step.allowance_s, default=None)

@@ -1,12 +1,15 @@
 """A pool of threads that can be stopped at once, even if one of them is in a stalled read."""
 
 import atexit
+import math
 import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, Self, TypeVar
 from weakref import WeakSet
@@ -16,6 +19,8 @@ from gpuload._common.watch import Watch, WatchedThread, this_worker, watched_thr
 T = TypeVar("T")
 Item = TypeVar("Item")
 
+_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+
 _pools: WeakSet["Workers"] = WeakSet()
 
 
@@ -24,8 +29,13 @@ def in_worker() -> bool:
 
 
 def usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return cores or 1
+    """A container with a quota of a few cores still sees all of its machine's."""
+    seen = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cores = seen or 1
+    with suppress(OSError, ValueError):  # With no quota, there is no file, or it says "max".
+        quota_us, period_us = map(int, _CPU_QUOTA.read_text().split())
+        cores = min(cores, math.ceil(quota_us / period_us))
+    return cores
 
 
 def default_threads() -> int:
@@ -46,6 +56,11 @@ class Workers:
         self._lock = threading.Lock()
         self._started: list[WatchedThread] = []
         self._queue: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
+        self._unfinished: set[Future[Any]] = set()
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._unfinished
 
     def submit(self, task: Callable[[], T]) -> Callable[[], T]:
         """Return a function, to be called once, that waits for the task's result or error."""
@@ -54,6 +69,7 @@ class Workers:
     def queue(self, task: Callable[[], T]) -> Future[T]:
         """Give a task to the threads, of which there must be some."""
         future: Future[T] = Future()
+        self._unfinished.add(future)
         self._queue.put((future, task))
         with self._lock:
             if len(self._started) < self._threads and not self.stopping.is_set():
@@ -114,6 +130,7 @@ class Workers:
     def _work(self) -> None:
         while work := self._queue.get():
             self._run(*work)
+            self._unfinished.remove(work[0])
             del work  # An idle thread must not keep a batch alive.
         self._queue.put(None)  # This is for the next thread.
 

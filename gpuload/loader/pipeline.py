@@ -10,6 +10,7 @@ from typing import Generic, TypeVar
 from gpuload._common.watch import Watch
 from gpuload._common.workers import Workers, in_worker
 from gpuload.batch.padded import PaddedBatch
+from gpuload.loader.loop_core import LoopCore
 from gpuload.loader.reports import Stats, waiting
 from gpuload.loader.runtime import RuntimeOptions
 from gpuload.plan.choosing import Pick
@@ -38,6 +39,8 @@ class Pipeline(ABC, Generic[Started]):
         # One thread starts the batches, so that work is queued in order.
         self._planner = Workers(min(runtime.threads, 1), self._workers.watch)
         self._started = self._planner.run_ahead(self._start, steps, runtime.prefetch)
+        self._loop_core = LoopCore(self._workers.watch.helper_ids)
+        self._prefetches = runtime.prefetch > 0
 
     @abstractmethod
     def _start(self, picks: list[Pick]) -> Started:
@@ -52,6 +55,10 @@ class Pipeline(ABC, Generic[Started]):
 
     def take(self) -> PaddedBatch:
         self._require_open()
+        if self._prefetches and self._planner.is_idle and self._workers.is_idle:
+            self._loop_core.reserve()  # Every batch that may be made ahead is ready.
+        else:
+            self._loop_core.share()
         try:
             with waiting(self._stats, "plan"):
                 started = self._next_started()

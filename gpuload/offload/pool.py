@@ -9,6 +9,7 @@ from concurrent.futures import CancelledError
 from contextlib import suppress
 
 from gpuload._common.errors import BadVideoError
+from gpuload._common.watch import Watch
 from gpuload.decode.base import Backend, Frames, HostBackend
 from gpuload.fetch.types import Cut, DecodeTask
 from gpuload.offload.process import DecodingProcess
@@ -32,9 +33,9 @@ class DecodingProcesses:
     So there are only as many as the tasks that run at once, however many threads there are.
     """
 
-    def __init__(self, threads: int, steps: int, stopping: threading.Event) -> None:
+    def __init__(self, threads: int, steps: int, watch: Watch) -> None:
         self._most = _most_processes() if threads else 0
-        self._stopping = stopping
+        self._stopping, self._process_ids = watch.stopping, watch.process_ids
         self._patience_s = _PATIENCE_S
         self._losses_left = _LOSSES_A_THREAD * threads
         self._steps, self._noted_steps, self._noted_packets = steps, 0, 0
@@ -65,6 +66,7 @@ class DecodingProcesses:
     def stop(self) -> None:
         """A process that is being started just now is killed when its thread ends."""
         processes, self._running, self._idle = self._running.copy(), set(), []
+        self._process_ids.clear()
         for process in processes:
             process.kill()
         for process in processes:
@@ -78,6 +80,7 @@ class DecodingProcesses:
                 if self._is_worthwhile and len(self._running) < self._most:
                     process = DecodingProcess(backend, self._stopping)
                     self._running.add(process)
+                    self._process_ids.add(process.id)
                     return process
         except OSError as error:
             self._note_loss(str(error))
@@ -114,6 +117,7 @@ class DecodingProcesses:
         self._note_loss(failure)
 
     def _end(self, process: DecodingProcess) -> None:
+        self._process_ids.discard(process.id)
         process.kill()
         process.wait()
         self._running.discard(process)

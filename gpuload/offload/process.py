@@ -62,6 +62,7 @@ class DecodingProcess:
             self._socket, theirs = map(files.enter_context, socket.socketpair())
             with theirs:
                 self._process = _start(theirs.fileno(), self._packet_file, tray_file.fileno())
+        self.id = self._process.pid
         self._socket.settimeout(None)  # The user may have set a default.
         self._replies = files.enter_context(self._socket.makefile("rb"))
         self._poll = select.poll()

@@ -11,7 +11,7 @@ import threading
 import pytest
 
 from gpuload import Clip, VideoLoader
-from gpuload._common import watch
+from gpuload._common import watch, workers
 from gpuload._common.workers import default_threads
 from gpuload.decode.pyav import PyAVBackend
 from gpuload.index.store import IndexStore
@@ -180,8 +180,22 @@ def test_a_program_can_end_while_it_holds_an_iterator(barcodes):
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="no affinity")
-@pytest.mark.parametrize(("ranks", "threads"), [("1", 16), ("4", 4), ("32", 1)])
-def test_a_machines_ranks_share_its_cores(monkeypatch, ranks, threads):
+@pytest.mark.parametrize(
+    ("ranks", "quota", "threads"),
+    [
+        ("1", None, 16),
+        ("4", None, 4),
+        ("32", None, 1),
+        ("1", "max 100000\n", 16),
+        ("1", "50000 100000\n", 1),
+        ("2", "800000 100000\n", 4),
+        ("1", "6400000 100000\n", 16),
+    ],
+)
+def test_ranks_share_the_cores_that_they_may_use(monkeypatch, tmp_path, ranks, quota, threads):
+    monkeypatch.setattr(workers, "_CPU_QUOTA", tmp_path / "cpu.max")
+    if quota:
+        workers._CPU_QUOTA.write_text(quota)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(16)))
     monkeypatch.setenv("LOCAL_WORLD_SIZE", ranks)
     assert default_threads() == threads

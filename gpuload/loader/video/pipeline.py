@@ -80,7 +80,7 @@ class VideoPipeline(Pipeline[StartedBatch]):
         super().__init__(steps, runtime, stats, watch=watch)
         self._clips, self._settings, self._epoch = clips, clips.settings, epoch
         self._read_ahead = ReadAhead(runtime.threads, self._workers.watch, is_remote=is_remote)
-        self._processes = DecodingProcesses(runtime.threads, epoch.step_count, watch.stopping)
+        self._processes = DecodingProcesses(runtime.threads, epoch.step_count, watch)
         self._rescues: Rescues = {}
         self._failures = 0
         self._unread_in_a_row: set[Location] = set()
