@@ -43,6 +43,9 @@ class Result:
         if saved.timing and not self.wrong:
             self.add_round(saved.timing)
 
+    def forget_rounds(self) -> None:
+        self.frames_per_s, self.frames_per_cpu_s, self.first_batch_s = [], [], []
+
     def add_round(self, timing: runs.Timing) -> None:
         self.frames_per_s.append(timing.frames_per_s)
         self.frames_per_cpu_s.append(timing.frames_per_cpu_s)
@@ -57,13 +60,19 @@ def race(
     fewer_threads: list[int],
     shortest_s: float,
     scratch: Path,
+    passes: int = 1,
 ) -> dict[str, Result]:
+    """A timed epoch goes through the clips ``passes`` times, and the check only once."""
     results = {name: Result() for name in contenders}
     for name in progress(list(contenders), "Trying ways", "loader"):
         with _noting_failure(results[name]):
             results[name].way = _best_way(contenders[name], job)
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         _check(contenders, job, results, Path(folder))
+    if passes > 1:
+        job = Job.plan(job.clips * passes, **job.options)
+        for result in results.values():
+            result.forget_rounds()
 
     turns = [(name, None) for name in contenders] + [(n, t) for t in fewer_threads for n in _SCALED]
     # Interleaved, and every other round backwards, so that a noisy minute hurts everyone alike.

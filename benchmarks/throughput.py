@@ -70,7 +70,7 @@ def main(
     results: dict[str, dict[str, Result]] = {}
     for name in [str(own)] if own else names or WORKLOADS:
         try:
-            clips, loading = _epoch(name, own, data, count, max(workers // 2, 1), tiny=tiny)
+            clips, loading, passes = _epoch(name, own, data, count, max(workers // 2, 1), tiny=tiny)
             job = Job.plan(clips, **loading | options)
         except (ClipError, ValueError) as error:
             raise click.ClickException(str(error)) from error
@@ -85,8 +85,9 @@ def main(
             fewer_threads=fewer if own or name == SMALL.name else [],  # One shows the scaling.
             shortest_s=0 if tiny else runs.SHORTEST_S,
             scratch=data,
+            passes=passes,
         )
-        click.echo(f"\n## {name}: {len(clips)} clips, {job.frames:,} frames\n")
+        click.echo(f"\n## {name}: {passes * len(clips)} clips, {passes * job.frames:,} frames\n")
         click.echo("\n".join(report.table(results[name], workers)))
         report.save(earlier | results, machine, out)  # A run that is stopped keeps what it has.
 
@@ -98,13 +99,14 @@ def main(
 
 def _epoch(
     name: str, own: Path | None, data: Path, count: int | None, pairs: int, *, tiny: bool
-) -> tuple[list[Clip], dict[str, Any]]:
+) -> tuple[list[Clip], dict[str, Any], int]:
+    """Return the clips, the loader's options, and how often a timed epoch takes each clip."""
     if own:
         paths = [clip.path for clip in ClipSet.from_folder(own)]
-        return segments_of(paths, count or _OWN_CLIPS * pairs), SMALL.loading
+        return segments_of(paths, count or _OWN_CLIPS * pairs), SMALL.loading, 1
     workload = WORKLOADS[name].tiny() if tiny else WORKLOADS[name]
     clips = workload.epoch(data, count or workload.epoch_clips * pairs)
-    return clips, workload.loading
+    return clips, workload.loading, 1 if count else workload.passes
 
 
 def _machine(workers: int) -> dict[str, Any]:

@@ -46,6 +46,10 @@ class Workload:
     options: dict[str, str]
     epoch_clips: int
     """For each two cores."""
+    passes: int = 1
+    """How often a timed epoch goes through its clips. An epoch of a few seconds would mostly show
+    the cost of starting one, which a real epoch is too long to notice.
+    """
     noise: int = 0
     """The most that is added to a sample or taken from it, anew in each frame, as in a camera."""
     file_eighths: tuple[int, ...] = ()
@@ -57,7 +61,8 @@ class Workload:
     def tiny(self) -> "Workload":
         """The same at a size that only shows that the benchmark runs."""
         name, options = f"{self.name}-tiny", self.options | {"preset": "ultrafast"}
-        sizes = {"width": 456, "height": 256, "duration_s": 6, "epoch_clips": 2, "loop_frames": 16}
+        sizes = {"width": 456, "height": 256, "duration_s": 6, "loop_frames": 16}
+        sizes |= {"epoch_clips": 2, "passes": min(self.passes, 2)}
         if "num_frames" in self.loading:
             sizes["loop_frames"] = 72  # The window must fit.
         return replace(self, name=name, options=options, **sizes)  # type: ignore[arg-type]
@@ -113,7 +118,7 @@ _CAMERA = {"preset": "veryfast", "b": "20M", "g": "60"}
 _IBBP = _CAMERA | {"x264-params": "bframes=2:b-adapt=0:b-pyramid=none"}
 _HD = 1920, 1080, Fraction(60000, 1001), 180, "libx264"
 
-SMALL = Workload("small", 456, 256, Fraction(30), 600, "libx264", _X264, epoch_clips=128)
+SMALL = Workload("small", 456, 256, Fraction(30), 600, "libx264", _X264, epoch_clips=128, passes=3)
 _SHORT_FILES = replace(
     SMALL,
     name="short-files",
