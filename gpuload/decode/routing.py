@@ -68,7 +68,7 @@ class Router:
             self.release()
         _log.warning(
             "gpuload decodes on the CPU from now on, as the GPU's decoder ran out of memory (%s). "
-            "Lower max_decode_bytes, or leave more of the GPU's memory free.",
+            "Leave more of the GPU's memory free, or lower a loader's max_decode_bytes.",
             " ".join(cause.split())[:200],
         )
 
